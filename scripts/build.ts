@@ -1,0 +1,72 @@
+// Builds dist/cygnet for this machine, or dist/cygnet-ARCH with `--arch x64|arm64`. `--out FILE` names the result.
+import { mkdirSync, renameSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { $, type BunPlugin } from "bun";
+import manifest from "../package.json";
+
+const root = resolve(import.meta.dir, "..");
+const { values } = parseArgs({ options: { arch: { type: "string", default: process.arch }, out: { type: "string" } } });
+const { arch } = values;
+if (arch !== "x64" && arch !== "arm64") {
+  console.error(`cannot build for "${arch}": --arch takes x64 or arm64`);
+  process.exit(2);
+}
+const isNative = arch === process.arch && process.platform === "linux";
+const outfile = resolve(values.out ?? `${root}/dist/cygnet${arch === process.arch ? "" : `-${arch}`}`);
+
+/** `npm install` refuses packages made for another processor, while `npm pack` fetches them. */
+async function foreignFile(spec: string, file: string): Promise<string> {
+  const folder = `${root}/.cache/${spec.replace(/\W/g, "_")}`;
+  const path = `${folder}/package/${file}`;
+  if (!(await Bun.file(path).exists())) {
+    mkdirSync(folder, { recursive: true });
+    const tarball = (await $`npm pack --silent ${spec}`.cwd(folder).text()).trim();
+    await $`tar xzf ${tarball}`.cwd(folder);
+  }
+  return path;
+}
+
+/** libsql picks its addon by a computed name, which no bundler can follow, so the binary gets its own loader. */
+async function embedLibsql(): Promise<BunPlugin> {
+  const addonPackage = `@libsql/linux-${arch}-gnu`;
+  const addon = isNative
+    ? require.resolve(addonPackage)
+    : await foreignFile(`${addonPackage}@${manifest.devDependencies.libsql}`, "index.node");
+  // Under its own name Bun would unpack it into the temporary folder, which may be read-only or noexec.
+  const asset = `${root}/.cache/libsql-${arch}.bin`;
+  await Bun.write(`${asset}.${process.pid}`, Bun.file(addon));
+  renameSync(`${asset}.${process.pid}`, asset);
+  const loader = JSON.stringify(`${root}/src/runtime/embedded-addon.ts`);
+  const call = `= require(${loader}).loadEmbeddedAddon(require(${JSON.stringify(asset)}));`;
+  return {
+    name: "libsql",
+    setup(build) {
+      build.onLoad({ filter: /node_modules\/libsql\/index\.js$/ }, async ({ path }) => {
+        const source = await Bun.file(path).text();
+        if (!source.includes("= requireNative();")) throw new Error("libsql loads its addon in a new way");
+        return { contents: source.replace("= requireNative();", () => call), loader: "js" };
+      });
+    },
+  };
+}
+
+async function crossTarget(): Promise<Bun.CompileBuildOptions> {
+  if (isNative) return {};
+  const runtime = `@oven/bun-linux-${arch === "arm64" ? "aarch64" : "x64"}@${Bun.version}`;
+  return {
+    target: arch === "arm64" ? "bun-linux-arm64" : "bun-linux-x64",
+    executablePath: await foreignFile(runtime, "bin/bun"),
+  };
+}
+
+mkdirSync(dirname(outfile), { recursive: true });
+await Bun.build({
+  entrypoints: [`${root}/src/main.ts`, `${root}/src/worker.ts`],
+  minify: true,
+  splitting: true,
+  loader: { ".bin": "file" },
+  plugins: [await embedLibsql()],
+  compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...(await crossTarget()) },
+});
+console.error(`built ${outfile}`);

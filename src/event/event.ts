@@ -1,0 +1,62 @@
+import type { Instant } from "./time.ts";
+
+/** JSON, where an integer beyond 2^53 is a bigint. Numbers are finite, and an object may own a `__proto__` member. */
+export type Value = null | boolean | number | bigint | string | Value[] | ValueObject;
+export interface ValueObject {
+  [name: string]: Value;
+}
+
+export interface Metadata {
+  name: string;
+  value: Value;
+  type?: string;
+}
+
+export interface Attribute {
+  name: string;
+  value: Value;
+  /** Only when the sender or a rule states one. */
+  type?: string;
+  /** Only when it differs from the event's. */
+  time?: Instant;
+  metadata?: Metadata[];
+  /** Set when a rule changed the name or the type. */
+  original?: { name: string; type?: string };
+  /** The name a rule wanted to give, when another attribute already had it. */
+  wantedName?: string;
+}
+
+export interface Identity {
+  service: string;
+  servicePath: string;
+  entityId: string;
+  entityType: string;
+}
+
+/** What a format makes of a message. Attribute names are unique within it. */
+export interface Reading extends Identity {
+  time?: Instant | undefined;
+  attrs: Attribute[];
+  /** Set when a rule changed any part of the identity. */
+  original?: Identity | undefined;
+}
+
+/** A reading that the channel has stored. */
+export interface Event extends Reading {
+  eventId: string;
+  gateway: string;
+  time: Instant;
+  receivedAt: Instant;
+  /** Its place in the channel, which rises in the order of delivery. A replay gets a new one, and keeps its id. */
+  sequence: number;
+}
+
+/** The reading under the names it had before the rules. */
+export function withOriginalNames<T extends Reading>(reading: T): T {
+  const attrs = reading.attrs.map(({ original, wantedName: _, ...attribute }): Attribute => {
+    if (!original) return attribute;
+    const { type: _mappedType, ...untyped } = attribute;
+    return { ...untyped, ...original };
+  });
+  return { ...reading, ...reading.original, original: undefined, attrs };
+}

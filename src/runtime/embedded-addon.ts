@@ -1,0 +1,49 @@
+// Only the compiled binary uses this file: scripts/build.ts puts it in place of libsql's own loader.
+import { dlopen } from "bun:ffi";
+import { mkdirSync, readdirSync, readFileSync, readlinkSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+
+const NAME = "cygnet-libsql";
+const MFD_CLOEXEC = 1;
+
+/** Loads a native addon that is stored in the binary. From memory it needs no writable, executable folder. */
+export function loadEmbeddedAddon(embeddedPath: string): unknown {
+  const module = { exports: {} };
+  try {
+    process.dlopen(module, memoryFileOfAnotherThread(embeddedPath) ?? createMemoryFile(embeddedPath));
+  } catch {
+    // Hardened kernels can forbid running a memory file, and a chroot may lack /proc.
+    process.dlopen(module, unpack(embeddedPath));
+  }
+  return module.exports;
+}
+
+function memoryFileOfAnotherThread(embeddedPath: string): string | undefined {
+  const { size } = Bun.file(embeddedPath);
+  return readdirSync("/proc/self/fd")
+    .map((descriptor) => `/proc/self/fd/${descriptor}`)
+    .find((path) => {
+      try {
+        return readlinkSync(path).startsWith(`/memfd:${NAME}`) && statSync(path).size === size;
+      } catch {
+        return false;
+      }
+    });
+}
+
+function createMemoryFile(embeddedPath: string): string {
+  const libc = dlopen("libc.so.6", { memfd_create: { args: ["ptr", "u32"], returns: "i32" } });
+  const descriptor = libc.symbols.memfd_create(Buffer.from(`${NAME}\0`), MFD_CLOEXEC);
+  writeFileSync(descriptor, readFileSync(embeddedPath));
+  return `/proc/self/fd/${descriptor}`;
+}
+
+function unpack(embeddedPath: string): string {
+  const folder = resolve(process.env.CYGNET_LIB_DIR ?? "data/lib");
+  const path = `${folder}/${NAME}.node`;
+  const temporary = `${path}.${crypto.randomUUID()}`;
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  writeFileSync(temporary, readFileSync(embeddedPath), { mode: 0o700 });
+  renameSync(temporary, path);
+  return path;
+}

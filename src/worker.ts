@@ -1,0 +1,6 @@
+// The entry point of every worker thread.
+import { serveThread } from "./runtime/threads.ts";
+
+serveThread({
+  channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
+});
