@@ -1,0 +1,28 @@
+import * as v from "valibot";
+import { described, text } from "../../config/options.ts";
+import { LAYOUTS, retentionOptions, urlWith } from "../options.ts";
+import { sqlEntries } from "../sql/options.ts";
+
+export const isLocalUrl = (url: string) => url.startsWith("file:");
+
+export const libsqlSinkOptions = v.pipe(
+  v.strictObject({
+    type: v.literal("libsql"),
+    url: described(
+      "A local file as `file:PATH`, or a server as `libsql://`, `https://` or `http://`.",
+      urlWith(["file", "libsql", "https", "http"], 'file:data/history.db" or "libsql://host'),
+    ),
+    token: described("The token for a server.", v.optional(text)),
+    retention: described("What a local file keeps. Unset, it keeps everything.", v.optional(retentionOptions)),
+    ...sqlEntries(LAYOUTS, []),
+  }),
+  v.forward(
+    v.check(({ url, retention }) => !retention || isLocalUrl(url), 'no retention, since it needs a "file:" URL'),
+    ["retention"],
+  ),
+  v.forward(
+    v.check(({ progressTable }) => !String(progressTable).includes("."), "a name without a schema"),
+    ["progressTable"],
+  ),
+);
+export type LibsqlSinkOptions = v.InferOutput<typeof libsqlSinkOptions>;

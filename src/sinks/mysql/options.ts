@@ -1,0 +1,16 @@
+import * as v from "valibot";
+import { described } from "../../config/options.ts";
+import { CYGNUS_LAYOUTS, CYGNUS_MYSQL_MODELS, cygnusMysqlOptions } from "../../cygnus/options.ts";
+import { LAYOUTS, serverEntries } from "../options.ts";
+import { checkLayout, sqlEntries } from "../sql/options.ts";
+
+export const mysqlSinkOptions = v.pipe(
+  v.strictObject({
+    type: v.literal("mysql"),
+    ...serverEntries(["mysql", "mariadb"], "mysql://user:password@host:3306/database"),
+    cygnus: described("Settings of the two Cygnus layouts.", v.optional(cygnusMysqlOptions)),
+    ...sqlEntries([...LAYOUTS, ...CYGNUS_LAYOUTS], CYGNUS_MYSQL_MODELS),
+  }),
+  checkLayout(CYGNUS_MYSQL_MODELS),
+);
+export type MysqlSinkOptions = v.InferOutput<typeof mysqlSinkOptions>;

@@ -1,0 +1,27 @@
+// Every sink. A driver loads only when it is configured.
+import * as v from "valibot";
+import { fileSinkOptions } from "./file/options.ts";
+import { httpSinkOptions } from "./http/options.ts";
+import { libsqlSinkOptions } from "./libsql/options.ts";
+import { mysqlSinkOptions } from "./mysql/options.ts";
+import { postgresSinkOptions } from "./postgres/options.ts";
+import type { Sink, SinkContext } from "./sink.ts";
+
+export const sinkOptions = v.variant("type", [
+  fileSinkOptions,
+  httpSinkOptions,
+  libsqlSinkOptions,
+  mysqlSinkOptions,
+  postgresSinkOptions,
+]);
+export type SinkOptions = v.InferOutput<typeof sinkOptions>;
+
+/** Does no I/O. */
+export async function createSink(options: SinkOptions, context: SinkContext): Promise<Sink> {
+  switch (options.type) {
+    case "http":
+      return (await import("./http/sink.ts")).createHttpSink(options, context);
+    default:
+      throw new Error(`the ${options.type} sink is not built yet`);
+  }
+}
