@@ -1,0 +1,55 @@
+// The mistakes that lie between options, each of which is right alone.
+import { type KeyPath, keyText, type Mistake } from "./document.ts";
+import { hasCredentials, isLoopback, type ListenerOptions } from "./listener.ts";
+import type { ConfigOptions } from "./schema.ts";
+
+interface Listener {
+  path: KeyPath;
+  options: ListenerOptions;
+}
+
+function listenersOf({ admin, sources }: ConfigOptions): Listener[] {
+  const listening = Object.entries(sources).flatMap(([name, options]) =>
+    "allowAnonymous" in options ? [{ path: ["sources", name], options }] : [],
+  );
+  return [{ path: ["admin"], options: admin }, ...listening];
+}
+
+function openListener({ path, options }: Listener): Mistake[] {
+  if (isLoopback(options.host) || options.allowAnonymous || hasCredentials(options)) return [];
+  const text = 'other machines can reach this address: add "users" or "token", or say "allowAnonymous": true';
+  return [{ path: [...path, "host"], text }];
+}
+
+function shareAddress(a: ListenerOptions, b: ListenerOptions): boolean {
+  const hosts = [a.host, b.host].map((host) => (host === "localhost" ? "127.0.0.1" : host.replace(/[[\]]/g, "")));
+  const coversBoth = hosts.includes("::") || (hosts.includes("0.0.0.0") && !hosts.some((host) => host.includes(":")));
+  return a.port !== 0 && a.port === b.port && (coversBoth || hosts[0] === hosts[1]);
+}
+
+export function listenerMistakes(config: ConfigOptions): Mistake[] {
+  const listeners = listenersOf(config);
+  const clashes = listeners.flatMap(({ path, options }, index) => {
+    const other = listeners.slice(0, index).find((earlier) => shareAddress(earlier.options, options));
+    if (!other) return [];
+    const text = `"${keyText(other.path)}" listens on port ${options.port} too: give each its own port`;
+    return [{ path: [...path, "port"], text }];
+  });
+  return [...listeners.flatMap(openListener), ...clashes];
+}
+
+/** The sinks that can never get an event. */
+export function unreachableSinks({ sinks }: ConfigOptions, routesTo: readonly string[]): Mistake[] {
+  return Object.entries(sinks)
+    .filter(([name, { routedOnly }]) => routedOnly && !routesTo.includes(name))
+    .map(([name]) => ({
+      path: ["sinks", name, "routedOnly"],
+      text: `no rule has "to": ["${name}"], so this sink gets nothing: add such a rule, or remove "routedOnly"`,
+    }));
+}
+
+export function missingSink({ sources, sinks }: ConfigOptions): Mistake[] {
+  if (Object.keys(sources).length === 0 || Object.keys(sinks).length > 0) return [];
+  const example = '"sinks": { "local": { "type": "libsql", "url": "file:data/history.db" } }';
+  return [{ path: ["sinks"], text: `with no sink, messages would be acknowledged and kept nowhere: add ${example}` }];
+}

@@ -1,0 +1,71 @@
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { dirname, resolve } from "node:path";
+import defaults from "../../routing/defaults.json" with { type: "json" };
+import { UsageError } from "../errors.ts";
+import { listenerMistakes, missingSink, unreachableSinks } from "./coherence.ts";
+import { type Document, describeMistake, fileProblem, parseDocument, readText, refuseMistakes } from "./document.ts";
+import { type LoadedRules, loadRules } from "./rule-files.ts";
+import { type ConfigOptions, configSchema } from "./schema.ts";
+import { createRedactor, secretsIn } from "./secrets.ts";
+import { type Environment, validateWithVariables } from "./variables.ts";
+
+const USUAL_FILE = "cygnet.json";
+
+export interface Config extends Pick<ConfigOptions, "channel" | "admin" | "log" | "sources" | "sinks"> {
+  /** Undefined when running on the embedded defaults. */
+  file: string | undefined;
+  /** Relative paths start here. The channel's is already absolute. */
+  baseFolder: string;
+  gatewayId: string;
+  rules: LoadedRules;
+  /** What is allowed but probably not meant, each with its file and line. */
+  warnings: string[];
+  /** Hides every secret of this configuration. */
+  redact(text: string): string;
+}
+
+function readDocument(file: string | undefined): Document {
+  if (file === undefined) return { file: "the default configuration", value: defaults, lineOf: () => 1 };
+  let text: string;
+  try {
+    text = readText(file);
+  } catch (error) {
+    throw new UsageError(`cannot read the configuration ${file}: ${fileProblem(error)}`);
+  }
+  return parseDocument(file, text);
+}
+
+/** With no path, reads ./cygnet.json if there is one, else the embedded defaults. Throws a UsageError. */
+export function loadConfig(path: string | undefined, env: Environment = process.env): Config {
+  const file = path ?? (existsSync(USUAL_FILE) ? USUAL_FILE : undefined);
+  const baseFolder = resolve(file === undefined ? "." : dirname(file));
+  const document = readDocument(file);
+  const secrets: string[] = [];
+  const { output, mistakes = [] } = validateWithVariables(configSchema, document.value, { env, baseFolder }, secrets);
+  refuseMistakes(document, mistakes);
+  const options = output as ConfigOptions;
+  refuseMistakes(document, [...listenerMistakes(options), ...missingSink(options)]);
+
+  const { gatewayId = hostname(), channel, admin, log, sources, sinks } = options;
+  const rules = loadRules(options.rules, { document, baseFolder, gatewayId, sources: Object.keys(sources), sinks });
+  const unreachable = unreachableSinks(options, rules.routesTo);
+  if (unreachable.length === Object.keys(sinks).length) refuseMistakes(document, unreachable);
+  const warnings = [
+    ...unreachable.map((mistake) => describeMistake(document, mistake)),
+    ...rules.files.flatMap(({ ruleSet }) => ruleSet.warnings),
+  ];
+  return {
+    file: file && resolve(file),
+    baseFolder,
+    gatewayId,
+    channel: { ...channel, path: resolve(baseFolder, channel.path) },
+    admin,
+    log,
+    sources,
+    sinks,
+    rules,
+    warnings,
+    redact: createRedactor([...secrets, ...secretsIn({ admin, sources, sinks })]),
+  };
+}

@@ -1,0 +1,73 @@
+// Reads the files that the configuration's `rules` names.
+import { resolve } from "node:path";
+import { compileRules, type Known, Mistakes } from "../rules/compile.ts";
+import type { RulesOption } from "../rules/options.ts";
+import type { RuleSet } from "../rules/rule-set.ts";
+import { createRules, type Rules, type SinkRouting, type Stage } from "../rules/rules.ts";
+import { type Document, fileProblem, parseDocument, readText, refuseMistakes } from "./document.ts";
+
+export interface RuleFile {
+  readonly path: string;
+  readonly ruleSet: RuleSet;
+}
+
+export interface LoadedRules extends Rules {
+  readonly files: readonly RuleFile[];
+  /** The sinks that some `to` names. */
+  readonly routesTo: readonly string[];
+  /** Reads the files again. If one has a mistake, throws a UsageError and goes on with the rules it had. */
+  reload(): void;
+}
+
+export interface RulesContext {
+  /** The configuration, for the lines of its mistakes. */
+  document: Document;
+  baseFolder: string;
+  gatewayId: string;
+  sources: readonly string[];
+  sinks: SinkRouting;
+}
+
+export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
+  return compileRules(parseDocument(file, text), known);
+}
+
+function readStages(option: RulesOption, context: RulesContext): (Stage & { path?: string })[] {
+  const known = { gatewayId: context.gatewayId, sinks: Object.keys(context.sinks) };
+  const mistakes = new Mistakes();
+  const entries = (typeof option === "string" ? [option] : option).map((entry, index) => {
+    const at = typeof option === "string" ? ["rules"] : ["rules", index];
+    const { file, sources, to } =
+      typeof entry === "string" ? { file: entry, sources: undefined, to: undefined } : entry;
+    mistakes.requireKnown([...at, "sources"], sources, context.sources, "source");
+    mistakes.requireKnown([...at, "to"], to, known.sinks, "sink");
+    if (file === undefined) {
+      if (!to) mistakes.add(at, 'this entry does nothing: add "file" or "to"');
+      return { sources, to };
+    }
+    const path = resolve(context.baseFolder, file);
+    try {
+      return { sources, to, path, text: readText(path) };
+    } catch (error) {
+      mistakes.add(at, `cannot read ${path}: ${fileProblem(error)}`);
+      return {};
+    }
+  });
+  refuseMistakes(context.document, mistakes.all);
+  return entries.map(({ text = "", ...entry }) =>
+    entry.path === undefined ? entry : { ...entry, ruleSet: compileRuleFile(entry.path, text, known) },
+  );
+}
+
+export function loadRules(option: RulesOption, context: RulesContext): LoadedRules {
+  function read() {
+    const stages = readStages(option, context);
+    return {
+      apply: createRules(stages, context.sinks).apply,
+      files: stages.flatMap(({ path, ruleSet }) => (path && ruleSet ? [{ path, ruleSet }] : [])),
+      routesTo: stages.flatMap(({ to = [], ruleSet }) => [...to, ...(ruleSet?.routesTo ?? [])]),
+    };
+  }
+  const loaded: LoadedRules = { ...read(), reload: () => void Object.assign(loaded, read()) };
+  return loaded;
+}

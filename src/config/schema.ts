@@ -1,0 +1,30 @@
+import * as v from "valibot";
+import { adminOptions } from "../admin/options.ts";
+import { channelOptions } from "../channel/options.ts";
+import { LOG_LEVELS } from "../log.ts";
+import { rulesOption } from "../rules/options.ts";
+import { sinkOptions } from "../sinks/registry.ts";
+import { sourceOptions } from "../sources/registry.ts";
+import { described, text } from "./options.ts";
+
+/** Names end up in URLs, metrics, progress marks and commands. */
+const componentName = v.pipe(
+  v.string(),
+  v.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,63}$/u, "up to 64 letters, digits, dots, hyphens and underscores"),
+);
+
+export const configSchema = v.strictObject({
+  $schema: v.optional(v.string()),
+  gatewayId: described("Names this gateway in every event. By default the host name.", v.optional(text)),
+  channel: v.optional(channelOptions, {}),
+  admin: v.optional(adminOptions, {}),
+  log: v.optional(
+    v.strictObject({ level: described("The least that is logged.", v.optional(v.picklist(LOG_LEVELS), "info")) }),
+    {},
+  ),
+  sources: described("Where messages come from, by name.", v.optional(v.record(componentName, sourceOptions), {})),
+  rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
+  sinks: described("Where events go, by name.", v.optional(v.record(componentName, sinkOptions), {})),
+});
+
+export type ConfigOptions = v.InferOutput<typeof configSchema>;

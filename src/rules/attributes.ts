@@ -1,0 +1,75 @@
+import type { Attribute } from "../event/event.ts";
+import { BoundedCache } from "./cache.ts";
+import type { AttributeNames, AttributeStep } from "./rule-set.ts";
+
+const CACHE_BYTES = 4_000_000;
+
+type Change = AttributeNames | "drop" | "keep";
+
+interface Claim {
+  attribute: Attribute;
+  wanted: AttributeNames;
+  name: string;
+}
+
+/** Attributes that keep their name hold it first, then the renamed ones in order. The others fall back. */
+function settleNames(claims: readonly Claim[]): void {
+  const holders = new Map<string, Claim>();
+  for (const claim of claims) if (claim.name === claim.attribute.name) holders.set(claim.name, claim);
+  for (const claim of claims) {
+    if (claim.name === claim.attribute.name) continue;
+    if (!holders.has(claim.name)) {
+      holders.set(claim.name, claim);
+      continue;
+    }
+    // Going back to its old name may push out one that had just taken it, and so on.
+    for (let loser: Claim | undefined = claim; loser; ) {
+      loser.name = loser.attribute.name;
+      const next = holders.get(loser.name);
+      holders.set(loser.name, loser);
+      loser = next;
+    }
+  }
+}
+
+function granted({ attribute, wanted, name }: Claim): Attribute {
+  if (wanted === attribute) return attribute;
+  const result: Attribute = { ...attribute, name };
+  if (wanted.type !== undefined) result.type = wanted.type;
+  if (name !== wanted.name) result.wantedName = wanted.name;
+  else if (result.wantedName !== undefined && name !== attribute.name) delete result.wantedName;
+  if (name !== attribute.name || wanted.type !== attribute.type) {
+    const { name: oldName, type } = attribute;
+    result.original ??= type === undefined ? { name: oldName } : { name: oldName, type };
+  }
+  return result;
+}
+
+/** Applies steps to attributes, and remembers what each step made of each name. */
+export class AttributeChanger {
+  private readonly changes = new BoundedCache<Change>(CACHE_BYTES, 150);
+
+  /** Gives the same array if nothing changes. */
+  apply(step: AttributeStep, attrs: Attribute[]): Attribute[] {
+    const claims: Claim[] = [];
+    let isChanged = false;
+    for (const attribute of attrs) {
+      const change = this.changeOf(step, attribute);
+      isChanged ||= change !== "keep";
+      if (change === "drop") continue;
+      const wanted = change === "keep" ? (attribute as AttributeNames) : change;
+      claims.push({ attribute, wanted, name: wanted.name });
+    }
+    if (!isChanged) return attrs;
+    settleNames(claims);
+    return claims.map(granted);
+  }
+
+  private changeOf(step: AttributeStep, { name, type }: Attribute): Change {
+    const key = type === undefined ? `${step.key}:${name}` : `${step.key}${type.length}:${type}${name}`;
+    const known = this.changes.get(key);
+    if (known) return known;
+    const change = step.change({ name, type });
+    return this.changes.add(key, change !== "drop" && change.name === name && change.type === type ? "keep" : change);
+  }
+}

@@ -1,0 +1,47 @@
+const ADMIT_ONE_IN = 8;
+
+/** A map that holds about `maxBytes`. Keys come from devices, so their length counts too. */
+export class BoundedCache<T> {
+  private readonly entries = new Map<string, T>();
+  private bytes = 0;
+  private missesWhileFull = 0;
+
+  constructor(
+    private readonly maxBytes: number,
+    private readonly bytesPerEntry: number,
+  ) {}
+
+  get(key: string): T | undefined {
+    return this.entries.get(key);
+  }
+
+  /** For a key that `get` did not find. Gives the value back. */
+  add(key: string, value: T): T {
+    const cost = this.cost(key);
+    if (cost > this.maxBytes / 100) return value;
+    // A fleet reports in turn. If it is larger than the cache, admitting every newcomer would evict each device just
+    // before it came round again.
+    if (this.bytes + cost > this.maxBytes && ++this.missesWhileFull % ADMIT_ONE_IN !== 0) return value;
+    this.entries.set(key, value);
+    this.bytes += cost;
+    if (this.bytes > this.maxBytes) this.evictOldest();
+    return value;
+  }
+
+  get size(): number {
+    return this.entries.size;
+  }
+
+  private cost(key: string): number {
+    return this.bytesPerEntry + 4 * key.length;
+  }
+
+  /** Several at a time, since finding a Map's first entry walks past the deleted ones. */
+  private evictOldest(): void {
+    for (const key of this.entries.keys()) {
+      if (this.bytes <= this.maxBytes * 0.99) return;
+      this.entries.delete(key);
+      this.bytes -= this.cost(key);
+    }
+  }
+}

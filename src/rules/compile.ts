@@ -1,0 +1,190 @@
+// Compiles a file of cygnet's own rules.
+import { basename } from "node:path";
+import { type Document, describeMistake, type KeyPath, type Mistake, refuseMistakes } from "../config/document.ts";
+import { suggestion } from "../config/nearest.ts";
+import { validate } from "../config/validate.ts";
+import { errorText } from "../errors.ts";
+import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
+import { compilePattern, type Groups, type Pattern } from "./pattern.ts";
+import { type AttributeStep, type Draft, IDENTITY_FIELDS, type RuleSet } from "./rule-set.ts";
+import { compileTemplate } from "./template.ts";
+
+export interface Known {
+  gatewayId: string;
+  sinks: readonly string[];
+}
+
+type Named = ReadonlyMap<string, string>;
+
+const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
+
+let stepCount = 0;
+
+/** A prefix for `AttributeStep.key` that no other rule has. */
+export function newStepKey(): string {
+  return `${stepCount++}/`;
+}
+
+/** Gathers the mistakes of one file, so that they are all reported at once. */
+export class Mistakes {
+  readonly all: Mistake[] = [];
+
+  add(path: KeyPath, text: string): void {
+    this.all.push({ path, text });
+  }
+
+  /** Compiles `source` if it is set, and notes a throw as a mistake. */
+  attempt<T>(path: KeyPath, source: string | undefined, compile: (source: string) => T): T | undefined {
+    try {
+      return source === undefined ? undefined : compile(source);
+    } catch (error) {
+      this.add(path, errorText(error));
+      return undefined;
+    }
+  }
+
+  requireKnown(path: KeyPath, names: readonly string[] | undefined, known: readonly string[], kind: string): void {
+    names?.forEach((name, index) => {
+      if (known.includes(name)) return;
+      this.add([...path, index], `there is no ${kind} "${name}": ${suggestion(name, known, `${kind}s`)}`);
+    });
+  }
+}
+
+const groupNames = (pattern: Pattern | undefined) => [...(pattern?.groupNumbers.keys() ?? [])];
+
+function namedGroups(pattern: Pattern | undefined, groups: Groups): [string, string][] {
+  return [...(pattern?.groupNumbers ?? [])].map(([name, number]) => [name, groups[number] ?? ""]);
+}
+
+function matchIfSet(pattern: Pattern | undefined, text: string): Groups | undefined {
+  return pattern ? pattern.match(text) : [text];
+}
+
+function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, outer: string[], mistakes: Mistakes) {
+  const before = mistakes.all.length;
+  const name = mistakes.attempt([...path, "name"], options.name, compilePattern);
+  const type = mistakes.attempt([...path, "type"], options.type, compilePattern);
+  const names = [...outer, ...groupNames(name), ...groupNames(type)];
+  const arePatternsSound = mistakes.all.length === before;
+  const template = (key: "rename" | "retype", pattern: Pattern | undefined, patternKey: string) =>
+    mistakes.attempt([...path, key], arePatternsSound ? options[key] : undefined, (source) =>
+      compileTemplate(source, { pattern, patternKey, names }),
+    );
+  if (options.drop && (options.rename ?? options.retype) !== undefined) {
+    mistakes.add([...path, "drop"], 'a dropped attribute gets no new name: remove "drop", or "rename" and "retype"');
+  }
+  const [rename, retype] = [template("rename", name, "name"), template("retype", type, "type")];
+  return { name, type, rename, retype, drop: options.drop };
+}
+
+function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[]): (named: Named) => AttributeStep {
+  const prefix = newStepKey();
+  const used = [
+    ...new Set(rules.flatMap(({ rename, retype }) => [...(rename?.names ?? []), ...(retype?.names ?? [])])),
+  ];
+  const stepFor = (outer: Named): AttributeStep => ({
+    key: outer.size ? prefix + JSON.stringify([...outer.values()]) : prefix,
+    change(attribute) {
+      for (const { name, type, rename, retype, drop } of rules) {
+        const nameGroups = matchIfSet(name, attribute.name);
+        const typeGroups = nameGroups && matchIfSet(type, attribute.type ?? "");
+        if (!nameGroups || !typeGroups) continue;
+        if (drop) return "drop";
+        const named = new Map([...outer, ...namedGroups(name, nameGroups), ...namedGroups(type, typeGroups)]);
+        return {
+          name: rename?.fill(nameGroups, named) || attribute.name,
+          type: retype?.fill(typeGroups, named) || attribute.type,
+        };
+      }
+      return attribute;
+    },
+  });
+  const shared = stepFor(new Map());
+  return (named) => {
+    const outer = [...named].filter(([name]) => used.includes(name));
+    return outer.length ? stepFor(new Map(outer)) : shared;
+  };
+}
+
+/** Gives a function that applies the rule to a draft, and says whether later rules are still to be tried. */
+function compileRule(options: RuleOptions, label: string, path: KeyPath, known: Known, mistakes: Mistakes) {
+  const before = mistakes.all.length;
+  const tests = TESTED_FIELDS.flatMap((field) => {
+    const pattern = mistakes.attempt([...path, "when", field], options.when[field], compilePattern);
+    return pattern ? [{ field, pattern }] : [];
+  });
+  const arePatternsSound = mistakes.all.length === before;
+  mistakes.requireKnown([...path, "to"], options.to, known.sinks, "sink");
+  if (options.drop && (options.to || options.continue)) {
+    mistakes.add([...path, "drop"], 'a dropped event goes no further: remove "drop", or "to" and "continue"');
+  }
+  if (!arePatternsSound) return () => true;
+
+  const groups = tests.flatMap(({ pattern }) => groupNames(pattern));
+  const repeated = groups.find((name, index) => groups.indexOf(name) !== index);
+  if (repeated) mistakes.add([...path, "when"], `two patterns have a group named "${repeated}": rename one`);
+  const names = [...groups, ...TESTED_FIELDS, "gateway"];
+  const setters = IDENTITY_FIELDS.flatMap((field) => {
+    const scope = { pattern: tests.find((test) => test.field === field)?.pattern, patternKey: `when.${field}`, names };
+    const template = mistakes.attempt([...path, "set", field], options.set[field], (t) => compileTemplate(t, scope));
+    return template ? [{ field, template }] : [];
+  });
+  const stepFor = compileAttributeRules(
+    options.attributes.map((rule, index) =>
+      compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
+    ),
+  );
+
+  return (draft: Draft): boolean => {
+    const matches: Groups[] = [];
+    for (const { field, pattern } of tests) {
+      const match = pattern.match(field === "source" ? draft.source : draft.identity[field]);
+      if (!match) return true;
+      matches.push(match);
+    }
+    const named = new Map([
+      ...Object.entries({ ...draft.identity, source: draft.source, gateway: known.gatewayId }),
+      ...tests.flatMap(({ pattern }, index) => namedGroups(pattern, matches[index] ?? [])),
+    ]);
+    const identity = { ...draft.identity };
+    for (const { field, template } of setters) {
+      const value = template.fill(matches[tests.findIndex((test) => test.field === field)] ?? [identity[field]], named);
+      identity[field] = field === "servicePath" && !value.startsWith("/") ? `/${value}` : value;
+    }
+    draft.identity = identity;
+    draft.matched.push(label);
+    draft.isDropped = options.drop;
+    if (options.attributes.length) draft.steps.push(stepFor(named));
+    for (const sink of options.to ?? []) draft.to.add(sink);
+    return options.continue;
+  };
+}
+
+function unreachableRules(document: Document, rules: readonly RuleOptions[]): string[] {
+  const last = rules.findIndex((rule) => !rule.continue && Object.keys(rule.when).length === 0);
+  if (last < 0 || last === rules.length - 1) return [];
+  const text = 'this rule matches every event, so the later ones never apply: move it down, or add "continue": true';
+  return [describeMistake(document, { path: ["rules", last], text })];
+}
+
+export function compileRules(document: Document, known: Known): RuleSet {
+  const { output, mistakes: invalid = [] } = validate(rulesFile, document.value);
+  refuseMistakes(document, invalid);
+  const options = output?.rules ?? [];
+  const mistakes = new Mistakes();
+  const rules = options.map((rule, index) =>
+    compileRule(rule, rule.name ?? `${basename(document.file)}#${index + 1}`, ["rules", index], known, mistakes),
+  );
+  refuseMistakes(document, mistakes.all);
+  return {
+    kind: "rules",
+    ruleCount: rules.length,
+    routesTo: options.flatMap((rule) => rule.to ?? []),
+    warnings: unreachableRules(document, options),
+    decide(draft) {
+      delete draft.notified;
+      rules.every((rule) => rule(draft));
+    },
+  };
+}
