@@ -1,0 +1,92 @@
+// JSON text as devices write it.
+import type { Value } from "../event/event.ts";
+import { parseJson } from "../event/json.ts";
+import { checkNesting, MAX_NESTING, quoted } from "./limits.ts";
+import { Refusal } from "./message.ts";
+
+const NOT_FINITE = /-?\b(?:nan|inf|infinity)\b/gi;
+const LONG_FRACTION = /\d{10}\.\d{7}|\d{13}\.\d{4}/;
+
+/** Splits into what lies outside strings, at the even indexes, and the strings with their quotes. */
+function splitAtStrings(text: string): string[] {
+  const parts: string[] = [];
+  let start = 0;
+  for (let open = text.indexOf('"'); open >= 0; open = text.indexOf('"', start)) {
+    let end = open + 1;
+    while (end < text.length && text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
+    parts.push(text.slice(start, open), text.slice(open, end + 1));
+    start = end + 1;
+  }
+  return start > text.length ? parts : [...parts, text.slice(start)];
+}
+
+function hasManyBrackets(text: string): boolean {
+  let count = 0;
+  for (const bracket of "{[") {
+    for (let at = text.indexOf(bracket); at >= 0; at = text.indexOf(bracket, at + 1)) {
+      if (++count > MAX_NESTING) return true;
+    }
+  }
+  return false;
+}
+
+/** Refuses deep nesting before the parser spends memory on it. Tells whether a bracket or a string is left open. */
+function scanNesting(text: string): boolean {
+  let depth = 0;
+  let isInString = false;
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at];
+    if (character === '"') isInString = !isInString;
+    else if (isInString) at += character === "\\" ? 1 : 0;
+    else if (character === "{" || character === "[") checkNesting(++depth);
+    else if (character === "}" || character === "]") depth--;
+  }
+  return isInString || depth > 0;
+}
+
+function parseIfValid(text: string): Value | undefined {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  }
+}
+
+/** Strict JSON only. */
+export function readJsonIfValid(text: string): Value | undefined {
+  if (text.length > 2 * MAX_NESTING && hasManyBrackets(text)) scanNesting(text);
+  return parseIfValid(text);
+}
+
+/** Also takes the bare NaN and infinities that Python and printf write, as null. */
+export function readLooseJsonIfValid(text: string): Value | undefined {
+  const value = readJsonIfValid(text);
+  if (value !== undefined || text.search(NOT_FINITE) < 0) return value;
+  const parts = splitAtStrings(text).map((part, index) => (index % 2 ? part : part.replace(NOT_FINITE, "null")));
+  return parseIfValid(parts.join(""));
+}
+
+export function invalidJson(text: string): Refusal {
+  if (scanNesting(text)) return new Refusal(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) {
+      return new Refusal(`invalid JSON: ${error.message.replace(/^JSON Parse error: /, "").slice(0, 160)}`);
+    }
+  }
+  return new Refusal("invalid JSON");
+}
+
+/** Gives the digits that the text has for a number, since a double holds too few for an epoch with nanoseconds. */
+export type Spelling = (number: number) => string;
+
+export function spellingIn(text: string): Spelling {
+  let spellings: Map<number, string> | undefined;
+  return (number) => {
+    const literals = () => (LONG_FRACTION.test(text) ? (text.match(/\b\d{10,16}\.\d{1,30}\b/g) ?? []) : []);
+    spellings ??= new Map(literals().map((literal) => [Number(literal), literal]));
+    return spellings.get(number) ?? String(number);
+  };
+}

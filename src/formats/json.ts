@@ -1,0 +1,92 @@
+// Plain JSON or CBOR: an object is an event, and its members are the attributes.
+import type { Attribute, Value, ValueObject } from "../event/event.ts";
+import { isValueObject, stringifyJson } from "../event/json.ts";
+import type { Spelling } from "./json-text.ts";
+import { checkAttributeCount, quoted } from "./limits.ts";
+import { Refusal } from "./message.ts";
+import { valueAt, withoutPath } from "./paths.ts";
+import { fieldValue, type Lookup, type Scope } from "./scope.ts";
+import { withUniqueNames } from "./values.ts";
+
+const TIME_NAME = /^(?:time|timestamp|ts|timeinstant)$/i;
+const LONGEST_FLAT_NAME = 4096;
+
+export function isTimeName(name: string): boolean {
+  return (name.charCodeAt(0) | 0x20) === 0x74 && TIME_NAME.test(name);
+}
+
+function flattenInto(attrs: Attribute[], name: string, value: Value): void {
+  const members = isValueObject(value) ? Object.entries(value) : [];
+  if (members.length === 0) checkAttributeCount(attrs.push({ name, value }));
+  else if (name.length > LONGEST_FLAT_NAME) {
+    throw new Refusal(`the name ${quoted(name)} is too long to flatten: the limit is ${LONGEST_FLAT_NAME} characters`);
+  }
+  for (const [key, child] of members) flattenInto(attrs, `${name}_${key}`, child);
+}
+
+export function attributesOf(record: ValueObject, flatten: boolean, except?: string): Attribute[] {
+  const attrs: Attribute[] = [];
+  for (const name of Object.keys(record)) {
+    if (name === except) continue;
+    const value = record[name] ?? null;
+    if (flatten) flattenInto(attrs, name, value);
+    else attrs.push({ name, value });
+  }
+  return flatten ? withUniqueNames(attrs) : attrs;
+}
+
+/** `outer` is the whole message, when the record is the part of it that `fields.readings` names. */
+function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: ValueObject): void {
+  const { fields, usedPaths, options } = scope.input;
+  const prefix = outer && `${options.fields.readings}.`;
+  const inRecord = (path: string) => (prefix && path.startsWith(prefix) ? path.slice(prefix.length) : path);
+  const lookUp: Lookup = (path) => valueAt(record, inRecord(path)) ?? valueAt(outer, path);
+
+  let rest = record;
+  for (const path of usedPaths) rest = withoutPath(rest, inRecord(path));
+  const ownTimeName = fields.time ? undefined : Object.keys(rest).find(isTimeName);
+  let attrs: Attribute[];
+  if (isValueObject(rest.values) && Object.hasOwn(record, "ts")) {
+    // ThingsBoard's form.
+    const { values, ...beside } = rest;
+    const { flatten } = options;
+    attrs = withUniqueNames([...attributesOf(values, flatten), ...attributesOf(beside, flatten, ownTimeName)]);
+  } else attrs = attributesOf(rest, options.flatten, ownTimeName);
+  if (attrs.length === 0) return;
+
+  const entityId = scope.entityId(lookUp);
+  const timeName = fields.time?.text ?? ownTimeName ?? (outer && Object.keys(outer).find(isTimeName));
+  const stated = fields.time ? fieldValue(fields.time, lookUp) : timeName && lookUp(timeName);
+  const time = scope.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
+  scope.add(entityId, scope.entityType(lookUp), time, attrs);
+}
+
+export function objectsIn(value: Value, subject = "the message"): ValueObject[] {
+  const items = Array.isArray(value) ? value : [value];
+  if (items.every(isValueObject)) return items;
+  const advice = subject === "the message" ? ': for a bare value, set "format" to "value"' : "";
+  throw new Refusal(`${subject} is neither an object nor an array of objects${advice}`);
+}
+
+function readEnvelope(envelope: ValueObject, path: string, scope: Scope, spell: Spelling): void {
+  const records = valueAt(envelope, path);
+  if (!Array.isArray(records)) throw new Refusal(`${quoted(path)}, which "fields.records" names, is not an array`);
+  const shared = withoutPath(envelope, path);
+  scope.charge(stringifyJson(shared).length * records.length);
+  for (const record of objectsIn(records, quoted(path))) readRecord({ ...shared, ...record }, scope, spell);
+}
+
+function readPart(outer: ValueObject, path: string, scope: Scope, spell: Spelling): void {
+  const part = valueAt(outer, path);
+  if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
+  for (const record of objectsIn(part, quoted(path))) readRecord(record, scope, spell, outer);
+}
+
+export function readJson(document: Value, scope: Scope, spell: Spelling): void {
+  const { records, readings } = scope.input.options.fields;
+  for (const object of objectsIn(document)) {
+    if (records) readEnvelope(object, records, scope, spell);
+    else if (readings) readPart(object, readings, scope, spell);
+    else readRecord(object, scope, spell);
+  }
+}

@@ -1,0 +1,84 @@
+// The attributes of an NGSI entity. One set of rules covers v1, v2 and NGSI-LD, since a body does not say which it is.
+import type { Attribute, Metadata, Value, ValueObject } from "../../event/event.ts";
+import { isValueObject } from "../../event/json.ts";
+import type { Instant } from "../../event/time.ts";
+import { Refusal } from "../message.ts";
+import { withUniqueNames } from "../values.ts";
+
+const VALUE_MEMBERS = ["value", "object", "languageMap"];
+const NOT_ATTRIBUTES = new Set(["id", "type", "@context"]);
+
+export type TimeOf = (value: Value | undefined) => Instant | undefined;
+
+function valueMember(wrapper: ValueObject): string | undefined {
+  return VALUE_MEMBERS.find((name) => wrapper[name] !== undefined);
+}
+
+export function isWrapped(value: Value | undefined): value is ValueObject {
+  return isValueObject(value) && valueMember(value) !== undefined;
+}
+
+function unwrap(name: string, item: Value): Metadata {
+  if (!isWrapped(item)) return { name, value: item };
+  const value = item[valueMember(item) ?? ""] ?? null;
+  if (isValueObject(value) && typeof value["@type"] === "string" && value["@value"] !== undefined) {
+    return { name, value: value["@value"], type: value["@type"] };
+  }
+  return typeof item.type === "string" ? { name, value, type: item.type } : { name, value };
+}
+
+/** The `{name, type, value}` lists of v1, as the members that v2 would have. */
+export function v1Members(list: Value | undefined, subject: string): [string, ValueObject][] {
+  if (list === undefined || list === null) return [];
+  if (!Array.isArray(list)) throw new Refusal(`the NGSI v1 member "${subject}" is not an array`);
+  return list.map((item) => {
+    if (!isValueObject(item) || typeof item.name !== "string") throw new Refusal(`an item of "${subject}" has no name`);
+    const { name, ...wrapper } = item;
+    return [name, { value: null, ...wrapper }];
+  });
+}
+
+function metadataMembers(key: string, content: Value): [string, Value][] {
+  if (key === "metadatas" && Array.isArray(content)) return v1Members(content, key);
+  if (key !== "metadata") return [[key, content]];
+  if (content === null) return [];
+  const isSubProperty = isWrapped(content) && typeof content.type === "string";
+  return isValueObject(content) && !isSubProperty ? Object.entries(content) : [[key, content]];
+}
+
+function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): Attribute {
+  const attribute: Attribute = unwrap(name, wrapper);
+  const valueKey = valueMember(wrapper);
+  const observedAt = timeOf(wrapper.observedAt);
+  const metadata: Metadata[] = [];
+  for (const [key, content] of Object.entries(wrapper)) {
+    if (key === valueKey || (key === "type" && typeof content === "string")) continue;
+    if (key === "observedAt" && observedAt) continue;
+    for (const [itemName, item] of metadataMembers(key, content)) metadata.push(unwrap(itemName, item));
+  }
+  const time = timeOf(metadata.find((item) => item.name === "TimeInstant")?.value) ?? observedAt;
+  if (time) attribute.time = time;
+  if (metadata.length > 0) attribute.metadata = withUniqueNames(metadata);
+  return attribute;
+}
+
+export function isInstanceList(value: Value): value is ValueObject[] {
+  return Array.isArray(value) && value.every(isWrapped) && value.some((item) => item.datasetId !== undefined);
+}
+
+function instanceName(name: string, { datasetId }: ValueObject): string {
+  return typeof datasetId === "string" ? `${name}_${datasetId.slice(datasetId.lastIndexOf(":") + 1)}` : name;
+}
+
+export function entityMembers(entity: ValueObject): [string, Value][] {
+  return Object.entries(entity).filter(([name]) => !NOT_ATTRIBUTES.has(name));
+}
+
+export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {
+  const attrs = members.flatMap(([name, value]): Attribute | Attribute[] => {
+    if (isSimplified) return { name, value };
+    if (isInstanceList(value)) return value.map((item) => wrappedAttribute(instanceName(name, item), item, timeOf));
+    return isWrapped(value) ? wrappedAttribute(name, value, timeOf) : { name, value };
+  });
+  return withUniqueNames(attrs);
+}

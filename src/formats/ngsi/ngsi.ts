@@ -1,0 +1,121 @@
+// NGSI v1, v2 and LD: notifications, batch updates and single entities.
+import type { Attribute, Value, ValueObject } from "../../event/event.ts";
+import { isValueObject } from "../../event/json.ts";
+import { compareInstants, type Instant } from "../../event/time.ts";
+import { type Message, Refusal } from "../message.ts";
+import { member, valueAt } from "../paths.ts";
+import { fieldValue, type Lookup, nameText, type Scope, withLeadingSlash } from "../scope.ts";
+import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
+
+type Headers = Message["headers"];
+
+function isNotification(body: Value | undefined): body is ValueObject {
+  return isValueObject(body) && body.subscriptionId !== undefined && body.data !== undefined;
+}
+
+/** How NGSI-LD brokers notify over MQTT. */
+function isMqttEnvelope(body: ValueObject): boolean {
+  return isValueObject(body.metadata) && isNotification(body.body);
+}
+
+export function isNgsiEnvelope(body: ValueObject): boolean {
+  if (isNotification(body) || isMqttEnvelope(body)) return true;
+  if (body.actionType !== undefined && body.entities !== undefined) return true;
+  return body.contextResponses !== undefined || body.contextElements !== undefined;
+}
+
+/** Whether an object with an id and a type has more of NGSI than those two, which plain devices also send. */
+export function hasNgsiMarks(entity: ValueObject): boolean {
+  const isAttribute = ([, value]: [string, Value]) => isWrapped(value) || isInstanceList(value);
+  return entity["@context"] !== undefined || entityMembers(entity).some(isAttribute);
+}
+
+function listIn(body: ValueObject, name: string): Value[] {
+  const list = body[name];
+  if (Array.isArray(list)) return list;
+  throw new Refusal(`the NGSI member "${name}" is not an array of entities`);
+}
+
+function entitiesOf(body: Value): { entities: Value[]; isV1?: boolean } {
+  if (!isValueObject(body)) return { entities: Array.isArray(body) ? body : [body] };
+  const isEnvelope = body.id === undefined || body.subscriptionId !== undefined;
+  const action = body.actionType ?? body.updateAction;
+  if (!isEnvelope) return { entities: [body] };
+  if (typeof action === "string" && action.toLowerCase() === "delete") return { entities: [] };
+  if (body.contextResponses !== undefined) {
+    const entities = listIn(body, "contextResponses").map((response) => member(response, "contextElement") ?? null);
+    return { entities, isV1: true };
+  }
+  if (body.contextElements !== undefined) return { entities: listIn(body, "contextElements"), isV1: true };
+  if (isNotification(body) || (Array.isArray(body.data) && member(body.data[0], "id") !== undefined)) {
+    return { entities: listIn(body, "data") };
+  }
+  const isBatch = action === undefined ? Array.isArray(body.entities) : body.entities !== undefined;
+  return { entities: isBatch ? listIn(body, "entities") : [body] };
+}
+
+function valuesRefusal(): Refusal {
+  return new Refusal('the attrsFormat "values" has no entity id and no names: use "normalized" or "keyValues"');
+}
+
+function isSimplified(headers: Headers, query: URLSearchParams | undefined): boolean {
+  const format = (headers?.["ngsiv2-attrsformat"] ?? headers?.["ngsild-attribute-format"] ?? "").toLowerCase();
+  if (format === "values") throw valuesRefusal();
+  if (format === "keyvalues" || format === "simplifiedkeyvalues" || format === "simplified") return true;
+  return query?.get("options")?.split(",").includes("keyValues") ?? false;
+}
+
+/** A header with several paths has one for each entity. */
+function servicePaths(headers: Headers, entityCount: number): string[] | undefined {
+  const paths = headers?.["fiware-servicepath"]?.split(",") ?? [];
+  if (paths.length < 2 || entityCount === 0) return undefined;
+  if (paths.length === entityCount) return paths.map((path) => withLeadingSlash(path.trim()));
+  throw new Refusal(`the Fiware-ServicePath header has ${paths.length} service paths for ${entityCount} entities`);
+}
+
+function latestTime(attrs: Attribute[]): Instant | undefined {
+  let latest: Instant | undefined;
+  for (const { time } of attrs) if (time && (!latest || compareInstants(time, latest) > 0)) latest = time;
+  return latest;
+}
+
+function readEntity(entity: ValueObject, members: [string, Value][], simplified: boolean, scope: Scope): void {
+  if (members.length === 0) return;
+  const ownId = nameText(entity.id);
+  const timeOf: TimeOf = (value) => scope.times.readIfValid(value, ownId ?? "");
+  const attrs = ngsiAttributes(members, simplified, timeOf);
+  const lookUp: Lookup = (path) => attrs.find(({ name }) => name === path)?.value ?? valueAt(entity, path);
+  const entityId = ownId ?? scope.entityId(lookUp);
+  const ownType = nameText(Array.isArray(entity.type) ? entity.type[0] : entity.type);
+
+  const timeField = scope.input.fields.time;
+  const stated = timeOf(timeField && fieldValue(timeField, lookUp)) ?? timeOf(lookUp("TimeInstant"));
+  const time = stated ?? latestTime(attrs) ?? scope.queryTime(entityId);
+  const withOwnTime = (attribute: Attribute): Attribute => {
+    if (attribute.time === undefined || attribute.time !== time) return attribute;
+    const { time: _same, ...timeless } = attribute;
+    return timeless;
+  };
+  scope.add(entityId, ownType ?? scope.entityType(lookUp), time, attrs.map(withOwnTime));
+}
+
+export function readNgsi(document: Value, scope: Scope): void {
+  let body = document;
+  let { headers } = scope.message;
+  if (isValueObject(document) && isMqttEnvelope(document)) {
+    const entries = Object.entries(document.metadata ?? {}).filter(([, value]) => typeof value === "string");
+    headers = { ...headers, ...Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value])) };
+    body = document.body ?? null;
+  }
+  scope.useHeaders(headers);
+  const simplified = isSimplified(headers, scope.query);
+  const { entities, isV1 } = entitiesOf(body);
+  const paths = servicePaths(headers, entities.length);
+  for (const [index, entity] of entities.entries()) {
+    if (Array.isArray(entity)) throw valuesRefusal();
+    if (!isValueObject(entity)) throw new Refusal(`NGSI entity ${index + 1} is not an object`);
+    scope.servicePath = paths?.[index] ?? scope.servicePath;
+    const members = isV1 ? v1Members(entity.attributes, "attributes") : entityMembers(entity);
+    readEntity(entity, members, simplified && !isV1, scope);
+  }
+}

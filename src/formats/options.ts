@@ -1,0 +1,106 @@
+import * as v from "valibot";
+import { described, text } from "../config/options.ts";
+import { captureNames, matchProblem } from "./match.ts";
+import { parseTemplate } from "./template.ts";
+import { isEncoding } from "./text.ts";
+import { compileTimeFormat } from "./time/written.ts";
+import { isTimeZone } from "./time/zone.ts";
+
+export const FORMATS = [
+  "auto",
+  "json",
+  "value",
+  "form",
+  "ngsi",
+  "ultralight",
+  "senml",
+  "line-protocol",
+  "ttn",
+  "chirpstack",
+  "sparkplug",
+  "csv",
+] as const;
+export type Format = (typeof FORMATS)[number];
+
+/** The options that are templates. A capture of the same name is each one's default. */
+export const TEMPLATES = ["service", "servicePath", "entityId", "entityType", "attribute"] as const;
+const BUILT_IN_NAMES = ["topic", "clientId", "user"];
+
+function checkedText(isGood: (input: string) => boolean, wanted: string) {
+  return v.pipe(text, v.check(isGood, wanted));
+}
+
+const template = checkedText((input) => !!parseTemplate(input), 'text in which each "{" has a name and a "}"');
+
+const fields = v.strictObject({
+  entityId: described('The field with the entity id, or several as in "{model}-{id}".', v.optional(template)),
+  entityType: described("The field with the entity type, or several.", v.optional(template)),
+  time: described('The field with the time, or several as in "{day} {hour}".', v.optional(template)),
+  records: described("An array whose elements are each laid over the rest of the message.", v.optional(text)),
+  readings: described("The object, or array of objects, with the readings. The rest is not stored.", v.optional(text)),
+});
+
+function entries(isFileName: boolean) {
+  const match = v.pipe(
+    text,
+    v.check(
+      (input) => !matchProblem(input, isFileName),
+      (issue) => matchProblem(issue.input, isFileName) ?? "",
+    ),
+  );
+  const timeZone = checkedText(isTimeZone, 'a time zone such as "Europe/Madrid", "UTC" or "+05:30"');
+  const timeFormat = checkedText(
+    (input) => !!compileTimeFormat(input),
+    'a format with a whole date, such as "%Y%m%d %H%M%S", made of %Y %y %m %b %d %j %H %I %M %S %f %p %z and %%',
+  );
+  const encoding = checkedText(isEncoding, 'an encoding such as "utf-8", "windows-1250" or "shift_jis"');
+  const delimiter = checkedText((input) => /^[^"\r\n]$/.test(input), "one character other than a quote or a line end");
+  const columns = v.pipe(v.array(v.string()), v.nonEmpty("at least one column name"));
+  return {
+    match: described("The topics, paths or file names to read: levels with `+`, `#`, `*` and `{name}`.", match),
+    ignore: described("Stores nothing of what matches, and makes no dead letter.", v.optional(v.boolean(), false)),
+    format: described("How to read the body. `auto` goes by its shape.", v.optional(v.picklist(FORMATS), "auto")),
+    service: described("A template for the service, unless a header gives it.", v.optional(template)),
+    servicePath: described("A template for the service path, unless a header gives it.", v.optional(template)),
+    entityId: described("A template of captures, `{topic}`, `{clientId}` and `{user}`.", v.optional(template)),
+    entityType: described("A template for the entity type.", v.optional(template)),
+    attribute: described("A template for the name of a bare value.", v.optional(template)),
+    fields: described("Where the message holds its id, type, time and readings.", v.optional(fields, {})),
+    flatten: described("Turns nested objects into attributes named `a_b_c`.", v.optional(v.boolean(), false)),
+    timeZone: described("The zone of times that have no offset.", v.optional(timeZone, "UTC")),
+    dateOrder: described("Whether 03/04/2026 has the day or the month first.", v.optional(v.picklist(["dmy", "mdy"]))),
+    timeFormat: described("How times are written, in the manner of strptime.", v.optional(timeFormat)),
+    encoding: described("The encoding of text that has no byte order mark.", v.optional(encoding)),
+    columns: described('The names for CSV that has no header. "" skips a column.', v.optional(columns)),
+    delimiter: described("The CSV delimiter. Unset, it is found from the header.", v.optional(delimiter)),
+    decimalMark: described("The decimal mark in CSV. Unset, the cells decide.", v.optional(v.picklist([".", ","]))),
+  };
+}
+
+function inputSchema(isFileName: boolean) {
+  const input = v.strictObject(entries(isFileName));
+  return v.pipe(
+    input,
+    v.rawCheck(({ dataset, addIssue }) => {
+      if (!dataset.typed) return;
+      const options = dataset.value;
+      const complain = (key: keyof typeof options, message: string) => {
+        const value = options[key];
+        addIssue({ message, input: value, path: [{ type: "object", origin: "value", input: options, key, value }] });
+      };
+      const known = [...new Set([...captureNames(options.match), ...BUILT_IN_NAMES])];
+      for (const key of TEMPLATES) {
+        if (parseTemplate(options[key] ?? "")?.names.some((name) => !known.includes(name))) {
+          complain(key, `a template that uses only ${known.map((name) => `{${name}}`).join(", ")}`);
+        }
+      }
+      if (options.fields.records && options.fields.readings) complain("fields", '"records" or "readings", not both');
+    }),
+  );
+}
+
+/** One input of a source of topics or paths. */
+export const inputOptions = inputSchema(false);
+/** One input of a source of files. */
+export const fileInputOptions = inputSchema(true);
+export type InputOptions = v.InferOutput<typeof inputOptions>;

@@ -1,0 +1,83 @@
+import type { Value } from "../../event/event.ts";
+import { stringifyJson } from "../../event/json.ts";
+import { type Instant, instantToMs } from "../../event/time.ts";
+import type { Convention } from "../conventions.ts";
+import { quoted } from "../limits.ts";
+import { Refusal } from "../message.ts";
+import { instantOf, instantOfEpoch, isDecimal, UNSET } from "./epoch.ts";
+import { type DateOrder, provenOrder, type TimeParts, usualTimeParts, writtenMs } from "./written.ts";
+import type { Zone } from "./zone.ts";
+
+const AMBIGUOUS = "ambiguous";
+const LONGEST_TIME = 100;
+const MAX_REMEMBERED_ENTITIES = 100_000;
+
+/** Reads the times of one message, in their order. */
+export class TimeReader {
+  /** Each entity's latest time, which tells the two passes through a repeated hour apart. */
+  private previous: Map<string, Instant> | undefined;
+
+  constructor(
+    public zone: Zone,
+    private readonly format: RegExp | undefined,
+    private readonly dateOrder: Convention<DateOrder>,
+  ) {}
+
+  /** Undefined for an unset clock. `field` says where the value came from. */
+  read(value: Value, field: string, entityId: string): Instant | undefined {
+    const instant = this.interpret(value, entityId);
+    if (instant === UNSET) return undefined;
+    if (instant !== undefined && instant !== AMBIGUOUS) return instant;
+    const subject = `the time ${quoted(typeof value === "string" ? value : stringifyJson(value))} in ${quoted(field)}`;
+    if (instant === AMBIGUOUS) {
+      throw new Refusal(`${subject} can have the day or the month first: set "dateOrder" to "dmy" or "mdy"`);
+    }
+    const order = this.dateOrder.value ? ` (read with "dateOrder" ${this.dateOrder.value})` : "";
+    throw new Refusal(`${subject} is unreadable or impossible${order}: see "timeFormat" and "fields.time"`);
+  }
+
+  /** Undefined for anything but a usable time. */
+  readIfValid(value: Value | undefined, entityId: string): Instant | undefined {
+    const instant = value === undefined ? undefined : this.interpret(value, entityId);
+    return instant === UNSET || instant === AMBIGUOUS ? undefined : instant;
+  }
+
+  /** Whether the text has the form of a time, possible or not. */
+  looksLikeTime(text: string): boolean {
+    return text.length <= LONGEST_TIME && (isDecimal(text) || !!this.format?.test(text) || !!usualTimeParts(text));
+  }
+
+  private interpret(value: Value, entityId: string): Instant | undefined {
+    if (typeof value === "object" || typeof value === "boolean") return undefined;
+    const text = String(value).trim();
+    if (text.length > LONGEST_TIME) return undefined;
+    const stated = this.format?.exec(text)?.groups;
+    // With a stated format, digits that miss it are a damaged date and not an epoch.
+    const isEpoch = !this.format && isDecimal(text);
+    const instant = isEpoch ? instantOfEpoch(text) : this.resolve(stated ?? usualTimeParts(text), entityId);
+    if (this.zone.changesClocks && instant !== undefined && instant !== UNSET && instant !== AMBIGUOUS) {
+      if (!this.previous || this.previous.size > MAX_REMEMBERED_ENTITIES) this.previous = new Map();
+      this.previous.set(entityId, instant);
+    }
+    return instant;
+  }
+
+  private resolve(parts: TimeParts | undefined, entityId: string): Instant | undefined {
+    if (!parts) return undefined;
+    let order: DateOrder | undefined;
+    if (parts.first !== undefined) {
+      const proven = provenOrder(parts);
+      if (Number.isNaN(writtenMs(parts, proven))) return undefined;
+      if (proven) this.dateOrder.learn(proven);
+      order = this.dateOrder.ask();
+      if (!order) return this.dateOrder.isMissed ? UNSET : AMBIGUOUS;
+    }
+    const ms = writtenMs(parts, order);
+    if (Number.isNaN(ms)) return undefined;
+    const finer = parts.fraction?.slice(3);
+    if (parts.offset) return instantOf(ms, finer);
+    const [earlier, later] = this.zone.instantsOf(ms);
+    const previous = later === undefined ? undefined : this.previous?.get(entityId);
+    return instantOf(later !== undefined && previous && earlier <= instantToMs(previous) ? later : earlier, finer);
+  }
+}

@@ -1,0 +1,73 @@
+// Values and names, as all formats make them.
+import { Buffer } from "node:buffer";
+import type { Attribute, Metadata, Value } from "../event/event.ts";
+import { readJsonIfValid } from "./json-text.ts";
+
+const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+const NOT_FINITE = /^[+-]?(?:nan|inf|infinity)$/i;
+
+export function exactInteger(integer: bigint): number | bigint {
+  const rough = Number(integer);
+  return Number.isSafeInteger(rough) ? rough : integer;
+}
+
+export function finiteOrNull(number: number): number | null {
+  return Number.isFinite(number) ? number : null;
+}
+
+/** The shortest decimal that reads back as the same 32-bit float. */
+export function shortFloat(float: number): number | null {
+  if (!Number.isFinite(float)) return null;
+  for (let digits = 1; digits < 9; digits++) {
+    const candidate = Number(float.toPrecision(digits));
+    if (Math.fround(candidate) === float) return candidate;
+  }
+  return Number(float.toPrecision(9));
+}
+
+export function base64(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString("base64");
+}
+
+export function isJsonNumber(text: string): boolean {
+  return JSON_NUMBER.test(text);
+}
+
+/** Reads trimmed text as a number, a boolean or null where it spells one. */
+export function scalarValue(text: string): Value {
+  if (JSON_NUMBER.test(text)) {
+    const number = Number(text);
+    return Math.abs(number) > Number.MAX_SAFE_INTEGER && !/[.eE]/.test(text) ? BigInt(text) : finiteOrNull(number);
+  }
+  if (text.length > "+infinity".length) return text;
+  const word = text.toLowerCase();
+  if (word === "true" || word === "false") return word === "true";
+  return NOT_FINITE.test(word) ? null : text;
+}
+
+/** Like `scalarValue`, but also reads JSON. */
+export function bareValue(untrimmed: string): Value {
+  const text = untrimmed.trim();
+  const parsed = text === "null" || /^["[{]/.test(text) ? readJsonIfValid(text) : undefined;
+  return parsed === undefined ? scalarValue(text) : parsed;
+}
+
+export function unitMetadata(unit: string): Metadata[] {
+  return [{ name: "unitCode", value: unit }];
+}
+
+/** Gives `_2`, `_3` and so on to the later ones of a repeated name, so that none is lost. */
+export function withUniqueNames<T extends Pick<Attribute, "name">>(items: T[]): T[] {
+  if (items.length < 2) return items;
+  const taken = new Set(items.map((item) => item.name));
+  if (taken.size === items.length) return items;
+  const lastNumbers = new Map<string, number>();
+  return items.map((item) => {
+    let number = (lastNumbers.get(item.name) ?? 0) + 1;
+    while (number > 1 && taken.has(`${item.name}_${number}`)) number++;
+    lastNumbers.set(item.name, number);
+    if (number === 1) return item;
+    taken.add(`${item.name}_${number}`);
+    return { ...item, name: `${item.name}_${number}` };
+  });
+}
