@@ -1,0 +1,17 @@
+import * as v from "valibot";
+import { listenerEntries } from "../../config/listener.ts";
+import { described } from "../../config/options.ts";
+import { inputsOr, messageLimit } from "../options.ts";
+
+export const httpSourceOptions = v.strictObject({
+  type: v.literal("http"),
+  ...listenerEntries(5050),
+  maxBodyBytes: described("A larger request gets 413.", v.optional(messageLimit, "8MiB")),
+  inputs: inputsOr([
+    { match: "/notify", format: "ngsi" },
+    { match: "/v2/op/update", format: "ngsi" },
+    { match: "/ingest" },
+    { match: "/ingest/{entityType}/{entityId}" },
+  ]),
+});
+export type HttpSourceOptions = v.InferOutput<typeof httpSourceOptions>;

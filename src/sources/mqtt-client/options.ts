@@ -1,0 +1,59 @@
+import * as v from "valibot";
+import { described, duration, text } from "../../config/options.ts";
+import { isFilter } from "../mqtt/topics.ts";
+import { messageLimit, topicInputs } from "../options.ts";
+
+function isBrokerUrl(value: string): boolean {
+  const url = URL.parse(value);
+  return url?.protocol === "mqtt:" && url.hostname !== "" && url.pathname.length <= 1;
+}
+
+const filter = v.pipe(v.string(), v.check(isFilter, 'a topic filter such as "tele/+/SENSOR" or "site/#"'));
+
+export const mqttClientOptions = v.strictObject({
+  type: v.literal("mqtt-client"),
+  url: described(
+    "The broker.",
+    v.pipe(v.string(), v.check(isBrokerUrl, 'a URL such as "mqtt://broker.example.org:1883"')),
+  ),
+  username: described("Overrides a user name in the URL.", v.optional(text)),
+  password: described("Overrides a password in the URL.", v.optional(text)),
+  clientId: described("Names the session. Unset, one is made at the first start and kept.", v.optional(text)),
+  protocolVersion: described(
+    "The version of MQTT. 4 is another name for 3.1.1.",
+    v.optional(v.picklist(["3.1.1", 4, "5", 5], '"3.1.1" or "5"'), "3.1.1"),
+  ),
+  qos: described("The QoS to subscribe with. Some brokers take only 0 or 1.", v.optional(v.picklist([0, 1, 2]), 2)),
+  topics: described(
+    "The filters to subscribe to. Unset, they follow from the inputs.",
+    v.optional(v.pipe(v.array(filter), v.nonEmpty("at least one topic filter"))),
+  ),
+  shareGroup: described(
+    "Shares the subscriptions with the other members of this group.",
+    v.optional(v.pipe(v.string(), v.regex(/^[^/+#\0]+$/, 'a name without "/", "+" or "#"'))),
+  ),
+  retained: described(
+    "Also stores the retained messages that the broker replays at each connection.",
+    v.optional(v.boolean(), false),
+  ),
+  keepalive: described(
+    "A link that is silent for one and a half times this long is given up.",
+    v.optional(
+      v.pipe(
+        duration,
+        v.check((ms) => ms >= 1000 && ms <= 65_535_000, 'a duration from "1s" to "18h"'),
+      ),
+      "30s",
+    ),
+  ),
+  sessionExpiry: described(
+    "How long an MQTT 5 broker keeps the session while cygnet is away. Unset, for ever.",
+    v.optional(duration),
+  ),
+  maxPacketBytes: described(
+    "A larger message becomes a dead letter, without its body.",
+    v.optional(messageLimit, "1MiB"),
+  ),
+  inputs: topicInputs,
+});
+export type MqttClientOptions = v.InferOutput<typeof mqttClientOptions>;

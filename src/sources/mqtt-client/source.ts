@@ -1,0 +1,211 @@
+// Reads from an outside broker, in a persistent session.
+import { randomBytes } from "node:crypto";
+import { connect } from "node:net";
+import { unescape as percentDecode } from "node:querystring";
+import { type IClientOptions, type IConnackPacket, MqttClient, ReasonCodes } from "mqtt";
+import { hostAndPort } from "../../config/listener.ts";
+import { errorText } from "../../errors.ts";
+import { HeldIds } from "../mqtt/held-ids.ts";
+import { Link } from "../mqtt/link.ts";
+import { Receiver } from "../mqtt/receiver.ts";
+import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
+import type { MqttClientOptions } from "./options.ts";
+import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
+
+const CLIENT_ID_KEY = "mqtt/clientId";
+const FILTERS_KEY = "mqtt/filters";
+const NEVER_EXPIRES = 0xffff_ffff;
+/** Many in flight make large commits. An MQTT 3.1.1 broker has this as a setting of its own. */
+const RECEIVE_MAXIMUM = 4096;
+const RECONNECT_WAITS_MS = { first: 500, longest: 10_000 };
+const CONNECT_TIMEOUT_MS = 15_000;
+const RESUBSCRIBE_WAIT_MS = 10_000;
+const MOST_UNSENT_BYTES = 16_000_000;
+
+class BrokerReader implements Source {
+  readonly #url: URL;
+  readonly #host: string;
+  readonly #port: number;
+  readonly #plan: SubscriptionPlan;
+  readonly #heldIds: HeldIds;
+  readonly #isVersion5: boolean;
+  /** All that the broker may still hold for this session, also from earlier configurations. */
+  #subscribed: string[];
+  #client: MqttClient | undefined;
+  #link: Link | undefined;
+  #problem: string | undefined = "not connected yet";
+  #reconnectWaitMs = RECONNECT_WAITS_MS.first;
+  #resubscribeTimer: ReturnType<typeof setTimeout> | undefined;
+  #isStopping = false;
+
+  constructor(
+    private readonly options: MqttClientOptions,
+    private readonly context: SourceContext,
+  ) {
+    this.#url = new URL(options.url);
+    this.#host = this.#url.hostname.replace(/^\[|\]$/g, "");
+    this.#port = Number(this.#url.port || 1883);
+    this.#plan = planSubscriptions(options);
+    this.#heldIds = HeldIds.restore(context.state).get("") ?? new HeldIds("");
+    this.#isVersion5 = Number(options.protocolVersion) === 5;
+    this.#subscribed = JSON.parse(context.state.get(FILTERS_KEY) ?? "[]");
+  }
+
+  status(): SourceStatus {
+    const address = `mqtt://${hostAndPort(this.#host, this.#port)}`;
+    return { ready: this.#problem === undefined, address, problem: this.#problem };
+  }
+
+  start(): void {
+    this.#inBackground(this.#connect());
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    clearTimeout(this.#resubscribeTimer);
+    const link = this.#link;
+    await link?.finish();
+    if (link?.isOpen) link.sayGoodbye();
+    this.#client?.end(true);
+  }
+
+  async #connect(): Promise<void> {
+    const { state, intake } = this.context;
+    let clientId = this.options.clientId ?? state.get(CLIENT_ID_KEY);
+    if (clientId === undefined) {
+      // Every broker takes 23 letters and digits. It is stored first, or a crash would orphan the session.
+      clientId = `cygnet${randomBytes(8).toString("hex")}`;
+      await intake.remember([{ key: CLIENT_ID_KEY, value: clientId }]);
+    }
+    if (this.#isStopping) return;
+    const client = new MqttClient(() => this.#dial(), this.#clientOptions(clientId));
+    this.#client = client;
+    let lastError: string | undefined;
+    client.on("error", (error) => {
+      lastError = errorText(error);
+    });
+    client.on("disconnect", ({ reasonCode = 0 }) => {
+      lastError = `the broker ended the connection: ${(ReasonCodes as Record<number, string>)[reasonCode] ?? reasonCode}`;
+    });
+    client.on("close", () => {
+      clearTimeout(this.#resubscribeTimer);
+      this.#report(lastError ?? this.#link?.problem ?? "the broker closed the connection");
+      lastError = undefined;
+    });
+    client.on("reconnect", () => {
+      this.#reconnectWaitMs = Math.min(1.5 * this.#reconnectWaitMs, RECONNECT_WAITS_MS.longest);
+      client.options.reconnectPeriod = this.#reconnectWaitMs * (0.75 + Math.random() / 2);
+    });
+    client.on("connect", (connack) => this.#receive(client, connack));
+  }
+
+  #clientOptions(clientId: string): IClientOptions {
+    const { username, password, keepalive, sessionExpiry = Number.POSITIVE_INFINITY } = this.options;
+    const sessionExpiryInterval = Math.min(Math.ceil(sessionExpiry / 1000), NEVER_EXPIRES);
+    return {
+      clientId,
+      clean: false,
+      username: username ?? (percentDecode(this.#url.username) || undefined),
+      password: password ?? (percentDecode(this.#url.password) || undefined),
+      protocolVersion: this.#isVersion5 ? 5 : 4,
+      // No maximumPacketSize: the broker would silently discard what exceeds it.
+      properties: this.#isVersion5 ? { sessionExpiryInterval, receiveMaximum: RECEIVE_MAXIMUM } : undefined,
+      keepalive: Math.round(keepalive / 1000),
+      connectTimeout: CONNECT_TIMEOUT_MS,
+      reconnectPeriod: RECONNECT_WAITS_MS.first,
+      reconnectOnConnackError: true,
+      resubscribe: false,
+      queueQoSZero: false,
+      writeCache: false,
+    };
+  }
+
+  #dial(): Link {
+    const { maxPacketBytes } = this.options;
+    const socket = connect({ host: this.#host, port: this.#port });
+    this.#link = new Link(socket, { role: "client", maxPacketBytes, maxUnsentBytes: MOST_UNSENT_BYTES });
+    return this.#link;
+  }
+
+  #receive(client: MqttClient, { sessionPresent }: IConnackPacket): void {
+    const link = this.#link;
+    if (!link || this.#isStopping) return;
+    const { intake, log } = this.context;
+    const { retained, maxPacketBytes } = this.options;
+    // The link keeps the connection alive, as only it knows when reading is paused.
+    client.keepaliveManager?.destroy();
+    if (!sessionPresent) {
+      if (this.#subscribed.length > 0) log.warnRarely("session", "the broker has lost the session and what it queued");
+      const released = this.#heldIds.releaseAll();
+      if (released.length > 0) this.#inBackground(intake.remember(released));
+    }
+    const receiver = new Receiver({
+      intake,
+      link,
+      heldIds: this.#heldIds,
+      hasProperties: this.#isVersion5,
+      maxPacketBytes,
+      // A broker sets the flag only on what it replays. A live message comes without it.
+      wants: ({ topic, retain }) => (retained || !retain) && !this.#plan.isBycatch(topic),
+      onStored(_publish, { replies }) {
+        if (replies) for (const { topic, body } of replies) client.publish(topic, Buffer.from(body), () => {});
+      },
+    });
+    this.#inBackground(this.#subscribe(client, link));
+    link.open(receiver, client.keepalive * 1000);
+  }
+
+  /** Also where the session is present: the broker may have lost a subscription, or never have stored it. */
+  async #subscribe(client: MqttClient, link: Link): Promise<void> {
+    const { filters } = this.#plan;
+    const stale = this.#subscribed.filter((filter) => !filters.includes(filter));
+    this.#rememberFilters([...filters, ...stale]);
+    try {
+      // rh is "retain handling", where 2 asks an MQTT 5 broker for no replays.
+      const { qos, retained } = this.options;
+      const outcomes = await Promise.allSettled(
+        filters.map((filter) => client.subscribeAsync(filter, { qos, rh: retained ? 0 : 2 })),
+      );
+      const refused = filters.filter((_, index) => outcomes[index]?.status === "rejected");
+      if (refused.length > 0) throw new Error(`the broker refuses the subscription to "${refused.join('", "')}"`);
+      if (stale.length > 0) await client.unsubscribeAsync(stale);
+      this.#rememberFilters(filters);
+      this.#reconnectWaitMs = RECONNECT_WAITS_MS.first;
+      client.options.reconnectPeriod = this.#reconnectWaitMs;
+      this.#report(undefined);
+    } catch (error) {
+      if (link.destroyed || this.#isStopping) return;
+      this.#report(errorText(error));
+      this.#resubscribeTimer = setTimeout(() => this.#inBackground(this.#subscribe(client, link)), RESUBSCRIBE_WAIT_MS);
+    }
+  }
+
+  #rememberFilters(filters: string[]): void {
+    const value = JSON.stringify(filters);
+    if (value === JSON.stringify(this.#subscribed)) return;
+    this.#subscribed = filters;
+    this.#inBackground(this.context.intake.remember([{ key: FILTERS_KEY, value }]));
+  }
+
+  #report(problem: string | undefined): void {
+    if (problem === this.#problem || this.#isStopping) return;
+    this.#problem = problem;
+    const { address } = this.status();
+    const { log } = this.context;
+    if (problem === undefined) log.info(`reading ${this.#plan.filters.join(", ") || "nothing"} from ${address}`);
+    else log.warn(`cannot read from ${address}, and will keep trying: ${problem}`);
+  }
+
+  #inBackground(work: Promise<unknown>): void {
+    work.catch((error) => {
+      if (!(error instanceof NotAccepting)) this.#report(errorText(error));
+    });
+  }
+}
+
+/** Returns at once: a broker that is down is a state to report, and no reason not to start. */
+export function startMqttClient(options: MqttClientOptions, context: SourceContext): Source {
+  const reader = new BrokerReader(options, context);
+  reader.start();
+  return reader;
+}

@@ -1,0 +1,136 @@
+// Serves subscribers, through Aedes. Nothing here is waited for, so a slow subscriber never holds up the intake.
+import { Readable } from "node:stream";
+import type { Aedes, AedesOptions, Client } from "aedes";
+import type { Publication, Qos } from "../mqtt/publish.ts";
+import { isFilter, overlap } from "../mqtt/topics.ts";
+import type { SourceContext } from "../source.ts";
+import type { MqttListenerOptions } from "./options.ts";
+import type { Outgoing } from "./outbox.ts";
+import { Retained } from "./retained.ts";
+import { Sessions } from "./sessions.ts";
+
+/** Aedes's matcher throws on a deeper topic. */
+const MOST_LEVELS = 100;
+const MOST_SUBSCRIPTIONS = 1000;
+const SUBSCRIPTION_REFUSED = 128;
+
+// What Aedes has, and its declarations leave out.
+type Deliver = (message: Outgoing, done: () => void) => void;
+interface Matcher {
+  emit(message: Outgoing): void;
+  on(filter: string, deliver: Deliver): void;
+  removeListener(filter: string, deliver: Deliver): void;
+}
+type Subscriber = Client & { subscriptions: Record<string, { qos: Qos }>; connackSent: boolean };
+
+export class FanOut {
+  readonly sessions: Sessions;
+  readonly #retained: Retained;
+  #matcher: Matcher | undefined;
+  #hasHadSubscribers = false;
+  #counter = 0;
+
+  constructor(options: MqttListenerOptions, context: SourceContext) {
+    this.#retained = new Retained(options.maxRetainedBytes, context.log);
+    this.sessions = new Sessions(options, context, (filter, deliver) => this.#listen(filter, deliver));
+  }
+
+  /** For the broker that `attach` will get. */
+  brokerOptions(): AedesOptions {
+    return {
+      concurrency: 0,
+      persistence: this.#persistence(),
+      authorizeSubscribe: (client, subscription, done) => {
+        const { subscriptions } = client as Subscriber;
+        const { topic } = subscription;
+        const hasRoom = topic in subscriptions || Object.keys(subscriptions).length < MOST_SUBSCRIPTIONS;
+        this.#hasHadSubscribers = true;
+        // Shared subscriptions are not served, and a refusal says so better than silence.
+        done(null, hasRoom && isFilter(topic) && !topic.startsWith("$share/") ? subscription : null);
+      },
+      authorizeForward(client, packet) {
+        const { subscriptions, connackSent } = client as Subscriber;
+        if (!connackSent) return null;
+        // Aedes lowers the QoS to the subscription's only where the filter has no wildcard. The packet is its own copy.
+        if (packet.qos > 0) packet.qos = Math.min(packet.qos, grantedQos(subscriptions, packet.topic)) as Qos;
+        return packet;
+      },
+    };
+  }
+
+  attach(broker: Aedes): void {
+    this.#matcher = (broker as Aedes & { mq: Matcher }).mq;
+    broker.on("subscribe", (subscriptions, client) => {
+      for (const { topic, qos } of subscriptions) {
+        if (Number(qos) !== SUBSCRIPTION_REFUSED) this.sessions.subscribe(client.id, topic, qos);
+      }
+    });
+    this.sessions.restore();
+  }
+
+  /**
+   * Call it for stored messages, in order. `broker.publish` won't do: it lets a QoS 0 message overtake the others,
+   * which it then drops as repeats.
+   */
+  forward({ topic, payload, qos, retain }: Publication): void {
+    if (!retain && !this.#hasHadSubscribers) return;
+    // Aedes obeys messages under $SYS.
+    if (topic.startsWith("$SYS/") || (topic.length >= MOST_LEVELS && topic.split("/").length > MOST_LEVELS)) return;
+    const message: Outgoing = {
+      cmd: "publish",
+      topic,
+      // The original is a view that would keep all the bytes that came with it alive.
+      payload: Buffer.from(new Uint8Array(payload).buffer),
+      qos,
+      retain,
+      brokerId: "intake",
+      brokerCounter: ++this.#counter,
+    };
+    if (retain) this.#retained.keep(message);
+    this.#matcher?.emit(message);
+  }
+
+  #listen(filter: string, deliver: (message: Outgoing) => void): () => void {
+    let isActive = true;
+    const listener: Deliver = (message, done) => {
+      if (isActive && message.topic.startsWith("$") === filter.startsWith("$")) deliver(message);
+      done();
+    };
+    this.#hasHadSubscribers = true;
+    this.#matcher?.on(filter, listener);
+    return () => {
+      isActive = false;
+      this.#matcher?.removeListener(filter, listener);
+    };
+  }
+
+  /** The part of Aedes's storage interface that it uses when it sees no incoming message and no will. */
+  #persistence() {
+    const { sessions } = this;
+    const nothing = async () => {};
+    return {
+      setup: nothing,
+      addSubscriptions: nothing,
+      cleanSubscriptions: nothing,
+      delWill: nothing,
+      streamWill: () => Readable.from([]),
+      createRetainedStreamCombi: (filters: string[]) =>
+        Readable.from(this.#retained.matching(filters), { highWaterMark: 1 }),
+      subscriptionsByClient: async ({ id }: Client) =>
+        [...(sessions.get(id)?.subscriptions ?? [])].map(([topic, { qos }]) => ({ topic, qos })),
+      async removeSubscriptions({ id }: Client, filters: string[]) {
+        for (const filter of filters) sessions.unsubscribe(id, filter);
+      },
+      outgoingStream: ({ id }: Client) => Readable.from(sessions.get(id)?.outbox.list() ?? []),
+      outgoingUpdate: async ({ id }: Client, message: Outgoing) => sessions.get(id)?.outbox.markSent(message),
+      outgoingClearMessageId: async ({ id }: Client, { messageId }: Outgoing) =>
+        sessions.get(id)?.outbox.remove(messageId),
+    };
+  }
+}
+
+/** A message queued before its subscription ended still goes out at QoS 1, so that it is acknowledged. */
+function grantedQos(subscriptions: Subscriber["subscriptions"], topic: string): number {
+  const matching = Object.entries(subscriptions).filter(([filter]) => overlap(filter, topic));
+  return matching.length > 0 ? Math.max(...matching.map(([, { qos }]) => qos)) : 1;
+}
