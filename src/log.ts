@@ -9,8 +9,11 @@ export interface Log {
   info(text: string): void;
   warn(text: string): void;
   error(text: string): void;
-  /** A warning that senders can cause at will. Each `kind` is written once a minute, with a count of those left out. */
-  warnRarely(kind: string, text: string): void;
+  /**
+   * A warning that senders can cause at will. Each `kind` is written once a minute, with a count of those left out.
+   * Tells whether this one was written.
+   */
+  warnRarely(kind: string, text: string): boolean;
   child(subject: string): Log;
 }
 
@@ -49,10 +52,11 @@ export function createLog(settings: LogSettings, subject = ""): Log {
       if (last && clock.monotonicMs() - last.writtenAtMs < REPEAT_INTERVAL_MS) {
         last.leftOut++;
         emit("debug", text);
-        return;
+        return false;
       }
       repeats.set(kind, { writtenAtMs: clock.monotonicMs(), leftOut: 0 });
       emit("warn", last?.leftOut ? `${text} (and ${last.leftOut} like it since the last report)` : text);
+      return true;
     },
     child: (name) => createLog(settings, name),
   };

@@ -4,6 +4,9 @@ import { whenFull } from "../delivery/options.ts";
 
 export const SMALLEST_CHANNEL_BYTES = 1_000_000;
 
+/** The code of the error for a channel that another process has locked. */
+export const CHANNEL_IN_USE = "CHANNEL_IN_USE";
+
 export const channelOptions = v.pipe(
   v.strictObject({
     path: described("The channel's file.", v.optional(text, "data/channel.db")),

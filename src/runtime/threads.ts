@@ -11,6 +11,8 @@ export type Remote<T> = {
 
 export interface Thread<T> {
   readonly remote: Remote<T>;
+  /** Settles only if the thread ends without being stopped. */
+  readonly failed: Promise<Error>;
   stop(): Promise<void>;
 }
 
@@ -26,11 +28,17 @@ export async function startThread<T>(service: string, options: unknown): Promise
   const waiting = new Map<number, PromiseWithResolvers<unknown>>();
   let nextId = 0;
   let ended: Error | undefined;
+  const failure = Promise.withResolvers<Error>();
 
   function end(error: Error): void {
     ended ??= Object.assign(error, { code: "THREAD_ENDED" });
     for (const { reject } of waiting.values()) reject(ended);
     waiting.clear();
+  }
+
+  function fail(error: Error): void {
+    if (!ended) failure.resolve(error);
+    end(error);
   }
 
   function call(method: string, args: unknown[]): Promise<unknown> {
@@ -46,14 +54,14 @@ export async function startThread<T>(service: string, options: unknown): Promise
     await worker.terminate();
   }
 
-  worker.on("message", ([id, result, failure]: Reply) => {
+  worker.on("message", ([id, result, thrown]: Reply) => {
     const reply = waiting.get(id);
     waiting.delete(id);
-    if (failure) reply?.reject(Object.assign(new Error(failure.message), { code: failure.code }));
+    if (thrown) reply?.reject(Object.assign(new Error(thrown.message), { code: thrown.code }));
     else reply?.resolve(result);
   });
-  worker.on("error", (error) => end(new Error(`the ${service} thread failed: ${errorText(error)}`)));
-  worker.on("exit", () => end(new Error(`the ${service} thread ended`)));
+  worker.on("error", (error) => fail(new Error(`the ${service} thread failed: ${errorText(error)}`)));
+  worker.on("exit", () => fail(new Error(`the ${service} thread ended`)));
 
   try {
     await call(service, [options]);
@@ -61,7 +69,7 @@ export async function startThread<T>(service: string, options: unknown): Promise
     await stop();
     throw error;
   }
-  return { remote: remoteOf<T>(call), stop };
+  return { remote: remoteOf<T>(call), failed: failure.promise, stop };
 }
 
 export function remoteOf<T>(call: (method: string, args: unknown[]) => Promise<unknown>): Remote<T> {

@@ -1,0 +1,118 @@
+// The one way in: events, dead letters and state changes land in one transaction, or not at all.
+import type { StateChange } from "../formats/message.ts";
+import { quote } from "./database.ts";
+import { insertLetter, letterRow, type MessageLetter, makeRoomForLetter, removeLetter } from "./dead-letters.ts";
+import { dropOldest } from "./dropping.ts";
+import { addHold, MAIN_LANE } from "./holds.ts";
+import type { Keeper } from "./keeper.ts";
+import { addUp, countsOf, type Totals } from "./ledger.ts";
+import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
+import type { SpacePlan } from "./space.ts";
+
+export interface SpacedChange extends StateChange {
+  /** Whose state it is. */
+  space: string;
+}
+
+export interface Commit {
+  epoch: string;
+  /** A segment text of `count` events. */
+  text: string;
+  count: number;
+  /** For each sink, the indexes of its events. */
+  routes: Map<string, number[]>;
+  letters: MessageLetter[];
+  state: SpacedChange[];
+  /** Dead letters that this commit's events replace. */
+  replayed: number[];
+  totals: Totals;
+  /** Fail as full unless there is this much room, however small the commit. */
+  wantedBytes: number;
+  /** False lets a group that exceeds one transaction be split. */
+  isIndivisible: boolean;
+}
+
+export type CommitResult =
+  | { kind: "stored" }
+  | { kind: "full"; isDisk: boolean; wantedBytes: number }
+  | { kind: "tooLarge"; bytes: number; limitBytes: number };
+
+/** Two pages: a row rarely fills its last one, and its holds need room too. */
+const SLACK_BYTES = 8192;
+
+function storeEvents(keeper: Keeper, segment: SegmentRow, routes: Commit["routes"]): void {
+  const { ledger } = keeper;
+  insertSegment(keeper, segment);
+  for (const [sink, indexes] of routes) {
+    const sequences = indexes.map((index) => ledger.nextSequence + index);
+    addHold(keeper, { sink, lane: MAIN_LANE }, sink, segment, sequences);
+    countsOf(ledger, sink).accepted += indexes.length;
+  }
+  ledger.nextSequence += segment.count;
+  ledger.nextSegment++;
+}
+
+function storeState({ db }: Keeper, { space, key, value }: SpacedChange): void {
+  if (value === null) db.run("DELETE FROM state WHERE space = ? AND key = ?", space, quote(key));
+  else db.run("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", space, quote(key), quote(value));
+}
+
+/** Each step is a transaction of its own, to keep the WAL within its share. */
+function dropToFit(keeper: Keeper, plan: SpacePlan, droppable: readonly string[], wantedBytes: number): void {
+  // Dropping a little more than is needed spares the next commits a transaction each.
+  const targetBytes = wantedBytes + plan.workBytes / 16;
+  for (let dropped = droppable.length; dropped > 0 && keeper.freeBytes(plan) < wantedBytes; ) {
+    const stepTarget = Math.min(targetBytes, keeper.freeBytes(plan) + plan.transactionBytes / 2);
+    dropped = keeper.transact(() => dropOldest(keeper, droppable, () => keeper.freeBytes(plan) >= stepTarget));
+  }
+}
+
+export interface RoomMakers {
+  /** The sinks whose backlog may be discarded. */
+  droppable: readonly string[];
+  /** Takes a step at merging small segments, and tells whether another could help. */
+  merge(): boolean;
+}
+
+export function append(keeper: Keeper, commit: Commit, { droppable, merge }: RoomMakers): CommitResult {
+  const { epoch, text, count } = commit;
+  const { nextSegment, nextSequence } = keeper.ledger;
+  const sequences = Array.from({ length: count }, (_, index) => nextSequence + index);
+  const segment = count > 0 ? buildSegment(nextSegment, { epoch, sequences, text }) : undefined;
+  const letters = commit.letters.map(letterRow);
+  const stateBytes = commit.state.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0);
+  const bytes = letters.reduce((sum, letter) => sum + letter.bytes, stateBytes + (segment?.data.length ?? 0));
+
+  const { configured } = keeper.disk;
+  const plan = keeper.disk.plan();
+  const limitBytes = (commit.isIndivisible ? configured : plan).transactionBytes;
+  if (bytes > limitBytes) return { kind: "tooLarge", bytes, limitBytes };
+
+  const wantedBytes = Math.max(commit.wantedBytes, segment ? segment.data.length + stateBytes + SLACK_BYTES : 0);
+  const isShort = () => wantedBytes > 0 && keeper.freeBytes(plan) < wantedBytes;
+  if (isShort()) {
+    while (merge() && isShort());
+    // On a disk that is too full for even an empty channel, dropping would lose the backlog and gain nothing.
+    const couldFit = keeper.freeBytes(plan) + keeper.usedBytes() - keeper.ledger.letters.bytes > 2 * wantedBytes;
+    if (couldFit) dropToFit(keeper, plan, droppable, wantedBytes);
+    if (isShort()) return { kind: "full", isDisk: plan.fileBytes < configured.fileBytes, wantedBytes };
+  }
+
+  const store = () => {
+    if (segment) storeEvents(keeper, segment, commit.routes);
+    for (const id of commit.replayed) {
+      const sink = removeLetter(keeper, id)?.sink;
+      // The event was counted when it first came.
+      if (typeof sink === "string") countsOf(keeper.ledger, sink).accepted--;
+    }
+    for (const letter of letters) {
+      if (makeRoomForLetter(keeper, letter.bytes, configured.letterBytes)) insertLetter(keeper, letter);
+      else keeper.ledger.letters.discarded++;
+    }
+    for (const change of commit.state) storeState(keeper, change);
+    addUp<Totals>(keeper.ledger, commit.totals);
+  };
+  // Even an empty commit is synced: its caller may be about to acknowledge what an earlier run left unsynced.
+  keeper.transact(store, { alwaysWrite: true });
+  return { kind: "stored" };
+}

@@ -1,0 +1,208 @@
+import { errorCode, errorText } from "../errors.ts";
+import { Refusal } from "../formats/message.ts";
+import type { Log } from "../log.ts";
+import { Alarm, type Clock, sleep, waitAtMost } from "../runtime/clock.ts";
+import { NotAccepting } from "../sources/source.ts";
+import type { Channel } from "./channel.ts";
+import { groupCommit, type Submission } from "./group.ts";
+import { addUp, noTotals, type Totals } from "./ledger.ts";
+
+export interface Terms {
+  /** False has it refused, instead of kept, when the channel is full or failing. */
+  canWait: boolean;
+  /** Gives something smaller to take its place, if it can't fit one commit. */
+  shrink?: ((refusal: Refusal) => Submission) | undefined;
+}
+
+interface Ticket extends Terms {
+  submission: Submission;
+  stored(): void;
+  refused(error: Error): void;
+}
+
+export interface CommitterSettings {
+  channel: Channel;
+  clock: Clock;
+  log: Log;
+  commitIntervalMs: number;
+  newEpoch(): string;
+}
+
+const MOST_WAITING = 20_000;
+const MOST_WAITING_BYTES = 16_000_000;
+const MOST_GROUP_EVENTS = 5000;
+const MOST_GROUP_BYTES = 4_000_000;
+const BLOCKED_RETRY_MS = 500;
+
+const stopping = () => new NotAccepting("the gateway is stopping");
+
+/** Group commit: all that arrives while one commit runs goes into the next. */
+export class Committer {
+  /** Counts that have no commit of their own, and go along with the next. */
+  readonly uncommitted = noTotals();
+  private waiting: Ticket[] = [];
+  private waitingBytes = 0;
+  private epoch: string;
+  private running: Promise<void> | undefined;
+  private roomWaiters: PromiseWithResolvers<void> | undefined;
+  private lastCommitMs = Number.NEGATIVE_INFINITY;
+  /** While blocked: the room that must be free before anything is taken again. */
+  private wantedBytes = 0;
+  private isBlockLogged = false;
+  private phase: "open" | "draining" | "closed" = "open";
+  private readonly retry: Alarm;
+  private readonly interval: Alarm;
+
+  constructor(private readonly settings: CommitterSettings) {
+    this.epoch = settings.newEpoch();
+    this.retry = new Alarm(settings.clock);
+    this.interval = new Alarm(settings.clock);
+    settings.channel.watch((method) => {
+      if (method === "settle" || method === "bury" || method === "forgetStep") this.retry.ring();
+    });
+  }
+
+  get hasRoom(): boolean {
+    return this.waiting.length < MOST_WAITING && this.waitingBytes < MOST_WAITING_BYTES;
+  }
+
+  room(): Promise<void> {
+    if (this.hasRoom) return Promise.resolve();
+    this.roomWaiters ??= Promise.withResolvers();
+    return this.roomWaiters.promise;
+  }
+
+  /**
+   * Resolves to `receipt` once the submission is synced, in the order of the calls. Rejects with NotAccepting, or with
+   * a Refusal if it is too large.
+   */
+  commit<T>(submission: Submission, { canWait, shrink }: Terms, receipt: T): Promise<T> {
+    const { blockedBy } = this.settings.channel;
+    if (this.phase === "closed") return Promise.reject(stopping());
+    if (blockedBy !== undefined && !canWait) return Promise.reject(new NotAccepting(blockedBy));
+    return new Promise((resolve, refused) => {
+      this.waiting.push({ submission, canWait, shrink, stored: () => resolve(receipt), refused });
+      this.waitingBytes += submission.bytes;
+      if (!this.hasRoom) this.interval.ring();
+      this.running ??= this.run();
+    });
+  }
+
+  /** From now on commits don't wait for their interval, and what can't be committed is refused. */
+  drain(): void {
+    if (this.phase === "open") this.phase = "draining";
+    this.retry.ring();
+    this.interval.ring();
+  }
+
+  async close(limitMs: number): Promise<void> {
+    this.drain();
+    if (Object.values(this.uncommitted).some(Boolean)) this.running ??= this.run();
+    await waitAtMost(this.settings.clock, limitMs, this.running ?? Promise.resolve());
+    this.phase = "closed";
+    this.refuse(() => true, stopping());
+  }
+
+  private async run(): Promise<void> {
+    const { clock, channel, commitIntervalMs } = this.settings;
+    do {
+      const restMs = this.lastCommitMs + commitIntervalMs - clock.monotonicMs();
+      if (restMs > 0 && this.hasRoom && this.phase === "open") await this.interval.sleep(restMs);
+      // Lets the sockets that are ready add their messages first.
+      else await sleep(clock, 0);
+      this.lastCommitMs = clock.monotonicMs();
+      const problem = await this.commitFront(this.groupSize());
+      if (problem !== undefined) await this.block(problem);
+    } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
+    this.running = undefined;
+  }
+
+  private groupSize(): number {
+    let [events, bytes] = [0, 0];
+    const end = this.waiting.findIndex(({ submission }) => {
+      events += submission.entries.length;
+      bytes += submission.bytes;
+      return events > MOST_GROUP_EVENTS || bytes > MOST_GROUP_BYTES;
+    });
+    return end === -1 ? this.waiting.length : Math.max(1, end);
+  }
+
+  /** Gives the reason if nothing can be committed now. */
+  private async commitFront(size: number): Promise<string | undefined> {
+    const { channel, log, newEpoch } = this.settings;
+    const group = this.waiting.slice(0, size);
+    const submissions = group.map((ticket) => ticket.submission);
+    const carried: Totals = { ...this.uncommitted };
+    try {
+      const commit = { ...groupCommit(submissions, this.epoch, carried), wantedBytes: this.wantedBytes };
+      const result = await channel.store.append(commit);
+      if (this.phase === "closed") return undefined;
+      if (result.kind === "full") {
+        this.wantedBytes = result.wantedBytes;
+        return result.isDisk ? "the channel's disk is full" : 'the channel is full ("channel.maxBytes")';
+      }
+      if (result.kind === "tooLarge") {
+        if (size > 1) return await this.commitFront(Math.ceil(size / 2));
+        this.replaceOversized(result.bytes, result.limitBytes);
+        return undefined;
+      }
+      channel.appendedBytes += commit.text.length;
+    } catch (error) {
+      // The failed commit may yet turn up after a crash, so its positions are never used again.
+      this.epoch = newEpoch();
+      const isFull = errorCode(error) === "SQLITE_FULL";
+      return isFull ? "the channel's disk is full" : `the channel can't be written: ${errorText(error)}`;
+    }
+    addUp(this.uncommitted, { ...noTotals(), refused: -carried.refused, shed: -carried.shed });
+    if (this.isBlockLogged) log.info("accepting again");
+    this.isBlockLogged = false;
+    channel.blockedBy = undefined;
+    this.wantedBytes = 0;
+    this.keep(this.waiting.slice(size));
+    for (const ticket of group) ticket.stored();
+    return undefined;
+  }
+
+  private replaceOversized(bytes: number, limitBytes: number): void {
+    const [ticket, ...rest] = this.waiting;
+    const text =
+      `the message is too large for this channel: it takes ${bytes} bytes there, and one commit holds ` +
+      `${Math.floor(limitBytes)}. Send less at once, or raise "channel.maxBytes"`;
+    const refusal = new Refusal(text, "tooLarge");
+    if (ticket?.shrink) {
+      this.keep([{ ...ticket, submission: ticket.shrink(refusal), shrink: undefined }, ...rest]);
+    } else {
+      this.keep(rest);
+      ticket?.refused(refusal);
+    }
+  }
+
+  private async block(reason: string): Promise<void> {
+    const { channel, log } = this.settings;
+    // A full channel that drains slowly blocks and opens many times a second.
+    if (!this.isBlockLogged) this.isBlockLogged = log.warnRarely(reason, `not acknowledging: ${reason}`);
+    channel.blockedBy = reason;
+    if (this.phase !== "open") {
+      // Closing as well keeps a later message from being stored ahead of one that was refused.
+      this.phase = "closed";
+      this.refuse(() => true, stopping());
+      return;
+    }
+    this.refuse((ticket) => !ticket.canWait, new NotAccepting(reason));
+    await this.retry.sleep(BLOCKED_RETRY_MS);
+  }
+
+  private refuse(isRefused: (ticket: Ticket) => boolean, error: Error): void {
+    const refused = this.waiting.filter(isRefused);
+    this.keep(this.waiting.filter((ticket) => !isRefused(ticket)));
+    for (const ticket of refused) ticket.refused(error);
+  }
+
+  private keep(tickets: Ticket[]): void {
+    this.waiting = tickets;
+    this.waitingBytes = tickets.reduce((sum, ticket) => sum + ticket.submission.bytes, 0);
+    if (!this.hasRoom) return;
+    this.roomWaiters?.resolve();
+    this.roomWaiters = undefined;
+  }
+}

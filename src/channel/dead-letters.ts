@@ -1,0 +1,150 @@
+import type { Message } from "../formats/message.ts";
+import { parseStored, quote } from "./database.ts";
+import { type Books, countsOf } from "./ledger.ts";
+
+interface LetterBase {
+  timeMs: number;
+  reason: string;
+}
+
+/** An event that one sink could not deliver. */
+export interface EventLetter extends LetterBase {
+  sink: string;
+  /** A segment text of this one event. */
+  text: string;
+}
+
+/** A message that its source's inputs could not read. */
+export interface MessageLetter extends LetterBase {
+  source: string;
+  message: Message;
+  /** Only the start of the body was kept, so it can't be replayed. */
+  isCut: boolean;
+}
+
+export type NewLetter = EventLetter | MessageLetter;
+export type Letter = NewLetter & { id: number };
+
+/** A letter must pass every test that is given. */
+export interface LetterFilter {
+  id?: number | undefined;
+  sink?: string | undefined;
+  source?: string | undefined;
+  /** Part of the reason, in any letter case. */
+  reason?: string | undefined;
+  beforeMs?: number | undefined;
+  sinceMs?: number | undefined;
+}
+
+export interface LetterPage {
+  letters: Letter[];
+  /** Where the next page starts, if there may be one. */
+  nextAfter: number | undefined;
+}
+
+export interface LetterRow {
+  id: number;
+  sink: string | null;
+  time_ms: number;
+  bytes: number;
+  reason: string;
+  about: string;
+  body: Uint8Array;
+}
+
+type About = { source: string; isCut: boolean; message: Omit<Message, "body"> };
+type Size = Pick<LetterRow, "id" | "sink" | "bytes">;
+
+const ROW_OVERHEAD_BYTES = 64;
+const LONGEST_REASON = 2000;
+const MOST_ROWS_SCANNED = 1000;
+
+export function letterRow(letter: NewLetter): Omit<LetterRow, "id"> {
+  const isEvent = "sink" in letter;
+  const body = isEvent ? Buffer.from(letter.text) : letter.message.body;
+  const reason = quote(letter.reason.slice(0, LONGEST_REASON));
+  const about = JSON.stringify(
+    isEvent ? {} : { source: letter.source, isCut: letter.isCut, message: { ...letter.message, body: undefined } },
+  );
+  const bytes = body.length + Buffer.byteLength(reason + about) + ROW_OVERHEAD_BYTES;
+  return { sink: isEvent ? letter.sink : null, time_ms: letter.timeMs, bytes, reason, about, body };
+}
+
+export function letterOf(row: LetterRow): Letter {
+  const base = { id: row.id, timeMs: row.time_ms, reason: parseStored<string>(row.reason) };
+  if (row.sink !== null) return { ...base, sink: row.sink, text: Buffer.from(row.body).toString() };
+  const about = parseStored<About>(row.about);
+  return { ...base, ...about, message: { ...about.message, body: row.body } };
+}
+
+function countLetter({ ledger }: Books, { sink, bytes }: Omit<Size, "id">, change: 1 | -1): void {
+  ledger.letters.bytes += change * bytes;
+  if (sink === null) ledger.letters.unreadable += change;
+  else countsOf(ledger, sink).dead += change;
+}
+
+export function insertLetter(books: Books, row: Omit<LetterRow, "id">, id = books.ledger.nextLetter++): void {
+  const values = [id, row.sink, row.time_ms, row.bytes, row.reason, row.about, row.body];
+  books.db.run("INSERT INTO dead_letters VALUES (?, ?, ?, ?, ?, ?, ?)", ...values);
+  countLetter(books, row, 1);
+}
+
+/** Gives what was removed. The caller counts where it went. */
+export function removeLetter(books: Books, id: number): Size | undefined {
+  const row = books.db.first<Size>("SELECT id, sink, bytes FROM dead_letters WHERE id = ?", id);
+  if (!row) return undefined;
+  books.db.run("DELETE FROM dead_letters WHERE id = ?", id);
+  countLetter(books, row, -1);
+  return row;
+}
+
+export function discardLetter(books: Books, id: number): boolean {
+  const row = removeLetter(books, id);
+  if (row?.sink === null) books.ledger.letters.discarded++;
+  else if (row) countsOf(books.ledger, row.sink).dropped++;
+  return row !== undefined;
+}
+
+/** Makes room under the cap by discarding the oldest unreadable messages, but only if that is enough. */
+export function makeRoomForLetter(books: Books, bytes: number, capBytes: number): boolean {
+  const sql = "SELECT id, bytes FROM dead_letters WHERE sink IS NULL AND id > ? ORDER BY id LIMIT 1";
+  const doomed: number[] = [];
+  for (let excess = books.ledger.letters.bytes + bytes - capBytes; excess > 0; ) {
+    const oldest = bytes > capBytes ? undefined : books.db.first<Size>(sql, doomed.at(-1) ?? 0);
+    if (!oldest) return false;
+    doomed.push(oldest.id);
+    excess -= oldest.bytes;
+  }
+  for (const id of doomed) discardLetter(books, id);
+  return true;
+}
+
+function passes(letter: Letter, { id, sink, source, reason, beforeMs, sinceMs }: LetterFilter): boolean {
+  return (
+    (id === undefined || letter.id === id) &&
+    (sink === undefined || ("sink" in letter && letter.sink === sink)) &&
+    (source === undefined || ("source" in letter && letter.source === source)) &&
+    (reason === undefined || letter.reason.toLowerCase().includes(reason.toLowerCase())) &&
+    (beforeMs === undefined || letter.timeMs <= beforeMs) &&
+    (sinceMs === undefined || letter.timeMs >= sinceMs)
+  );
+}
+
+/** Does a bounded amount of work, so a page can be empty and still have a next one. */
+export function findLetters({ db }: Books, filter: LetterFilter, after: number, maxBytes: number): LetterPage {
+  const sql = `SELECT id, bytes FROM dead_letters WHERE id > ? AND id <= ? ORDER BY id LIMIT ${MOST_ROWS_SCANNED}`;
+  const sizes = db.all<Size>(sql, Math.max(after, (filter.id ?? 0) - 1), filter.id ?? Number.MAX_SAFE_INTEGER);
+  let bytes = 0;
+  const filling = sizes.find((size) => {
+    bytes += size.bytes;
+    return bytes >= maxBytes;
+  });
+  const last = (filling ?? sizes.at(-1))?.id;
+  if (last === undefined) return { letters: [], nextAfter: undefined };
+  const rows = db.all<LetterRow>("SELECT * FROM dead_letters WHERE id BETWEEN ? AND ?", sizes[0]?.id ?? 0, last);
+  const isEnd = sizes.length < MOST_ROWS_SCANNED && last === sizes.at(-1)?.id;
+  return {
+    letters: rows.map(letterOf).filter((letter) => passes(letter, filter)),
+    nextAfter: isEnd ? undefined : last,
+  };
+}

@@ -1,0 +1,109 @@
+// A hold is the exact set of a segment's events that one sink still needs. A sink's oldest hold is its cursor, and a
+// segment is deleted with its last hold.
+import { corruption } from "./database.ts";
+import { type Books, countsOf } from "./ledger.ts";
+import { deleteSegment, type SegmentRow } from "./segments.ts";
+import { packSequences, risingLookup, unpackSequences } from "./sequences.ts";
+
+/** The lane that new events join. Each parked destination has a lane of its own, named by its quoted key. */
+export const MAIN_LANE = "";
+
+export interface Queue {
+  sink: string;
+  lane: string;
+}
+
+export interface Hold extends Queue {
+  /** The segment's last sequence, which orders the lane. */
+  last: number;
+  segment: number;
+  /** The sink's name when the events arrived, under which stores keep their marks. */
+  routed_as: string;
+  count: number;
+  sequences: Uint8Array;
+}
+
+const PAGE_ROWS = 64;
+
+export function heldSequences(hold: Hold): number[] {
+  const sequences = hold.sequences instanceof Uint8Array ? unpackSequences(hold.sequences) : [];
+  if (sequences.length !== hold.count || !((sequences.at(-1) ?? Number.NaN) <= hold.last)) {
+    throw corruption(`the list of events that sink "${hold.sink}" needs from segment ${hold.segment} is damaged`);
+  }
+  return sequences;
+}
+
+function countHeld({ ledger }: Books, { sink, lane }: Queue, change: number): void {
+  countsOf(ledger, sink)[lane === MAIN_LANE ? "queued" : "parked"] += change;
+}
+
+export function addHold(books: Books, queue: Queue, routedAs: string, segment: SegmentRow, sequences: number[]): void {
+  const values = [queue.sink, queue.lane, segment.last, segment.id, routedAs, sequences.length];
+  books.db.run("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", ...values, packSequences(sequences));
+  countHeld(books, queue, sequences.length);
+}
+
+/** A lane's holds in order, read a page at a time. */
+export function* holdsOf({ db }: Books, { sink, lane }: Queue, fromSequence = 0): Generator<Hold> {
+  const sql = `SELECT * FROM holds WHERE sink = ? AND lane = ? AND last >= ? ORDER BY last LIMIT ${PAGE_ROWS}`;
+  for (let from = fromSequence; ; ) {
+    const page = db.all<Hold>(sql, sink, lane, from);
+    yield* page;
+    if (page.length < PAGE_ROWS) return;
+    from = (page.at(-1) as Hold).last + 1;
+  }
+}
+
+export function isEmpty({ db }: Books, { sink, lane }: Queue): boolean {
+  return !db.first("SELECT 1 FROM holds WHERE sink = ? AND lane = ? LIMIT 1", sink, lane);
+}
+
+export function parkedLanes({ db }: Books, sink: string): string[] {
+  const next = (after: string) =>
+    db.first<Queue>("SELECT lane FROM holds WHERE sink = ? AND lane > ? ORDER BY lane LIMIT 1", sink, after)?.lane;
+  const lanes: string[] = [];
+  for (let lane = next(MAIN_LANE); lane !== undefined; lane = next(lane)) lanes.push(lane);
+  return lanes;
+}
+
+/** All holds on the segment that `hold` is on. Only the main lane shares segments. */
+export function holdersOf({ db, ledger }: Books, hold: Pick<Hold, "sink" | "lane" | "last">): Hold[] {
+  const sinks = hold.lane === MAIN_LANE ? [...ledger.sinks.keys()] : [hold.sink];
+  const sql = "SELECT * FROM holds WHERE sink = ? AND lane = ? AND last = ?";
+  return sinks.flatMap((sink) => db.all<Hold>(sql, sink, hold.lane, hold.last));
+}
+
+export function removeHold(books: Books, hold: Hold): void {
+  books.db.run("DELETE FROM holds WHERE sink = ? AND lane = ? AND last = ?", hold.sink, hold.lane, hold.last);
+  countHeld(books, hold, -hold.count);
+  if (holdersOf(books, hold).length === 0) deleteSegment(books, hold.segment);
+}
+
+/** Gives up a hold's events undelivered, and counts them. */
+export function dropHold(books: Books, hold: Hold): void {
+  removeHold(books, hold);
+  countsOf(books.ledger, hold.sink).dropped += hold.count;
+}
+
+/** Takes events out of a lane. The caller counts where they went. */
+export function release(books: Books, queue: Queue, unsorted: readonly number[]): void {
+  const sequences = unsorted.toSorted((a, b) => a - b);
+  const highest = sequences.at(-1);
+  if (highest === undefined) return;
+  const isReleased = risingLookup(sequences);
+  let found = 0;
+  for (const hold of holdsOf(books, queue, sequences[0])) {
+    const kept = heldSequences(hold).filter((sequence) => !isReleased(sequence));
+    found += hold.count - kept.length;
+    if (kept.length === 0) {
+      removeHold(books, hold);
+    } else if (kept.length < hold.count) {
+      const sql = "UPDATE holds SET count = ?, sequences = ? WHERE sink = ? AND lane = ? AND last = ?";
+      books.db.run(sql, kept.length, packSequences(kept), hold.sink, hold.lane, hold.last);
+      countHeld(books, queue, kept.length - hold.count);
+    }
+    if (hold.last >= highest) break;
+  }
+  // The others were dropped to make room while delivery had them in hand, so they were not lost after all.
+  countsOf(books.ledger, queue.sink).dropped -= sequences.length - found;
+}

@@ -1,0 +1,65 @@
+import type { Config } from "../config/load.ts";
+import { errorText } from "../errors.ts";
+import type { Log } from "../log.ts";
+import { type Remote, startThread } from "../runtime/threads.ts";
+import { Channel } from "./channel.ts";
+import type { ChannelService, ServiceOptions } from "./service.ts";
+
+export interface OpenChannel {
+  readonly channel: Channel;
+  readonly file: Pick<Remote<ChannelService>, "backup">;
+  /** Settles only if the channel's thread ends unasked. */
+  readonly failed: Promise<Error>;
+  /** Merges what waits, and gives unused space back to the disk. */
+  upkeep(isCancelled: () => boolean): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Rounds of upkeep without a commit, after which the file and the WAL are shrunk. */
+const IDLE_ROUNDS = 2;
+
+export async function openChannel(config: Config, log: Log, isForCommand: boolean): Promise<OpenChannel> {
+  const sinks = Object.keys(config.sinks);
+  const droppable = sinks.filter((sink) => (config.sinks[sink]?.whenFull ?? config.channel.whenFull) === "drop-oldest");
+  const options: ServiceOptions = { channel: config.channel, sinks, droppable, isForCommand };
+  const { remote, stop, failed } = await startThread<ChannelService>("channel", options);
+  const channel = new Channel(remote.invoke, await remote.ledger());
+
+  let loggedDamage = "";
+  function logDamage(): void {
+    for (const { time, text } of channel.ledger.damage.reports) {
+      if (time + text > loggedDamage) log.error(`damage found at ${time}: ${text}`);
+    }
+    const latest = channel.ledger.damage.reports.at(-1);
+    loggedDamage = latest ? latest.time + latest.text : "";
+  }
+  logDamage();
+
+  let quietRounds = 0;
+  let wasStuck = false;
+  channel.watch((method) => {
+    logDamage();
+    if (method !== "read" && method !== "upkeepStep" && !channel.blockedBy) quietRounds = 0;
+  });
+
+  return {
+    channel,
+    file: remote,
+    failed,
+    async upkeep(isCancelled) {
+      // An idle gateway leaves its disk alone.
+      if (quietRounds++ > IDLE_ROUNDS && !wasStuck && !channel.blockedBy) return;
+      try {
+        while (!isCancelled() && (await channel.store.upkeepStep()));
+        while (!isCancelled() && (await remote.tidyStep(quietRounds > IDLE_ROUNDS)));
+        wasStuck = false;
+      } catch (error) {
+        wasStuck = true;
+        log.debug(`upkeep is put off: ${errorText(error)}`);
+      }
+    },
+    async close() {
+      await remote.close().finally(stop);
+    },
+  };
+}

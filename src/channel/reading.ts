@@ -1,0 +1,55 @@
+import { corruption } from "./database.ts";
+import { heldSequences, holdsOf, type Queue } from "./holds.ts";
+import type { Keeper } from "./keeper.ts";
+import { contentOf, type SegmentContent } from "./segments.ts";
+import { risingLookup, unpackSequences } from "./sequences.ts";
+
+export interface ReadLimits {
+  maxEvents: number;
+  maxBytes: number;
+  /** The highest sequence wanted. */
+  through: number;
+}
+
+export interface Slice {
+  /** Changes when the segment does. */
+  version: string;
+  /** Left out if the reader said it knows this version. */
+  content: SegmentContent | undefined;
+  held: number[];
+}
+
+/** The front of a lane. It never spans epochs or sink names, since a progress mark doesn't. */
+export interface Front {
+  epoch: string;
+  routedAs: string;
+  slices: Slice[];
+}
+
+const ROW_OVERHEAD_BYTES = 100;
+
+export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, knownVersion?: string): Front | undefined {
+  // What is read is later deleted or parked in one transaction.
+  const maxStoredBytes = keeper.disk.plan().transactionBytes / 2;
+  let front: Front | undefined;
+  let [events, textBytes, storedBytes] = [0, 0, 0];
+  for (const hold of holdsOf(keeper, queue)) {
+    const held = heldSequences(hold).filter((sequence) => sequence <= limits.through);
+    if (held.length === 0) break;
+    const row = keeper.intactSegment(hold);
+    if (!row) continue;
+    if (!held.every(risingLookup(unpackSequences(row.sequences)))) {
+      throw corruption(`segment ${row.id} lacks events that sink "${queue.sink}" needs from it`);
+    }
+    front ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
+    if (front.epoch !== row.epoch || front.routedAs !== hold.routed_as) break;
+    const version = `${row.id}:${row.checksum}`;
+    const content = version === knownVersion ? undefined : contentOf(row);
+    front.slices.push({ version, content, held: held.slice(0, limits.maxEvents - events) });
+    events += held.length;
+    textBytes += row.text_bytes;
+    storedBytes += row.data.length + ROW_OVERHEAD_BYTES;
+    if (events >= limits.maxEvents || textBytes >= limits.maxBytes || storedBytes >= maxStoredBytes) break;
+  }
+  return front;
+}

@@ -1,0 +1,48 @@
+import type { Connection } from "./database.ts";
+
+/** "CYGN", in the file's header. */
+export const APPLICATION_ID = 0x4359474e;
+
+export type Migration = (db: Connection) => void;
+
+/** Item N takes a file from format version N to N + 1. A released item never changes. */
+export const MIGRATIONS: readonly Migration[] = [
+  (db) =>
+    db.exec(`
+      PRAGMA application_id = ${APPLICATION_ID};
+      CREATE TABLE ledger (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+      CREATE TABLE segments (
+        id INTEGER PRIMARY KEY, parked_sink TEXT, parked_lane TEXT, epoch TEXT NOT NULL, last INTEGER NOT NULL,
+        count INTEGER NOT NULL, text_bytes INTEGER NOT NULL, checksum INTEGER NOT NULL,
+        sequences BLOB NOT NULL, data BLOB NOT NULL);
+      CREATE TABLE holds (
+        sink TEXT NOT NULL, lane TEXT NOT NULL, last INTEGER NOT NULL, segment INTEGER NOT NULL,
+        routed_as TEXT NOT NULL, count INTEGER NOT NULL, sequences BLOB NOT NULL,
+        PRIMARY KEY (sink, lane, last)) WITHOUT ROWID;
+      CREATE TABLE dead_letters (
+        id INTEGER PRIMARY KEY, sink TEXT, time_ms INTEGER NOT NULL, bytes INTEGER NOT NULL,
+        reason TEXT NOT NULL, about TEXT NOT NULL, body BLOB NOT NULL);
+      CREATE INDEX unreadable_letters ON dead_letters (id) WHERE sink IS NULL;
+      CREATE TABLE state (space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+        PRIMARY KEY (space, key)) WITHOUT ROWID;`),
+];
+
+export function refuseNewer(version: number, migrations = MIGRATIONS): void {
+  if (version <= migrations.length) return;
+  throw new Error(
+    `it has format version ${version}, and this cygnet reads up to version ${migrations.length}. ` +
+      "The file was left untouched: run the newer cygnet that wrote it",
+  );
+}
+
+/** Brings a file, or an empty database, to the current format. Each step is one transaction. */
+export function migrate(db: Connection, migrations = MIGRATIONS): void {
+  const version = db.pragma("user_version");
+  refuseNewer(version, migrations);
+  migrations.slice(version).forEach((migration, index) => {
+    db.transaction(() => {
+      migration(db);
+      db.exec(`PRAGMA user_version = ${version + index + 1}`);
+    });
+  });
+}

@@ -1,0 +1,171 @@
+// The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
+import type { Attribute, Event, Identity, Reading, Value } from "../event/event.ts";
+import { parseJson, stringifyReversibly } from "../event/json.ts";
+import { type Instant, instantFromMs, instantToMs } from "../event/time.ts";
+
+/** An event that has no position yet. */
+export interface Entry {
+  reading: Reading;
+  gateway: string;
+  receivedAt: Instant;
+  /** Only for an event that first arrived at another position. */
+  eventId?: string | undefined;
+}
+
+type Scope = [gateway: string, service: string, servicePath: string, entityType: string];
+type Heading = Omit<Attribute, "value" | "time" | "metadata">;
+type Details = Pick<Attribute, "time" | "metadata">;
+
+interface Layout {
+  headings: Heading[];
+  columns: Value[][];
+}
+
+interface Rarities {
+  eventId?: string | undefined;
+  original?: Identity | undefined;
+  details?: Details[] | undefined;
+}
+
+interface Body {
+  scopes: Scope[];
+  layouts: Layout[];
+  /** The rest have an item for each event. */
+  scope: number[];
+  layout: number[];
+  entityId: string[];
+  receivedStepMs: number[];
+  time: (Instant | 0)[];
+  rarities: (Rarities | 0)[];
+}
+
+/** Marks a text that holds big integers, and needs the slower parser. */
+const EXACT = "!";
+
+export const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
+
+/** `epoch` is that of the segment the event goes into, where it keeps its sequence. */
+export function entryOf(event: Event, epoch?: string): Entry {
+  const isImplied = epoch !== undefined && event.eventId === eventIdAt(epoch, event.sequence);
+  const { gateway, receivedAt } = event;
+  return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
+}
+
+function fits(attrs: Attribute[], { headings }: Layout): boolean {
+  return (
+    attrs.length === headings.length &&
+    attrs.every(({ name, type, original, wantedName }, index) => {
+      const heading = headings[index] as Heading;
+      const isSameOrigin = original?.name === heading.original?.name && original?.type === heading.original?.type;
+      return name === heading.name && type === heading.type && wantedName === heading.wantedName && isSameOrigin;
+    })
+  );
+}
+
+/** Finds an event's scope and layout by trying those of the last event of its type, which nearly always fit. */
+class Dictionary {
+  readonly scopes: Scope[] = [];
+  readonly layouts: Layout[] = [];
+  private readonly layoutByHeadings = new Map<string, number>();
+  private readonly latest = new Map<string, { scope: number; layout: number }>();
+
+  find({ gateway, reading: { service, servicePath, entityType, attrs } }: Entry): { scope: number; layout: number } {
+    let found = this.latest.get(entityType);
+    if (!found) {
+      found = { scope: this.scopes.length, layout: Math.max(0, this.layouts.length - 1) };
+      this.latest.set(entityType, found);
+    }
+    const scope = this.scopes[found.scope];
+    if (scope?.[0] !== gateway || scope[1] !== service || scope[2] !== servicePath) {
+      found.scope = this.scopes.push([gateway, service, servicePath, entityType]) - 1;
+    }
+    const layout = this.layouts[found.layout];
+    if (!layout || !fits(attrs, layout)) found.layout = this.layoutFor(attrs);
+    return found;
+  }
+
+  private layoutFor(attrs: Attribute[]): number {
+    const headings = attrs.map(({ name, type, original, wantedName }) => ({ name, type, original, wantedName }));
+    const key = JSON.stringify(headings);
+    const index = this.layoutByHeadings.get(key) ?? this.layouts.push({ headings, columns: attrs.map(() => []) }) - 1;
+    this.layoutByHeadings.set(key, index);
+    return index;
+  }
+}
+
+export function encodeSegment(entries: readonly Entry[]): string {
+  const dictionary = new Dictionary();
+  const { scopes, layouts } = dictionary;
+  const body: Body = {
+    scopes,
+    layouts,
+    scope: [],
+    layout: [],
+    entityId: [],
+    receivedStepMs: [],
+    time: [],
+    rarities: [],
+  };
+  let lastReceivedAt = "";
+  let lastMs = 0;
+  for (const entry of entries) {
+    const { reading, receivedAt, eventId } = entry;
+    const { attrs, original, time = receivedAt } = reading;
+    const { scope, layout } = dictionary.find(entry);
+    const { columns } = layouts[layout] as Layout;
+    let hasDetails = false;
+    attrs.forEach((attribute, index) => {
+      columns[index]?.push(attribute.value);
+      hasDetails ||= attribute.time !== undefined || attribute.metadata !== undefined;
+    });
+    const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
+    const receivedMs = receivedAt === lastReceivedAt ? lastMs : instantToMs(receivedAt);
+    body.scope.push(scope);
+    body.layout.push(layout);
+    body.entityId.push(reading.entityId);
+    body.receivedStepMs.push(receivedMs - lastMs);
+    body.time.push(time === receivedAt ? 0 : time);
+    body.rarities.push(eventId || original || details ? { eventId, original, details } : 0);
+    lastReceivedAt = receivedAt;
+    lastMs = receivedMs;
+  }
+  try {
+    return JSON.stringify(body);
+  } catch {
+    return EXACT + stringifyReversibly(body);
+  }
+}
+
+/** `sequences` has one item for each event in the text. */
+export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
+  const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
+  const rowsRead = body.layouts.map(() => 0);
+  let receivedMs = 0;
+  return sequences.map((sequence, index) => {
+    const [gateway, service, servicePath, entityType] = body.scopes[body.scope[index] as number] as Scope;
+    const layout = body.layout[index] as number;
+    const { headings, columns } = body.layouts[layout] as Layout;
+    const row = (rowsRead[layout] as number)++;
+    const rarities = body.rarities[index] || undefined;
+    const attrs = headings.map((heading, column): Attribute => {
+      const value = columns[column]?.[row] as Value;
+      const isPlain = heading.type === undefined && !heading.original && !heading.wantedName && !rarities?.details;
+      return isPlain ? { name: heading.name, value } : { ...heading, value, ...rarities?.details?.[column] };
+    });
+    receivedMs += body.receivedStepMs[index] as number;
+    const receivedAt = instantFromMs(receivedMs);
+    return {
+      eventId: rarities?.eventId ?? eventIdAt(epoch, sequence),
+      sequence,
+      gateway,
+      service,
+      servicePath,
+      entityId: body.entityId[index] as string,
+      entityType,
+      time: body.time[index] || receivedAt,
+      receivedAt,
+      attrs,
+      original: rarities?.original,
+    };
+  });
+}

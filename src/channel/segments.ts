@@ -1,0 +1,70 @@
+// Segment rows: compressed, checksummed runs of events, each stored once.
+import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import type { Books } from "./ledger.ts";
+import { packSequences, unpackSequences } from "./sequences.ts";
+
+export interface SegmentRow {
+  id: number;
+  /** Set on a copy that was made for one parked destination. */
+  parked_sink: string | null;
+  parked_lane: string | null;
+  epoch: string;
+  last: number;
+  count: number;
+  text_bytes: number;
+  checksum: number;
+  sequences: Uint8Array;
+  data: Uint8Array;
+}
+
+/** What `decodeSegment` needs. */
+export interface SegmentContent {
+  epoch: string;
+  sequences: number[];
+  text: string;
+}
+
+const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
+
+function checksumOf({ epoch, sequences, data }: Pick<SegmentRow, "epoch" | "sequences" | "data">): number {
+  return crc32(data, crc32(sequences, crc32(epoch)));
+}
+
+export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
+  const text = Buffer.from(content.text);
+  const { epoch } = content;
+  const stored = { epoch, sequences: packSequences(content.sequences), data: zstdCompressSync(text, COMPRESSION) };
+  return {
+    id,
+    parked_sink: parked?.sink ?? null,
+    parked_lane: parked?.lane ?? null,
+    last: content.sequences.at(-1) ?? 0,
+    count: content.sequences.length,
+    text_bytes: text.length,
+    checksum: checksumOf(stored),
+    ...stored,
+  };
+}
+
+export function isIntact(row: SegmentRow): boolean {
+  const hasRightTypes = row.data instanceof Uint8Array && row.sequences instanceof Uint8Array;
+  return hasRightTypes && typeof row.epoch === "string" && checksumOf(row) === row.checksum;
+}
+
+export function contentOf(row: SegmentRow): SegmentContent {
+  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text: zstdDecompressSync(row.data).toString() };
+}
+
+export function insertSegment({ db }: Books, row: SegmentRow): void {
+  const { id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data } = row;
+  const values = [id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data];
+  db.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values);
+}
+
+export function findSegment({ db }: Pick<Books, "db">, id: number): SegmentRow | undefined {
+  return db.first<SegmentRow>("SELECT * FROM segments WHERE id = ?", id);
+}
+
+export function deleteSegment({ db }: Books, id: number): void {
+  db.run("DELETE FROM segments WHERE id = ?", id);
+}

@@ -1,0 +1,172 @@
+// The channel as its worker thread holds it: the store on a real file, replaced if it turns out damaged.
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { errorCode, errorText } from "../errors.ts";
+import { isCorruption } from "./database.ts";
+import { ChannelDisk, sizeOf, syncPath } from "./disk.ts";
+import { createPrivately, lockChannel, openChannelFile } from "./file.ts";
+import { Keeper } from "./keeper.ts";
+import type { Ledger } from "./ledger.ts";
+import type { ChannelOptions } from "./options.ts";
+import { finishSalvage, salvage } from "./salvage.ts";
+import { ChannelStore } from "./store.ts";
+
+export interface ServiceOptions {
+  channel: ChannelOptions;
+  sinks: string[];
+  /** The sinks whose backlog a full channel may discard. */
+  droppable: string[];
+  /** A command leaves a damaged file where it is, and fails instead. */
+  isForCommand: boolean;
+}
+
+/** A store method's result, and the counters as they stood after it. */
+export interface Answer {
+  result: unknown;
+  ledger: Ledger;
+}
+
+/** A command such as `status` may hold the lock for a moment just as the gateway starts. */
+const LOCK_PATIENCE_MS = 1500;
+const PAGE_BYTES = 4096;
+/** Free pages are kept for reuse while they are a small part of the file. */
+const SPARE_SHARE = 0.1;
+const SPARE_PAGES = 16;
+
+export class ChannelService {
+  private readonly disk: ChannelDisk;
+  private keeper!: Keeper;
+  private store!: ChannelStore;
+
+  constructor(
+    private readonly options: ServiceOptions,
+    private readonly unlock: () => void,
+  ) {
+    const { path } = options.channel;
+    this.disk = new ChannelDisk(options.channel);
+    const isReplacement = (name: string) =>
+      name.startsWith(`${basename(path)}.damaged-`) && name.endsWith(".replacement");
+    const unfinished = readdirSync(dirname(path)).find(isReplacement);
+    if (unfinished) finishSalvage(path, join(dirname(path), basename(unfinished, ".replacement")));
+    try {
+      this.open();
+    } catch (error) {
+      this.repair(error);
+    }
+  }
+
+  invoke(method: string, args: unknown[]): Answer {
+    const call = () => Reflect.apply(Reflect.get(this.store, method), this.store, args);
+    try {
+      return { result: call(), ledger: this.keeper.ledger };
+    } catch (error) {
+      this.repair(error);
+      return { result: call(), ledger: this.keeper.ledger };
+    }
+  }
+
+  ledger(): Ledger {
+    return this.keeper.ledger;
+  }
+
+  /** Takes one step at giving unused pages back to the disk, and tells whether there is more to do. */
+  tidyStep(isIdle: boolean): boolean {
+    const { db } = this.keeper;
+    const { path } = this.options.channel;
+    const { fileBytes, transactionBytes } = this.disk.plan();
+    const [pages, freePages] = [db.pragma("page_count"), db.pragma("freelist_count")];
+    const hasSpare = freePages > SPARE_PAGES + pages * SPARE_SHARE;
+    if (freePages > 0 && (pages * PAGE_BYTES > fileBytes || (isIdle && hasSpare))) {
+      this.vacuum(Math.min(500, Math.ceil(transactionBytes / PAGE_BYTES / 4)));
+      return true;
+    }
+    if (isIdle && sizeOf(`${path}-wal`) > 0) db.tryCheckpoint("TRUNCATE");
+    this.disk.keepBallast();
+    this.applyLimits();
+    return false;
+  }
+
+  /** Writes a sound, compact copy to a file that must not exist yet, and gives its size. */
+  backup(target: string): number {
+    if (existsSync(target)) throw new Error(`"${target}" exists already, and a backup never overwrites`);
+    createPrivately(target);
+    try {
+      this.keeper.db.run("VACUUM INTO ?", target);
+      syncPath(target);
+      syncPath(dirname(target));
+    } catch (error) {
+      rmSync(target, { force: true });
+      throw error;
+    }
+    return sizeOf(target);
+  }
+
+  close(): void {
+    this.keeper.db.close();
+    this.disk.close();
+    this.unlock();
+  }
+
+  private open(): void {
+    const db = openChannelFile(this.options.channel.path, this.options.channel);
+    try {
+      this.keeper = new Keeper(db, this.disk, Date.now);
+    } catch (error) {
+      db.abandon();
+      throw error;
+    }
+    this.store = new ChannelStore(this.keeper, this.options.droppable);
+    this.applyLimits();
+    this.reportVanishedCommits();
+    this.disk.keepBallast();
+  }
+
+  private repair(error: unknown): void {
+    if (!isCorruption(error) || this.options.isForCommand) throw error;
+    salvage(this.options.channel.path, errorText(error), this.options.sinks);
+    // Only now, since closing a file that is still in its place would fold the WAL into it.
+    this.keeper?.db.abandon();
+    this.open();
+  }
+
+  private applyLimits(): void {
+    const { walBytes, checkpointBytes } = this.disk.plan();
+    this.keeper.db.exec(`
+      PRAGMA wal_autocheckpoint = ${Math.floor(checkpointBytes / PAGE_BYTES)};
+      PRAGMA journal_size_limit = ${Math.floor(walBytes / 2)};
+      PRAGMA max_page_count = ${Math.floor(this.disk.configured.fileBytes / PAGE_BYTES)}`);
+  }
+
+  private vacuum(pages: number): void {
+    this.keeper.transact(() => this.keeper.db.all(`PRAGMA incremental_vacuum(${pages})`));
+  }
+
+  private reportVanishedCommits(): void {
+    const witnessed = this.disk.lastWitnessed();
+    const { keeper } = this;
+    const vanished = (witnessed?.nextSequence ?? 0) - keeper.ledger.nextSequence;
+    if (witnessed?.channelId !== keeper.ledger.channelId || vanished <= 0) return;
+    keeper.transact(() => {
+      keeper.ledger.nextSequence += vanished;
+      keeper.ledger.damage.events += vanished;
+      keeper.reportDamage(
+        `the last ${vanished} acknowledged events are missing: the WAL was truncated or damaged, ` +
+          "or an older copy of the file was put back",
+      );
+    });
+  }
+}
+
+export function openChannelService(options: ServiceOptions): ChannelService {
+  const { path } = options.channel;
+  let unlock: (() => void) | undefined;
+  try {
+    unlock = lockChannel(path, options.isForCommand ? 0 : LOCK_PATIENCE_MS);
+    return new ChannelService(options, unlock);
+  } catch (error) {
+    unlock?.();
+    throw Object.assign(new Error(`cannot open the channel "${path}": ${errorText(error)}`), {
+      code: errorCode(error),
+    });
+  }
+}

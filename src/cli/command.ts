@@ -1,0 +1,44 @@
+import { type ParseArgsOptionsConfig, parseArgs } from "node:util";
+import { errorText, UsageError } from "../errors.ts";
+import { printable } from "../log.ts";
+
+/** What each file in this folder exports. */
+export interface Command {
+  /** Printed for `--help`. */
+  help: string;
+  /** Gives the exit status. A UsageError exits with 2, and any other error with 1. */
+  run(args: string[]): Promise<number>;
+}
+
+export const CONFIG_FLAG = { config: { type: "string", short: "c" } } as const;
+export const JSON_FLAG = { json: { type: "boolean", default: false } } as const;
+
+/** `names` are the positional arguments that must be there, such as `["SINK", "ID"]`. `[FILE]` is optional. */
+export function parseCall<const Options extends ParseArgsOptionsConfig>(
+  args: string[],
+  options: Options,
+  names: readonly string[] = [],
+) {
+  try {
+    const call = parseArgs({ args, options, allowPositionals: true, strict: true });
+    const missing = names[call.positionals.length];
+    const extra = call.positionals[names.length];
+    if (missing !== undefined && !missing.startsWith("[")) throw new Error(`${missing} is missing`);
+    if (extra !== undefined) throw new Error(`unexpected argument "${extra}"`);
+    return call;
+  } catch (error) {
+    throw new UsageError(
+      `${errorText(error).replace(/\. To specify a positional.*/s, "")}\n  Add --help for the usage`,
+    );
+  }
+}
+
+/** Results go to standard output, and everything else to standard error. */
+export function print(line: string): void {
+  process.stdout.write(`${line}\n`);
+}
+
+/** Prints a result as JSON, or as the lines for people. */
+export function report(json: boolean, result: object, lines: string[]): void {
+  print(json ? JSON.stringify(result) : lines.map(printable).join("\n"));
+}

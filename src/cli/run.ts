@@ -1,0 +1,43 @@
+import { loadConfig } from "../config/load.ts";
+import { Gateway } from "../gateway.ts";
+import { VERSION } from "../version.ts";
+import { CONFIG_FLAG, parseCall, print } from "./command.ts";
+
+export const help = `Usage: cygnet run [--config FILE]
+
+Runs the gateway until SIGTERM or Ctrl-C. Without --config it reads ./cygnet.json, or runs on its defaults.`;
+
+const WELCOME = `No configuration file, so cygnet runs on its defaults: HTTP on port 5050, MQTT on 1883 and status on 5080, all on
+127.0.0.1. Readings go to the libSQL file data/history.db, which is capped at 1 GB. Send one:
+
+  curl -d '{"temperature":21.5}' http://127.0.0.1:5050/ingest/Room/room1
+`;
+
+export async function run(args: string[]): Promise<number> {
+  const config = loadConfig(parseCall(args, CONFIG_FLAG).values.config);
+  const signalled = new Promise<string>((resolve) => {
+    for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => resolve(signal));
+  });
+  const gateway = await Gateway.open(config);
+  const { log } = gateway;
+  // Left alone, a closed SSH window would end the gateway.
+  process.on("SIGHUP", () => log.warn("ignored SIGHUP: restart the gateway to change its configuration"));
+  log.info(`cygnet ${VERSION} is starting as "${config.gatewayId}"`);
+  for (const warning of config.warnings) log.warn(warning.replace(/\n\s*/g, " "));
+  if (config.channel.unsafeNoSync) log.warn('"channel.unsafeNoSync" is on: a power cut will lose acknowledged events');
+  try {
+    await gateway.start();
+  } catch (error) {
+    await gateway.stop();
+    throw error;
+  }
+  if (config.file === undefined) print(WELCOME);
+
+  const cause = await Promise.race([signalled, gateway.core.failed]);
+  // Without its channel the gateway is of no use, and a service manager can start it afresh.
+  if (cause instanceof Error) throw cause;
+  log.info(`stopping on ${cause}`);
+  await gateway.stop();
+  log.info("stopped");
+  return 0;
+}

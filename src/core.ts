@@ -1,0 +1,37 @@
+// The channel and the ways into it. A running gateway builds on this, and so do commands on a stopped one.
+import { Committer } from "./channel/committer.ts";
+import { type OpenChannel, openChannel } from "./channel/open.ts";
+import type { Config } from "./config/load.ts";
+import { createDecoder } from "./formats/decoder.ts";
+import { formatSpace, SourceIntake } from "./intake/intake.ts";
+import type { Log } from "./log.ts";
+import { systemClock } from "./runtime/clock.ts";
+import { messageKind } from "./sources/registry.ts";
+
+export interface Core extends OpenChannel {
+  readonly config: Config;
+  readonly committer: Committer;
+  readonly intakes: ReadonlyMap<string, SourceIntake>;
+}
+
+function newEpoch(): string {
+  return Buffer.from(crypto.getRandomValues(new Uint8Array(8))).toString("hex");
+}
+
+export async function openCore(config: Config, log: Log, isForCommand: boolean): Promise<Core> {
+  const channelLog = log.child("channel");
+  const opened = await openChannel(config, channelLog, isForCommand);
+  const { channel } = opened;
+  const { rules, gatewayId, redact } = config;
+  const clock = systemClock;
+  const commitIntervalMs = config.channel.commitInterval;
+  const committer = new Committer({ channel, clock, log: channelLog, commitIntervalMs, newEpoch });
+  const parts = { channel, committer, rules, gatewayId, clock, redact };
+  const intakes = new Map<string, SourceIntake>();
+  for (const [name, options] of Object.entries(config.sources)) {
+    const state = await channel.store.state(formatSpace(name));
+    const decoder = await createDecoder(options.inputs, messageKind(options), state);
+    intakes.set(name, new SourceIntake(name, decoder, log.child(`source ${name}`), parts));
+  }
+  return { ...opened, config, committer, intakes };
+}

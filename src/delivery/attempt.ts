@@ -1,0 +1,176 @@
+// One try at one batch: writes its parts, halves the rejected ones, and says what became of each event.
+import type { Channel } from "../channel/channel.ts";
+import { MAIN_LANE } from "../channel/holds.ts";
+import { encodeSegment, entryOf } from "../channel/segment-text.ts";
+import { errorText } from "../errors.ts";
+import type { Event } from "../event/event.ts";
+import type { Log } from "../log.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../sinks/sink.ts";
+import type { Batch } from "./batch.ts";
+import { DeadlinePassed, withDeadline } from "./deadline.ts";
+import type { DeliveryOptions } from "./options.ts";
+import type { Part } from "./parts.ts";
+
+export interface DeliveryParts {
+  name: string;
+  sink: Sink;
+  options: DeliveryOptions;
+  channel: Channel;
+  clock: Clock;
+  log: Log;
+  random(): number;
+  redact(text: string): string;
+}
+
+export type Hindrance = Unavailable | Failed;
+
+/** Events that were neither written nor made dead letters. */
+export interface Leftover {
+  part: Part;
+  events: readonly Event[];
+  why: Hindrance;
+}
+
+/** Keeps one write within its deadline when a batch has very many destinations. */
+const MOST_PARTS_A_WRITE = 100;
+const MOST_BURIED_AT_ONCE = 500;
+
+const withEvents = (part: Part, events: Event[]): Part => ({ ...part, events });
+
+export class Attempt {
+  readonly written: number[] = [];
+  readonly leftovers: Leftover[] = [];
+  /** The store timed out or asked for less, so a smaller batch may do better. */
+  wasTooMuch = false;
+  /** The highest sequence that the store may have committed without saying so. */
+  doubtThrough = 0;
+  private outage: Unavailable | undefined;
+  private storedBySequence: Map<number, Event> | undefined;
+
+  constructor(
+    private readonly batch: Batch,
+    private readonly parts: DeliveryParts,
+    private readonly stopped: AbortSignal,
+  ) {}
+
+  async write(parts: Part[]): Promise<void> {
+    if (this.batch.queue.lane !== MAIN_LANE) {
+      await this.writeInTurn(parts);
+      return;
+    }
+    const { workers } = this.parts.options;
+    const size = Math.min(MOST_PARTS_A_WRITE, Math.ceil(parts.length / workers));
+    const rest = parts.filter((part) => part.refusal === undefined);
+    const work = async () => {
+      while (rest.length > 0) {
+        const share = rest.splice(0, size);
+        const outcomes = await this.send(share);
+        for (const [index, part] of share.entries()) await this.follow(part, outcomes[index] as Outcome);
+      }
+    };
+    await Promise.all(Array.from({ length: workers }, work));
+    await this.writeInTurn(parts.filter((part) => part.refusal !== undefined));
+  }
+
+  /** The event as the channel has it, whichever names the sink saw. */
+  stored(event: Event): Event {
+    if (this.parts.options.names === "mapped") return event;
+    this.storedBySequence ??= new Map(this.batch.events.map((each) => [each.sequence, each]));
+    return this.storedBySequence.get(event.sequence) ?? event;
+  }
+
+  /** Makes dead letters of as many of the leading events as there is room for, and gives the others. */
+  async bury(events: readonly Event[], cause: string): Promise<readonly Event[]> {
+    const { name: sink, channel, clock, log, redact } = this.parts;
+    const reason = redact(cause);
+    let buried = 0;
+    try {
+      for (let added = 1; added > 0 && buried < events.length; buried += added) {
+        const burials = events.slice(buried, buried + MOST_BURIED_AT_ONCE).map((event) => {
+          const text = encodeSegment([entryOf(this.stored(event))]);
+          return { sink, sequence: event.sequence, reason, timeMs: clock.wallMs(), text };
+        });
+        added = await channel.store.bury(this.batch.queue, burials);
+      }
+    } catch (error) {
+      log.warnRarely("cannot bury", `cannot store dead letters: ${errorText(error)}`);
+    }
+    if (buried > 0) log.warnRarely("dead", `made dead letters of ${buried} events: ${reason}`);
+    return events.slice(buried);
+  }
+
+  /** Nothing passes a part that is stuck, since its mark would pass the stuck events too. */
+  private async writeInTurn(parts: Part[]): Promise<Hindrance | undefined> {
+    let stuck: Hindrance | undefined;
+    for (const part of parts) {
+      if (stuck) this.leave(part, part.events, stuck);
+      else if (part.refusal !== undefined) stuck = await this.reject(part, part.events, part.refusal);
+      else stuck = await this.follow(part, (await this.send([part]))[0] as Outcome);
+    }
+    return stuck;
+  }
+
+  private async send(parts: Part[]): Promise<Outcome[]> {
+    const { outage } = this;
+    if (outage) return parts.map(() => ({ ...outage, uncertain: false }));
+    const { sink, clock, options } = this.parts;
+    try {
+      const outcomes = await withDeadline(clock, options.timeout, this.stopped, (signal) => sink.write(parts, signal));
+      if (outcomes.length !== parts.length) throw new Error("the sink did not answer for every destination");
+      return outcomes;
+    } catch (error) {
+      this.wasTooMuch ||= error instanceof DeadlinePassed;
+      return parts.map(() => ({ kind: "unavailable", reason: errorText(error), uncertain: true }));
+    }
+  }
+
+  /** Gives the reason if some of the part's events are left over. */
+  private async follow(part: Part, outcome: Outcome): Promise<Hindrance | undefined> {
+    const { events } = part;
+    switch (outcome.kind) {
+      case "written":
+        for (const event of events) this.written.push(event.sequence);
+        return undefined;
+      case "each":
+        return await this.followEach(part, outcome.verdicts);
+      case "rejected": {
+        if (events.length === 1) return await this.reject(part, events, outcome.reason);
+        this.wasTooMuch ||= outcome.tooLarge === true;
+        const middle = Math.ceil(events.length / 2);
+        return await this.writeInTurn(
+          [events.slice(0, middle), events.slice(middle)].map((half) => withEvents(part, half)),
+        );
+      }
+      default:
+        return this.leave(part, events, outcome);
+    }
+  }
+
+  private async followEach(part: Part, verdicts: readonly Verdict[]): Promise<Hindrance | undefined> {
+    const unanswered: Verdict = { kind: "unavailable", reason: "the store did not answer for every event" };
+    let stuck: Hindrance | undefined;
+    for (const [index, event] of part.events.entries()) {
+      const verdict = verdicts[index] ?? unanswered;
+      if (verdict.kind === "written") this.written.push(event.sequence);
+      else stuck = (await this.follow(withEvents(part, [event]), verdict)) ?? stuck;
+    }
+    return stuck;
+  }
+
+  private async reject(part: Part, events: readonly Event[], reason: string): Promise<Hindrance | undefined> {
+    const rest = await this.bury(events, reason);
+    if (rest.length === 0) return undefined;
+    const full = `there is no room for more dead letters (replay or purge them), and an event is rejected: ${reason}`;
+    return this.leave(part, rest, { kind: "failed", reason: full });
+  }
+
+  private leave(part: Part, events: readonly Event[], why: Hindrance): Hindrance {
+    if (why.kind === "unavailable") {
+      this.outage ??= why;
+      if (why.uncertain) this.doubtThrough = Math.max(this.doubtThrough, events.at(-1)?.sequence ?? 0);
+    }
+    this.leftovers.push({ part, events, why });
+    return why;
+  }
+}

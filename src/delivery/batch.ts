@@ -1,0 +1,63 @@
+// Reads the front of a lane as events.
+import type { Channel } from "../channel/channel.ts";
+import type { Queue } from "../channel/holds.ts";
+import type { ReadLimits } from "../channel/reading.ts";
+import { decodeSegment } from "../channel/segment-text.ts";
+import { risingLookup } from "../channel/sequences.ts";
+import type { Event, Value } from "../event/event.ts";
+
+export interface Batch {
+  queue: Queue;
+  epoch: string;
+  routedAs: string;
+  /** In order, and never empty. */
+  events: Event[];
+  bytes: number;
+}
+
+/** The fixed members of an event and of an attribute, as JSON. */
+const EVENT_BYTES = 220;
+const ATTRIBUTE_BYTES = 14;
+
+function valueBytes(value: Value): number {
+  if (typeof value === "string") return value.length + 2;
+  if (typeof value !== "object" || value === null) return 6;
+  return Object.entries(value).reduce((sum, [name, member]) => sum + name.length + 4 + valueBytes(member), 2);
+}
+
+/** Roughly the event's size as JSON. */
+function eventBytes(event: Event): number {
+  let bytes = EVENT_BYTES + event.entityId.length;
+  for (const { name, value, metadata } of event.attrs) {
+    bytes += ATTRIBUTE_BYTES + name.length + valueBytes(value);
+    if (metadata) for (const item of metadata) bytes += 2 * ATTRIBUTE_BYTES + item.name.length + valueBytes(item.value);
+  }
+  return bytes;
+}
+
+export class BatchReader {
+  /** The last segment read, since small batches come from the same one many times over. */
+  private known: { version: string; events: Event[] } | undefined;
+
+  constructor(private readonly channel: Channel) {}
+
+  async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
+    const { known } = this;
+    const front = await this.channel.store.read(queue, limits, known?.version);
+    if (!front) return undefined;
+    const batch: Batch = { queue, epoch: front.epoch, routedAs: front.routedAs, events: [], bytes: 0 };
+    for (const { version, content, held } of front.slices) {
+      const events = content ? decodeSegment(content.text, content.epoch, content.sequences) : (known?.events ?? []);
+      this.known = { version, events };
+      const isHeld = risingLookup(held);
+      for (const event of events) {
+        if (!isHeld(event.sequence)) continue;
+        const bytes = eventBytes(event);
+        if (batch.events.length > 0 && batch.bytes + bytes > limits.maxBytes) return batch;
+        batch.events.push(event);
+        batch.bytes += bytes;
+      }
+    }
+    return batch;
+  }
+}

@@ -1,0 +1,60 @@
+// Splits a batch by destination.
+import { quote } from "../channel/database.ts";
+import { MAIN_LANE } from "../channel/holds.ts";
+import { errorText } from "../errors.ts";
+import { type Event, withOriginalNames } from "../event/event.ts";
+import type { Destination, Sink, SubBatch } from "../sinks/sink.ts";
+import type { Batch } from "./batch.ts";
+import type { DeliveryOptions } from "./options.ts";
+
+export interface Part extends SubBatch {
+  readonly events: Event[];
+  /** Where its events wait if they are parked. */
+  readonly lane: string;
+  /** Set if the sink could name no destination for them. */
+  readonly refusal: string | undefined;
+}
+
+const NOWHERE: Destination = { key: "(no destination)", names: {} };
+
+/** The other names group events in another way, so they must not share marks with these. */
+const ORIGINAL_NAMES = " (original names)";
+
+export const laneKey = (lane: string): string => JSON.parse(lane);
+
+/**
+ * A batch from the main lane gives one part a destination. One from a parked lane has a single mark, even if today's
+ * options spread its events over several destinations, so it gives runs that must be written one after another.
+ */
+export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["names"]): Part[] {
+  const { queue, epoch, routedAs } = batch;
+  const isParked = queue.lane !== MAIN_LANE;
+  const parts: Part[] = [];
+  const open = new Map<string, Part>();
+  for (const stored of batch.events) {
+    const event = names === "original" ? withOriginalNames(stored) : stored;
+    let destination = NOWHERE;
+    let refusal: string | undefined;
+    try {
+      destination = sink.destination(event);
+    } catch (error) {
+      refusal = errorText(error);
+    }
+    let part = open.get(destination.key);
+    if (!part || part.refusal !== refusal) {
+      const key = isParked ? laneKey(queue.lane) : destination.key + (names === "original" ? ORIGINAL_NAMES : "");
+      part = {
+        destination,
+        stream: { epoch, sink: routedAs, destination: key },
+        events: [],
+        lane: quote(key),
+        refusal,
+      };
+      if (isParked) open.clear();
+      open.set(destination.key, part);
+      parts.push(part);
+    }
+    part.events.push(event);
+  }
+  return parts;
+}

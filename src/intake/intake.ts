@@ -1,0 +1,177 @@
+// One source's way into the channel: its messages are decoded, run through the rules, and handed to the committer.
+import type { SpacedChange } from "../channel/appending.ts";
+import type { Channel } from "../channel/channel.ts";
+import type { Committer } from "../channel/committer.ts";
+import type { MessageLetter } from "../channel/dead-letters.ts";
+import type { RoutedEntry, Submission } from "../channel/group.ts";
+import { noTotals, type Totals } from "../channel/ledger.ts";
+import { errorText } from "../errors.ts";
+import type { Reading } from "../event/event.ts";
+import { instantFromMs } from "../event/time.ts";
+import {
+  type Arrival,
+  type Decoded,
+  type Decoder,
+  type Message,
+  Refusal,
+  type StateChange,
+} from "../formats/message.ts";
+import type { Log } from "../log.ts";
+import type { Rules } from "../rules/rules.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { DecodedPart, Intake, Receipt } from "../sources/source.ts";
+
+export interface IntakeParts {
+  channel: Channel;
+  committer: Committer;
+  rules: Rules;
+  gatewayId: string;
+  clock: Clock;
+  redact(text: string): string;
+}
+
+export const sourceSpace = (source: string) => `source:${source}`;
+export const formatSpace = (source: string) => `format:${source}`;
+
+/** How much of a message is kept when the whole is too large for the channel. */
+const CUT_BODY_BYTES = 4096;
+/** What a waiting message and each of its attributes take in memory, beyond their text. */
+const MESSAGE_OVERHEAD_BYTES = 300;
+const ATTRIBUTE_BYTES = 40;
+
+function inSpace(space: string, changes: readonly StateChange[] | undefined): SpacedChange[] {
+  return changes?.map(({ key, value }) => ({ space, key, value })) ?? [];
+}
+
+export class SourceIntake implements Intake {
+  constructor(
+    private readonly source: string,
+    private readonly decoder: Decoder,
+    private readonly log: Log,
+    private readonly parts: IntakeParts,
+  ) {}
+
+  get hasRoom(): boolean {
+    return this.parts.committer.hasRoom;
+  }
+
+  get blockedBy(): string | undefined {
+    return this.parts.channel.blockedBy;
+  }
+
+  room(): Promise<void> {
+    return this.parts.committer.room();
+  }
+
+  submit(message: Message, state?: readonly StateChange[]): Promise<Receipt> {
+    const receivedAtMs = this.parts.clock.wallMs();
+    const decoded = this.decode(message, { receivedAtMs });
+    if (decoded instanceof Refusal) return this.submitRefused(message, decoded, state);
+    const submission = this.route(decoded.readings, receivedAtMs, message.body.length);
+    if (state || decoded.state) submission.state = this.spaced(state, decoded.state);
+    const receipt = { accepted: decoded.readings.length, replies: decoded.replies };
+    const shrink = (refusal: Refusal) => this.refusal(message, refusal, state, true);
+    return this.parts.committer.commit(submission, { canWait: true, shrink }, receipt);
+  }
+
+  async offer(message: Message): Promise<Receipt> {
+    const receivedAtMs = this.parts.clock.wallMs();
+    try {
+      const decoded = this.decode(message, { receivedAtMs });
+      if (decoded instanceof Refusal) throw decoded;
+      const submission = this.route(decoded.readings, receivedAtMs, message.body.length);
+      if (decoded.state) submission.state = this.spaced(undefined, decoded.state);
+      return await this.parts.committer.commit(submission, { canWait: false }, { accepted: decoded.readings.length });
+    } catch (error) {
+      if (error instanceof Refusal) this.countRefused(error.message);
+      throw error;
+    }
+  }
+
+  submitRefused(message: Message, refusal: Refusal, state?: readonly StateChange[]): Promise<Receipt> {
+    const receipt = { accepted: 0, replies: refusal.replies };
+    const shrink = () => this.refusal(message, refusal, state, true);
+    return this.parts.committer.commit(
+      this.refusal(message, refusal, state, false),
+      { canWait: true, shrink },
+      receipt,
+    );
+  }
+
+  submitPart({ readings, unreadable = [], state }: DecodedPart): Promise<Receipt> {
+    const bytes = unreadable.reduce((sum, { message }) => sum + message.body.length, 0);
+    const submission = this.route(readings, this.parts.clock.wallMs(), bytes);
+    submission.letters = unreadable.map(({ message, reason }) => this.letter(message, reason, false));
+    submission.state = this.spaced(state);
+    submission.totals.refused = unreadable.length;
+    return this.parts.committer.commit(submission, { canWait: true }, { accepted: readings.length });
+  }
+
+  async remember(state: readonly StateChange[]): Promise<void> {
+    const submission = { entries: [], state: this.spaced(state), bytes: MESSAGE_OVERHEAD_BYTES };
+    await this.parts.committer.commit(submission, { canWait: true }, undefined);
+  }
+
+  countRefused(reason: string): void {
+    this.parts.committer.uncommitted.refused++;
+    this.log.warnRarely("refused", `refused a message: ${reason}`);
+  }
+
+  countShed(): void {
+    this.parts.committer.uncommitted.shed++;
+    this.log.warnRarely("shed", "lost a QoS 0 message, which came while nothing could be stored");
+  }
+
+  /** What today's inputs and rules make of a dead letter. It keeps its time of arrival. */
+  reread({ message, timeMs }: MessageLetter): Submission | Refusal {
+    const decoded = this.decode(message, { receivedAtMs: timeMs, isReplay: true });
+    return decoded instanceof Refusal ? decoded : this.route(decoded.readings, timeMs, message.body.length);
+  }
+
+  private decode(message: Message, arrival: Arrival): Decoded | Refusal {
+    try {
+      return this.decoder.decode(message, arrival);
+    } catch (error) {
+      // A fault of ours must not lose the message either.
+      return error instanceof Refusal ? error : new Refusal(`cannot read the message: ${errorText(error)}`);
+    }
+  }
+
+  private route(
+    readings: readonly Reading[],
+    receivedAtMs: number,
+    bodyBytes: number,
+  ): Submission & { totals: Totals } {
+    const { rules, gatewayId: gateway } = this.parts;
+    const receivedAt = instantFromMs(receivedAtMs);
+    const entries: RoutedEntry[] = [];
+    let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
+    for (const decoded of readings) {
+      const { reading, to } = rules.apply(decoded);
+      if (to.length === 0) continue;
+      entries.push({ reading, gateway, receivedAt, to });
+      bytes += reading.attrs.length * ATTRIBUTE_BYTES;
+    }
+    const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
+    return { entries, totals, bytes };
+  }
+
+  private spaced(own: readonly StateChange[] | undefined, formats?: readonly StateChange[]): SpacedChange[] {
+    return [...inSpace(sourceSpace(this.source), own), ...inSpace(formatSpace(this.source), formats)];
+  }
+
+  private letter(message: Message, cause: string, isCut: boolean): MessageLetter {
+    const reason = this.parts.redact(cause);
+    this.log.warnRarely("unreadable", `kept a message as a dead letter: "${message.address.slice(0, 200)}": ${reason}`);
+    // A copy, since a view would take the socket's whole buffer along to the channel's thread.
+    const body = new Uint8Array(isCut ? message.body.subarray(0, CUT_BODY_BYTES) : message.body);
+    return { source: this.source, message: { ...message, body }, reason, isCut, timeMs: this.parts.clock.wallMs() };
+  }
+
+  private refusal(message: Message, cause: Refusal, state: readonly StateChange[] | undefined, cut: boolean) {
+    const isCut = cut && message.body.length > CUT_BODY_BYTES;
+    const letter = this.letter(isCut ? { ...message, headers: undefined } : message, cause.message, isCut);
+    const bytes = MESSAGE_OVERHEAD_BYTES + letter.message.body.length;
+    return { entries: [], letters: [letter], state: this.spaced(state), totals: { ...noTotals(), refused: 1 }, bytes };
+  }
+}

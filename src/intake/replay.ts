@@ -1,0 +1,88 @@
+// Takes dead letters back into the channel, or discards them.
+import type { Channel } from "../channel/channel.ts";
+import type { Committer } from "../channel/committer.ts";
+import type { EventLetter, Letter, LetterFilter } from "../channel/dead-letters.ts";
+import type { Submission } from "../channel/group.ts";
+import { decodeSegment, entryOf } from "../channel/segment-text.ts";
+import { errorText } from "../errors.ts";
+import type { Event } from "../event/event.ts";
+import { Refusal } from "../formats/message.ts";
+import { NotAccepting } from "../sources/source.ts";
+import type { SourceIntake } from "./intake.ts";
+
+export interface ReplayParts {
+  channel: Channel;
+  committer: Committer;
+  intakes: ReadonlyMap<string, SourceIntake>;
+  sinks: readonly string[];
+  redact(text: string): string;
+}
+
+export interface ReplayResult {
+  replayed: number;
+  /** These stay dead letters. */
+  failed: number;
+  /** The first few. */
+  failures: { id: number; reason: string }[];
+}
+
+const MOST_FAILURES_SHOWN = 20;
+
+export function eventOf(letter: EventLetter): Event {
+  return decodeSegment(letter.text, "", [0])[0] as Event;
+}
+
+/** Ends with the letters that were there at the start, so that a replay does not meet its own failures again. */
+export async function* letterPages(channel: Channel, filter: LetterFilter, start = 0): AsyncGenerator<Letter[]> {
+  const end = channel.ledger.nextLetter;
+  for (let after: number | undefined = start; after !== undefined && after < end; ) {
+    const { letters, nextAfter }: { letters: Letter[]; nextAfter: number | undefined } = await channel.store.letters(
+      filter,
+      after,
+    );
+    yield letters.filter((letter) => letter.id < end);
+    after = nextAfter;
+  }
+}
+
+export async function purgeLetters(channel: Channel, filter: LetterFilter): Promise<number> {
+  let purged = 0;
+  for await (const letters of letterPages(channel, filter))
+    purged += await channel.store.purge(letters.map(({ id }) => id));
+  return purged;
+}
+
+function submissionOf(letter: Letter, { sinks, intakes }: ReplayParts): Submission {
+  if ("sink" in letter) {
+    if (!sinks.includes(letter.sink)) throw new Error(`sink "${letter.sink}" is no longer configured`);
+    return { entries: [{ ...entryOf(eventOf(letter)), to: [letter.sink] }], bytes: letter.text.length };
+  }
+  if (letter.isCut) throw new Error("only the start of this oversized message was kept");
+  const result = intakes.get(letter.source)?.reread(letter);
+  if (result === undefined) throw new Error(`source "${letter.source}" is no longer configured`);
+  if (result instanceof Refusal) throw result;
+  return result;
+}
+
+/** A letter is removed in the commit that stores its events, so a crash neither loses nor repeats it. */
+export async function replayLetters(parts: ReplayParts, filter: LetterFilter): Promise<ReplayResult> {
+  const result: ReplayResult = { replayed: 0, failed: 0, failures: [] };
+  let isBlocked = false;
+  async function replay(letter: Letter): Promise<void> {
+    try {
+      const submission = { ...submissionOf(letter, parts), replayed: [letter.id] };
+      await parts.committer.commit(submission, { canWait: false }, undefined);
+      result.replayed++;
+    } catch (error) {
+      isBlocked ||= error instanceof NotAccepting;
+      if (result.failed++ < MOST_FAILURES_SHOWN)
+        result.failures.push({ id: letter.id, reason: parts.redact(errorText(error)) });
+    }
+  }
+  for await (const letters of letterPages(parts.channel, filter)) {
+    // Going on once there is room again would put later letters ahead of those that were refused.
+    if (isBlocked) result.failed += letters.length;
+    else await Promise.all(letters.map(replay));
+  }
+  return result;
+}
