@@ -19,9 +19,15 @@ export type SinkOptions = v.InferOutput<typeof sinkOptions>;
 /** Does no I/O. */
 export async function createSink(options: SinkOptions, context: SinkContext): Promise<Sink> {
   switch (options.type) {
+    case "file":
+      return (await import("./file/sink.ts")).createFileSink(options, context);
     case "http":
       return (await import("./http/sink.ts")).createHttpSink(options, context);
-    default:
-      throw new Error(`the ${options.type} sink is not built yet`);
+    case "libsql":
+      return (await import("./libsql/sink.ts")).createLibsqlSink(options, context);
+    case "mysql":
+      return (await import("./mysql/sink.ts")).createMysqlSink(options, context);
+    case "postgres":
+      return (await import("./postgres/sink.ts")).createPostgresSink(options, context);
   }
 }

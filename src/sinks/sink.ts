@@ -90,4 +90,6 @@ export interface SinkContext {
   /** Relative paths start here. */
   readonly baseFolder: string;
   readonly log: Log;
+  /** Earlier epochs of this gateway's channel of which no event waits any more, so that their marks may be pruned. */
+  drainedEpochs?(): Promise<string[]>;
 }

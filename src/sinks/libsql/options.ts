@@ -1,9 +1,13 @@
+import { fileURLToPath } from "node:url";
 import * as v from "valibot";
 import { described, text } from "../../config/options.ts";
 import { LAYOUTS, retentionOptions, urlWith } from "../options.ts";
 import { sqlEntries } from "../sql/options.ts";
 
 export const isLocalUrl = (url: string) => url.startsWith("file:");
+
+/** `file:PATH` is taken as it is written, and `file:///PATH` as a URL. */
+export const localPath = (url: string) => (url.startsWith("file:///") ? fileURLToPath(url) : url.slice("file:".length));
 
 export const libsqlSinkOptions = v.pipe(
   v.strictObject({

@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { errorCode, errorText } from "../../errors.ts";
+import { startThread, type Thread } from "../../runtime/threads.ts";
+import { checkWritable } from "../folders.ts";
+import type { Sink, SinkContext } from "../sink.ts";
+import { lockWaitMs } from "../sql/dialect.ts";
+import { createSqlSink } from "../sql/sink.ts";
+import { libsqlDialect as dialect } from "./dialect.ts";
+import type { LocalFile, LocalOptions } from "./local.ts";
+import { isLocalUrl, type LibsqlSinkOptions, localPath } from "./options.ts";
+import { LibsqlSession, type Link } from "./session.ts";
+
+function sinkOn(options: LibsqlSinkOptions, context: SinkContext, database: string, openLink: () => Promise<Link>) {
+  return createSqlSink(options, context, {
+    dialect,
+    database,
+    address: database,
+    session: (_database, progressTable) => new LibsqlSession(openLink, progressTable),
+  });
+}
+
+function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
+  const { retention } = options;
+  const path = resolve(context.baseFolder, localPath(options.url));
+  const threadOptions: LocalOptions = { path, retention, lockWaitMs: lockWaitMs(options.timeout) };
+  let running: Promise<Thread<LocalFile>> | undefined;
+
+  async function inThread<T>(work: (file: Thread<LocalFile>["remote"]) => Promise<T>): Promise<T> {
+    running ??= startThread<LocalFile>("libsqlSink", threadOptions);
+    const mine = running;
+    let thread: Thread<LocalFile> | undefined;
+    try {
+      thread = await mine;
+      return await work(thread.remote);
+    } catch (error) {
+      const mustReopen = !thread || /^(THREAD_ENDED|FILE_GONE|SQLITE_(CORRUPT|NOTADB))/.test(errorCode(error) ?? "");
+      if (mustReopen && running === mine) {
+        running = undefined;
+        await thread?.stop();
+      }
+      throw error;
+    }
+  }
+
+  const link: Link = { batch: (statements, mode) => inThread((file) => file.batch(statements, mode)), close() {} };
+  const sink = sinkOn(options, context, path, async () => link);
+  const trim = () => inThread((file) => file.trim());
+  const warn = (what: string) => (error: unknown) =>
+    context.log.warnRarely(what, `cannot ${what}: ${errorText(error)}`);
+
+  return {
+    ...sink,
+    async write(batches, signal) {
+      const outcomes = await sink.write(batches, signal);
+      if (retention && running && !signal.aborted) await trim().catch(warn("delete old rows"));
+      return outcomes;
+    },
+    async check(signal) {
+      await checkWritable(dirname(path));
+      if (existsSync(path)) await sink.check?.(signal);
+      return [];
+    },
+    async maintain(signal) {
+      if (retention) await trim();
+      await sink.maintain?.(signal);
+    },
+    async close() {
+      await sink.close();
+      const thread = await running?.catch(() => undefined);
+      await thread?.remote.close().catch(warn("close the file"));
+      await thread?.stop();
+    },
+  };
+}
+
+export function createLibsqlSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
+  if (isLocalUrl(options.url)) return localSink(options, context);
+  const { protocol, host } = new URL(options.url);
+  const openLink = async () => (await import("./remote.ts")).openRemote(options.url, options.token);
+  return sinkOn(options, context, `${protocol}//${host}`, openLink);
+}

@@ -1,0 +1,33 @@
+import type { Sink, SinkContext } from "../sink.ts";
+import type { Store } from "../sql/dialect.ts";
+import { createSqlSink } from "../sql/sink.ts";
+import { readCertificates } from "../tls.ts";
+import { mysqlDialect as dialect } from "./dialect.ts";
+import type { MysqlSinkOptions } from "./options.ts";
+import { MysqlSession } from "./session.ts";
+
+export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext): Sink {
+  const url = new URL(options.url);
+  const user = options.user ?? decodeURIComponent(url.username);
+
+  async function config() {
+    const certificates = options.tls && (await readCertificates(options.tls, context.baseFolder));
+    return {
+      host: url.hostname.replace(/^\[|\]$/g, "") || "localhost",
+      port: Number(url.port || 3306),
+      socketPath: url.searchParams.get("socket") ?? undefined,
+      user,
+      password: options.password ?? decodeURIComponent(url.password),
+      ssl: certificates && { ...certificates, rejectUnauthorized: true, verifyIdentity: true },
+    };
+  }
+
+  const store: Store = {
+    dialect,
+    address: `MySQL at ${url.host || "its socket"}`,
+    schema: decodeURIComponent(url.pathname.slice(1)) || "cygnet",
+    grantee: `${dialect.literal(user || "USER_NAME")}@'%'`,
+    session: (_database, progressTable) => new MysqlSession({ config, progressTable, timeoutMs: options.timeout }),
+  };
+  return createSqlSink(options, context, store);
+}

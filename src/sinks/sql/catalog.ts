@@ -1,0 +1,104 @@
+// What is known of one database's tables, and the changes to them. Other gateways may make the same ones at any time.
+import { errorText } from "../../errors.ts";
+import type { Log } from "../../log.ts";
+import { systemClock } from "../../runtime/clock.ts";
+import type { Column, Dialect, NewColumn, Session, TableName } from "./dialect.ts";
+import { type Change, refusal, type Table, type TableLookup } from "./layout.ts";
+import { addColumns, createSchema, createTable, tableLabel } from "./statements.ts";
+
+/** After this long a table is looked at again, to notice columns and rights that were given meanwhile. */
+const FRESH_MS = 60_000;
+const MOST_TABLES = 20_000;
+
+const keyOf = ({ schema = "", table }: TableName) => `${schema}\0${table}`;
+
+function tableOf(columns: readonly Column[]): Table {
+  const byName = new Map<string, Column>();
+  for (const column of columns) {
+    const key = column.name.toLowerCase();
+    if (key === column.name || !byName.has(key)) byName.set(key, column);
+  }
+  return { columns: byName };
+}
+
+export class Catalog {
+  private readonly tables = new Map<string, { table: Table; readAtMs: number }>();
+
+  constructor(
+    private readonly dialect: Dialect,
+    private readonly log: Log,
+  ) {}
+
+  /** Reads in one round trip all that is not known. Later changes to the catalog leave the answer as it is. */
+  async load(session: Session, names: readonly TableName[]): Promise<TableLookup> {
+    const nowMs = systemClock.monotonicMs();
+    const found = new Map<string, Table>();
+    const unknown: TableName[] = [];
+    for (const name of names) {
+      const known = this.tables.get(keyOf(name));
+      if (known && nowMs - known.readAtMs < FRESH_MS) found.set(keyOf(name), known.table);
+      else unknown.push(name);
+    }
+    const described = unknown.length ? await session.describe(unknown) : [];
+    if (this.tables.size > MOST_TABLES) this.tables.clear();
+    unknown.forEach((name, index) => {
+      const columns = described[index];
+      if (!columns) return;
+      const table = tableOf(columns);
+      found.set(keyOf(name), table);
+      this.tables.set(keyOf(name), { table, readAtMs: nowMs });
+    });
+    return (name) => found.get(keyOf(name));
+  }
+
+  forget(names: readonly TableName[]): void {
+    for (const name of names) this.tables.delete(keyOf(name));
+  }
+
+  private async reload(session: Session, name: TableName): Promise<Table | undefined> {
+    this.forget([name]);
+    return (await this.load(session, [name]))(name);
+  }
+
+  /** Tells whether it was this call that created the table. */
+  async create(session: Session, name: TableName, columns: readonly NewColumn[] | string): Promise<boolean> {
+    const { dialect } = this;
+    const create = () => this.attempt(session, [createTable(dialect, name, columns)]);
+    let error = await create();
+    if (error && dialect.fault(error) === "missing" && name.schema !== undefined) {
+      // Only now, since it needs a right of its own even where the schema exists.
+      const schemaError = await this.attempt(session, [createSchema(dialect, name.schema)]);
+      error = await create();
+      if (error && dialect.fault(error) === "missing") error = schemaError ?? error;
+    }
+    this.forget([name]);
+    if (!error) this.log.debug(`created the table ${tableLabel(name)}`);
+    else if (!(await this.reload(session, name))) {
+      throw refusal("failed", `cannot create the table ${tableLabel(name)}: ${errorText(error)}`);
+    }
+    return !error;
+  }
+
+  /** A table that refuses the columns is frozen, so that the next plan does without them. */
+  async extend(session: Session, { table: name, columns }: Change): Promise<void> {
+    const error = await this.attempt(session, addColumns(this.dialect, name, columns));
+    const table = await this.reload(session, name);
+    const lostRace = columns.some((column) => table?.columns.has(column.name));
+    if (!error || !table || lostRace) return;
+    const cause = `cannot add a column to ${tableLabel(name)}: ${errorText(error)}`;
+    if (this.dialect.fault(error) === "busy") throw refusal("failed", cause);
+    table.frozen = errorText(error);
+    this.log.warnRarely("frozen", `${cause}; new attributes go to "extra"`);
+  }
+
+  /** Gives the error with which a reachable store refused. */
+  private async attempt(session: Session, statements: readonly string[]): Promise<unknown> {
+    try {
+      await session.execute(statements);
+      return undefined;
+    } catch (error) {
+      if (this.dialect.fault(error) === "unavailable") throw error;
+      return error;
+    }
+  }
+}

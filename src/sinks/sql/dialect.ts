@@ -1,0 +1,109 @@
+// What differs between SQL stores. Shared code asks what a store can do, never what it is called.
+import type { QueryCompiler } from "kysely";
+import type { Instant } from "../../event/time.ts";
+import type { NameRules } from "../names.ts";
+import type { Stream } from "../sink.ts";
+
+export interface TableName {
+  /** Undefined is the connection's own. */
+  readonly schema?: string | undefined;
+  readonly table: string;
+}
+
+export type ColumnType =
+  | { kind: "double" | "float" | "text" | "bool" }
+  | { kind: "integer"; below: bigint }
+  | { kind: "decimal"; scale?: number | undefined }
+  /** A `parsed` one refuses a NUL or a lone surrogate. One that `rounds` also makes doubles of large integers. */
+  | { kind: "json"; parsed?: boolean; rounds?: boolean }
+  | { kind: "time"; decimals: number }
+  /** `other` parses text, as a UUID does. `any` is untyped, and `computed` takes nothing. */
+  | { kind: "other" | "any" | "computed" };
+
+export interface Column {
+  readonly name: string;
+  readonly type: ColumnType;
+}
+
+/** The types of the columns that cygnet makes. `label` is short text, and `extra` is JSON kept as it is written. */
+export type NewType = "number" | "integer" | "text" | "bool" | "json" | "time" | "label" | "extra";
+
+export interface NewColumn {
+  readonly name: string;
+  readonly type: NewType;
+}
+
+export type Cell = string | number | bigint | boolean | null;
+
+export interface Insert {
+  readonly table: TableName;
+  readonly columns: readonly string[];
+  /** A cell that a row lacks is NULL. */
+  readonly rows: readonly (readonly (Cell | undefined)[])[];
+}
+
+/** A string is one whole statement, in which all of the users' text is already quoted. */
+export type Step = Insert | string;
+
+export interface Mark {
+  readonly stream: Stream;
+  readonly sequence: number;
+}
+
+/** One connection. */
+export interface Session {
+  connect(): Promise<void>;
+  readonly isOpen: boolean;
+  /** The columns of each table, or undefined where there is no such table. */
+  describe(tables: readonly TableName[]): Promise<(Column[] | undefined)[]>;
+  /** Runs statements that change definitions or prune marks. */
+  execute(statements: readonly string[]): Promise<void>;
+  /** Starts a transaction, and gives the marks, or 0. No other transaction can raise them unnoticed until it ends. */
+  begin(streams: readonly Stream[]): Promise<number[]>;
+  commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void>;
+  rollback(): Promise<void>;
+  /** Gives a mark that no earlier transaction can raise any more. */
+  settledMark(stream: Stream): Promise<number>;
+  /** Drops the connection without waiting for the server. */
+  destroy(): void;
+}
+
+/** `missing` is a table or a schema, and `busy` is a lock that was not had in time. */
+export type Fault = "unavailable" | "busy" | "missing" | "failed" | "rejected" | "too-large";
+
+export interface Dialect {
+  readonly compiler: QueryCompiler;
+  /** What the store calls the container of a service's tables. Without one, the service is a prefix. */
+  readonly schemaWord?: "schema" | "database";
+  readonly names: { schema?: NameRules; table: NameRules; column: NameRules };
+  /** Column names that the store keeps for itself. */
+  readonly systemColumns: readonly string[];
+  readonly newTypes: Record<NewType, { sql: string; type: ColumnType }>;
+  /** Follows the column list of CREATE TABLE. */
+  readonly tableOptions?: string;
+  /** Whether one ALTER TABLE can add several columns. */
+  readonly addsManyColumns: boolean;
+  /** The column list of the progress table. */
+  readonly progressColumns: string;
+  /** The store's own time, so many seconds ago, as the progress table's `updated_at` has it. */
+  secondsAgo(seconds: number): string;
+  timeText(instant: Instant): string;
+  literal(cell: Cell): string;
+  fault(error: unknown): Fault;
+}
+
+export interface Store {
+  readonly dialect: Dialect;
+  /** Names the store in messages. Holds no secret. */
+  readonly address: string;
+  /** The database and schema that the URL names, where it does. */
+  readonly database?: string | undefined;
+  readonly schema?: string | undefined;
+  /** The account to name in GRANT, quoted. */
+  readonly grantee?: string | undefined;
+  /** Does no I/O. An undefined database is the URL's. */
+  session(database: string | undefined, progressTable: TableName | undefined): Session;
+}
+
+/** Long enough for other gateways' transactions, and short enough to find one locked table within the deadline. */
+export const lockWaitMs = (timeoutMs: number) => Math.ceil(Math.min(2000, timeoutMs / 10));

@@ -1,0 +1,59 @@
+// The `rows` layout: a row for each attribute.
+import type { Attribute, Event } from "../../event/event.ts";
+import { cellFor, jsonCell, mayRound, newTypeOf } from "./cells.ts";
+import type { Dialect, NewColumn } from "./dialect.ts";
+import { SHARED_COLUMNS, type Sheet } from "./sheet.ts";
+
+export const ROW_COLUMNS: readonly NewColumn[] = [
+  ...SHARED_COLUMNS,
+  { name: "name", type: "label" },
+  { name: "type", type: "label" },
+  { name: "value_number", type: "number" },
+  { name: "value_text", type: "text" },
+  { name: "value_bool", type: "bool" },
+  { name: "value_json", type: "json" },
+];
+
+export function fillRows(sheet: Sheet, events: readonly Event[], dialect: Dialect): void {
+  function slotFor(name: string) {
+    const type = ROW_COLUMNS.find((column) => column.name === name)?.type;
+    return sheet.find(name) ?? (type && !sheet.frozen && !sheet.has(name) ? sheet.add(name, type) : undefined);
+  }
+  const nameSlot = slotFor("name");
+  if (!nameSlot) throw sheet.lacks("name");
+  const typeSlot = sheet.find("type");
+
+  /** Tells whether a column now holds the value exactly. */
+  function put({ name, value }: Attribute): boolean {
+    if (value === null) return true;
+    const type = newTypeOf(value);
+    // A double would round a large integer, while JSON keeps its digits.
+    const column = type === "integer" ? "value_json" : `value_${type}`;
+    const slot = slotFor(column);
+    if (!slot && !sheet.offersExtra) throw sheet.lacks(column);
+    const cell = slot && (column === "value_json" ? jsonCell(slot.type, value) : cellFor(dialect, slot.type, value));
+    if (!slot || cell === undefined) {
+      sheet.needExtra(name, value);
+      return false;
+    }
+    sheet.row[slot.index] = cell;
+    return !mayRound(slot.type, value);
+  }
+
+  for (const event of events) {
+    if (event.attrs.length === 0) {
+      sheet.startRow(event, event.time);
+      sheet.endRow();
+    }
+    for (const attribute of event.attrs) {
+      sheet.startRow(event, attribute.time ?? event.time);
+      sheet.putText(nameSlot, attribute.name);
+      if (attribute.type !== undefined) sheet.putText(typeSlot, attribute.type);
+      const isHeld = put(attribute);
+      if (!isHeld || attribute.metadata || !typeSlot) {
+        sheet.keepRest(attribute, { value: isHeld, type: typeSlot !== undefined, time: true });
+      }
+      sheet.endRow();
+    }
+  }
+}

@@ -1,0 +1,77 @@
+// SQL text that all stores share.
+import { createQueryId, type RawBuilder, sql } from "kysely";
+import type { Stream } from "../sink.ts";
+import type { Dialect, Insert, NewColumn, TableName } from "./dialect.ts";
+
+function text(dialect: Dialect, statement: RawBuilder<unknown>): string {
+  return dialect.compiler.compileQuery(statement.toOperationNode(), createQueryId()).sql;
+}
+
+// kysely's own table and column arguments split at dots, which users' names may hold.
+const tableId = ({ schema, table }: TableName) => (schema === undefined ? sql.id(table) : sql.id(schema, table));
+
+export const quoted = (dialect: Dialect, name: string) => text(dialect, sql.id(name));
+
+export const quotedTable = (dialect: Dialect, table: TableName) => text(dialect, tableId(table));
+
+/** For messages. */
+export const tableLabel = ({ schema, table }: TableName) => `"${schema === undefined ? "" : `${schema}.`}${table}"`;
+
+const definition = (dialect: Dialect, { name, type }: NewColumn) =>
+  sql`${sql.id(name)} ${sql.raw(dialect.newTypes[type].sql)}`;
+
+export const createSchema = (dialect: Dialect, schema: string) =>
+  text(dialect, sql`CREATE SCHEMA IF NOT EXISTS ${sql.id(schema)}`);
+
+/** `columns` may be the list's SQL text. */
+export function createTable(dialect: Dialect, table: TableName, columns: readonly NewColumn[] | string): string {
+  const list =
+    typeof columns === "string" ? sql.raw(columns) : sql.join(columns.map((column) => definition(dialect, column)));
+  return text(dialect, sql`CREATE TABLE ${tableId(table)} (${list})`) + (dialect.tableOptions ?? "");
+}
+
+export function addColumns(dialect: Dialect, table: TableName, columns: readonly NewColumn[]): string[] {
+  const additions = columns.map((column) => sql`ADD COLUMN ${definition(dialect, column)}`);
+  const clauses = dialect.addsManyColumns ? [sql.join(additions)] : additions;
+  return clauses.map((clause) => text(dialect, sql`ALTER TABLE ${tableId(table)} ${clause}`));
+}
+
+/** `"table" ("a", "b")`, as INSERT and COPY name their target. */
+export function target(dialect: Dialect, { table, columns }: Pick<Insert, "table" | "columns">): string {
+  return text(dialect, sql`${tableId(table)} (${sql.join(columns.map((name) => sql.id(name)))})`);
+}
+
+const STATEMENT_LENGTH = 250_000;
+
+/** Splits tuples of SQL expressions over statements of a size that every server takes. */
+export function insertTuples(into: string, tuples: readonly string[]): string[] {
+  const statements: string[] = [];
+  let values = "";
+  for (const tuple of tuples) {
+    if (values !== "" && values.length + tuple.length > STATEMENT_LENGTH) {
+      statements.push(values);
+      values = "";
+    }
+    values += values === "" ? `(${tuple})` : `,(${tuple})`;
+  }
+  if (values !== "") statements.push(values);
+  return statements.map((list) => `INSERT INTO ${into} VALUES ${list}`);
+}
+
+export function insertLiterals(dialect: Dialect, insert: Insert): string[] {
+  const tuples = insert.rows.map((row) => insert.columns.map((_, at) => dialect.literal(row[at] ?? null)).join(","));
+  return insertTuples(target(dialect, insert), tuples);
+}
+
+/** The key of a mark, as three literals. */
+export function streamLiterals(dialect: Dialect, { epoch, sink, destination }: Stream): string {
+  return [epoch, sink, destination].map(dialect.literal).join(", ");
+}
+
+/** Puts rows of the progress table in the order of the streams. */
+export function marksOf(streams: readonly Stream[], rows: readonly Record<string, unknown>[]): number[] {
+  const key = ({ epoch, sink, destination }: Partial<Record<keyof Stream, unknown>>) =>
+    `${epoch}\0${sink}\0${destination}`;
+  const marks = new Map(rows.map((row) => [key(row), Number(row.sequence)]));
+  return streams.map((stream) => marks.get(key(stream)) ?? 0);
+}

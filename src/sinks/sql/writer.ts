@@ -1,0 +1,151 @@
+// Writes sub-batches to one database: together where they all succeed, and apart to find the one that does not.
+import { errorText } from "../../errors.ts";
+import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Dialect, Fault, Mark, Session, Step } from "./dialect.ts";
+import { type Change, type Layout, Refusal, refusal, type TableLookup } from "./layout.ts";
+import { type Progress, ProgressError } from "./progress.ts";
+import { tableLabel } from "./statements.ts";
+
+export interface Job {
+  readonly batch: SubBatch;
+  outcome?: Outcome;
+  /** Set from when its COMMIT may be on the way until the store answers. */
+  isInDoubt?: boolean;
+  /** Set once it has failed. The cause may have been a table that changed, so it is planned once more. */
+  isReplanned?: boolean;
+}
+
+export interface WriterParts {
+  readonly dialect: Dialect;
+  readonly layout: Layout;
+  readonly progress: Progress | undefined;
+  /** Shared by all the sink's writers. */
+  readonly newTables: { left: number };
+}
+
+interface Prepared {
+  readonly job: Job;
+  readonly lookUp: TableLookup;
+  readonly steps: readonly Step[];
+}
+
+/** Each table in a transaction takes room in the server's lock table. */
+const MOST_JOBS_TOGETHER = 200;
+/** A round is lost only to another gateway that made some of the same changes. */
+const MOST_PLANNING_ROUNDS = 10;
+
+export class Writer {
+  constructor(
+    private readonly parts: WriterParts,
+    private readonly catalog: Catalog,
+    private readonly session: Session,
+  ) {}
+
+  /** Gives each job its outcome. Throws when the store is unavailable, and leaves the remaining jobs without. */
+  async write(jobs: readonly Job[]): Promise<void> {
+    if (jobs.length > MOST_JOBS_TOGETHER) return await this.writeHalves(jobs);
+    const prepared = await this.prepareAll(jobs);
+    try {
+      if (prepared.length > 0) await this.transact(prepared);
+    } catch (error) {
+      const outcome = this.outcomeOf(error);
+      for (const { job } of prepared) job.isInDoubt = false;
+      await this.session.rollback();
+      if (prepared.length === 1 && prepared[0]) this.fail(prepared[0].job, outcome);
+    }
+    await this.writeHalves(jobs.filter((job) => !job.outcome));
+  }
+
+  private async writeHalves(jobs: readonly Job[]): Promise<void> {
+    const middle = Math.ceil(jobs.length / 2);
+    for (const half of [jobs.slice(0, middle), jobs.slice(middle)]) if (half.length > 0) await this.write(half);
+  }
+
+  private fail(job: Job, outcome: Outcome): void {
+    if (job.isReplanned) job.outcome = outcome;
+    else this.catalog.forget(this.parts.layout.tables(job.batch));
+    job.isReplanned = true;
+  }
+
+  /** Throws the error again if it concerns the whole sink. */
+  private outcomeOf(error: unknown): Outcome {
+    if (error instanceof Refusal) return error.outcome;
+    const fault = error instanceof ProgressError ? "unavailable" : this.parts.dialect.fault(error);
+    if (fault === "unavailable") throw error;
+    return verdictOf(fault, errorText(error));
+  }
+
+  private async prepareAll(jobs: readonly Job[]): Promise<Prepared[]> {
+    const tables = jobs.flatMap((job) => this.parts.layout.tables(job.batch));
+    const lookUp = await this.catalog.load(this.session, tables);
+    const prepared: Prepared[] = [];
+    for (const job of jobs) {
+      try {
+        prepared.push(await this.prepare(job, lookUp));
+      } catch (error) {
+        this.fail(job, this.outcomeOf(error));
+      }
+    }
+    return prepared;
+  }
+
+  /** Definitions change before the transaction, since some stores commit at each such change. */
+  private async prepare(job: Job, known: TableLookup): Promise<Prepared> {
+    const { layout } = this.parts;
+    let lookUp = known;
+    for (let round = 0; round < MOST_PLANNING_ROUNDS; round++) {
+      const { steps, changes } = layout.plan(job.batch, lookUp);
+      if (changes.length === 0) return { job, lookUp, steps };
+      for (const change of changes) {
+        if (lookUp(change.table)) await this.catalog.extend(this.session, change);
+        else await this.create(job, change);
+      }
+      lookUp = await this.catalog.load(this.session, layout.tables(job.batch));
+    }
+    throw refusal("failed", "the table keeps changing while columns are added to it");
+  }
+
+  private async create({ batch }: Job, { table, columns }: Change): Promise<void> {
+    const { newTables, layout } = this.parts;
+    if (newTables.left <= 0) {
+      const reason = `cannot create the table ${tableLabel(table)}: the sink has reached its "maxNewTables"`;
+      const verdict = verdictOf("rejected", reason);
+      const concernsAll = layout.tables(batch).length === 1;
+      throw new Refusal(reason, concernsAll ? { kind: "each", verdicts: batch.events.map(() => verdict) } : verdict);
+    }
+    // With the fixed columns only, so that too many attributes for the store can't make it fail.
+    const fixed = layout.fixedColumns ?? columns;
+    let isCreated = false;
+    newTables.left--;
+    try {
+      isCreated = await this.catalog.create(this.session, table, fixed);
+    } finally {
+      if (!isCreated) newTables.left++;
+    }
+  }
+
+  private async transact(prepared: readonly Prepared[]): Promise<void> {
+    const { session, catalog } = this;
+    const { progress, layout } = this.parts;
+    const streams = prepared.map(({ job }) => job.batch.stream);
+    const stored = await (progress?.reading(session, catalog, () => session.begin(streams)) ?? session.begin([]));
+    const marks: Mark[] = [];
+    const steps = prepared.flatMap(({ job: { batch }, lookUp, steps }, index) => {
+      const mark = stored[index] ?? -1;
+      const events = batch.events.filter((event) => event.sequence > mark);
+      const last = events.at(-1);
+      if (!last) return [];
+      if (progress) marks.push({ stream: batch.stream, sequence: last.sequence });
+      return events.length === batch.events.length ? steps : layout.plan({ ...batch, events }, lookUp).steps;
+    });
+    for (const { job } of prepared) job.isInDoubt = true;
+    await session.commit(steps, marks);
+    for (const { job } of prepared) job.outcome = WRITTEN;
+  }
+}
+
+function verdictOf(fault: Exclude<Fault, "unavailable">, reason: string): Verdict {
+  if (fault === "too-large") return { kind: "rejected", reason, tooLarge: true };
+  return { kind: fault === "rejected" ? "rejected" : "failed", reason };
+}
