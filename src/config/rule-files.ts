@@ -1,6 +1,8 @@
 // Reads the files that the configuration's `rules` names.
 import { resolve } from "node:path";
-import { compileRules, type Known, Mistakes } from "../rules/compile.ts";
+import { compileIfCygnus } from "../cygnus/mappings/recognise.ts";
+import { compileRules, type Known } from "../rules/compile.ts";
+import { Mistakes } from "../rules/mistakes.ts";
 import type { RulesOption } from "../rules/options.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
 import { createRules, type Rules, type SinkRouting, type Stage } from "../rules/rules.ts";
@@ -29,7 +31,7 @@ export interface RulesContext {
 }
 
 export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
-  return compileRules(parseDocument(file, text), known);
+  return compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), known);
 }
 
 function readStages(option: RulesOption, context: RulesContext): (Stage & { path?: string })[] {

@@ -147,7 +147,7 @@ export class SourceIntake implements Intake {
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     for (const decoded of readings) {
-      const { reading, to } = rules.apply(decoded);
+      const { reading, to } = rules.apply(decoded, undefined, this.source);
       if (to.length === 0) continue;
       entries.push({ reading, gateway, receivedAt, to });
       bytes += reading.attrs.length * ATTRIBUTE_BYTES;

@@ -1,12 +1,11 @@
 // Compiles a file of cygnet's own rules.
 import { basename } from "node:path";
-import { type Document, describeMistake, type KeyPath, type Mistake, refuseMistakes } from "../config/document.ts";
-import { suggestion } from "../config/nearest.ts";
+import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../config/document.ts";
 import { validate } from "../config/validate.ts";
-import { errorText } from "../errors.ts";
+import { Mistakes } from "./mistakes.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
 import { compilePattern, type Groups, type Pattern } from "./pattern.ts";
-import { type AttributeStep, type Draft, IDENTITY_FIELDS, type RuleSet } from "./rule-set.ts";
+import { type AttributeStep, type Draft, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
 import { compileTemplate } from "./template.ts";
 
 export interface Known {
@@ -17,39 +16,6 @@ export interface Known {
 type Named = ReadonlyMap<string, string>;
 
 const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
-
-let stepCount = 0;
-
-/** A prefix for `AttributeStep.key` that no other rule has. */
-export function newStepKey(): string {
-  return `${stepCount++}/`;
-}
-
-/** Gathers the mistakes of one file, so that they are all reported at once. */
-export class Mistakes {
-  readonly all: Mistake[] = [];
-
-  add(path: KeyPath, text: string): void {
-    this.all.push({ path, text });
-  }
-
-  /** Compiles `source` if it is set, and notes a throw as a mistake. */
-  attempt<T>(path: KeyPath, source: string | undefined, compile: (source: string) => T): T | undefined {
-    try {
-      return source === undefined ? undefined : compile(source);
-    } catch (error) {
-      this.add(path, errorText(error));
-      return undefined;
-    }
-  }
-
-  requireKnown(path: KeyPath, names: readonly string[] | undefined, known: readonly string[], kind: string): void {
-    names?.forEach((name, index) => {
-      if (known.includes(name)) return;
-      this.add([...path, index], `there is no ${kind} "${name}": ${suggestion(name, known, `${kind}s`)}`);
-    });
-  }
-}
 
 const groupNames = (pattern: Pattern | undefined) => [...(pattern?.groupNumbers.keys() ?? [])];
 

@@ -14,7 +14,7 @@ export interface Pattern {
 const SPECIAL = /[\\^$.*+?()[\]{}|]/;
 const NEEDS_BACKTRACKING = /\(\?[=!>]|\\[1-9k]|[*+?}]\+/;
 
-export function linearPattern(compiled: RE2JS): Pattern {
+function linearPattern(compiled: RE2JS): Pattern {
   const groupCount = compiled.groupCount();
   return {
     groupCount,

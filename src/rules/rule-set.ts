@@ -35,3 +35,10 @@ export interface RuleSet {
 }
 
 export const IDENTITY_FIELDS = ["service", "servicePath", "entityId", "entityType"] as const;
+
+let stepCount = 0;
+
+/** A prefix for `AttributeStep.key` that no other rule has. */
+export function newStepKey(): string {
+  return `${stepCount++}/`;
+}

@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { fileSinkOptions } from "./file/options.ts";
 import { httpSinkOptions } from "./http/options.ts";
 import { libsqlSinkOptions } from "./libsql/options.ts";
+import { mongodbSinkOptions } from "./mongodb/options.ts";
 import { mysqlSinkOptions } from "./mysql/options.ts";
 import { postgresSinkOptions } from "./postgres/options.ts";
 import type { Sink, SinkContext } from "./sink.ts";
@@ -11,6 +12,7 @@ export const sinkOptions = v.variant("type", [
   fileSinkOptions,
   httpSinkOptions,
   libsqlSinkOptions,
+  mongodbSinkOptions,
   mysqlSinkOptions,
   postgresSinkOptions,
 ]);
@@ -25,6 +27,8 @@ export async function createSink(options: SinkOptions, context: SinkContext): Pr
       return (await import("./http/sink.ts")).createHttpSink(options, context);
     case "libsql":
       return (await import("./libsql/sink.ts")).createLibsqlSink(options, context);
+    case "mongodb":
+      return (await import("./mongodb/sink.ts")).createMongodbSink(options, context);
     case "mysql":
       return (await import("./mysql/sink.ts")).createMysqlSink(options, context);
     case "postgres":

@@ -1,0 +1,22 @@
+// An attribute's metadata as Cygnus stores it.
+import type { Attribute, ValueObject } from "../event/event.ts";
+
+function javaHash(text: string): number {
+  let hash = 0;
+  for (let index = 0; index < text.length; index++) hash = (Math.imul(hash, 31) + text.charCodeAt(index)) | 0;
+  return hash ^ (hash >>> 16);
+}
+
+/** Scalars become text, and the items come in the order of the Java HashMap that Cygnus reads them into. */
+export function metadataItems({ metadata = [] }: Attribute): ValueObject[] {
+  let buckets = 16;
+  while (metadata.length > 0.75 * buckets) buckets *= 2;
+  const bucketOf = (name: string) => javaHash(name) & (buckets - 1);
+  return metadata
+    .toSorted((a, b) => bucketOf(a.name) - bucketOf(b.name))
+    .map(({ name, type = "", value }) => ({
+      name,
+      type,
+      value: typeof value === "object" && value !== null ? value : String(value),
+    }));
+}

@@ -1,0 +1,101 @@
+import { MongoClient } from "mongodb";
+import { cygnusLayout } from "../../cygnus/mongo/layouts.ts";
+import { isCygnusLayout } from "../../cygnus/options.ts";
+import { errorText } from "../../errors.ts";
+import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
+import { readCertificates } from "../tls.ts";
+import { Collections } from "./collections.ts";
+import { verdictOf } from "./errors.ts";
+import type { MongodbSinkOptions } from "./options.ts";
+import { ownLayout } from "./own-layouts.ts";
+
+/** Each sub-batch is a round trip and a wait for the journal, which the server shares between those in flight. */
+const SUB_BATCHES_AT_ONCE = 8;
+const LONGEST_SELECTION_MS = 3000;
+
+async function newClient(options: MongodbSinkOptions, baseFolder: string): Promise<MongoClient> {
+  const { url, user, password, tls, timeout, workers } = options;
+  const [, scheme = "", urlUser = "", urlPassword = "", rest = ""] =
+    /^(.*?\/\/)(?:([^:@/]*):?([^@/]*)@)?(.*)/.exec(url) ?? [];
+  const username = user ?? decodeURIComponent(urlUser);
+  const secret = password ?? decodeURIComponent(urlPassword);
+  return new MongoClient(scheme + rest, {
+    ...(username && { auth: { username, ...(secret && { password: secret }) } }),
+    ...(tls && { tls: true, ...(await readCertificates(tls, baseFolder)) }),
+    // Only what is in the journal of a majority survives both a crash and an election.
+    ...(!/[?&]w=/i.test(rest) && { w: "majority" }),
+    journal: true,
+    readPreference: "primary",
+    retryWrites: false,
+    retryReads: false,
+    serverSelectionTimeoutMS: Math.min(timeout / 2, LONGEST_SELECTION_MS),
+    connectTimeoutMS: timeout,
+    socketTimeoutMS: timeout,
+    maxPoolSize: workers * SUB_BATCHES_AT_ONCE,
+  });
+}
+
+export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log }: SinkContext): Sink {
+  const layout = isCygnusLayout(options.layout) ? cygnusLayout(options) : ownLayout(options);
+  const collections = new Collections(options, layout, log);
+  let link: Promise<MongoClient> | undefined;
+
+  async function drop(used: Promise<MongoClient> | undefined): Promise<void> {
+    if (link === used) link = undefined;
+    await used?.then((client) => client.close()).catch(() => {});
+  }
+
+  /** A failure or the deadline drops the client, so that the next call starts afresh and reads renewed certificates. */
+  async function withClient<T>(signal: AbortSignal, work: (client: MongoClient) => Promise<T>): Promise<T> {
+    signal.throwIfAborted();
+    link ??= newClient(options, baseFolder);
+    const used = link;
+    const deadline = Promise.withResolvers<never>();
+    const giveUp = () => deadline.reject(signal.reason);
+    signal.addEventListener("abort", giveUp);
+    try {
+      return await Promise.race([deadline.promise, used.then((client) => client.connect()).then(work)]);
+    } catch (error) {
+      void drop(used);
+      throw error;
+    } finally {
+      signal.removeEventListener("abort", giveUp);
+    }
+  }
+
+  async function write(batches: readonly SubBatch[], signal: AbortSignal): Promise<Outcome[]> {
+    const outcomes = new Map<SubBatch, Outcome>();
+    const waiting = batches.toReversed();
+    async function writeInTurn(client: MongoClient): Promise<void> {
+      for (let batch = waiting.pop(); batch; batch = waiting.pop()) {
+        try {
+          outcomes.set(batch, await layout.write(batch, (database, name) => collections.open(client, database, name)));
+        } catch (error) {
+          const verdict = verdictOf(error);
+          if (verdict.kind === "unavailable") throw error;
+          outcomes.set(batch, verdict);
+        }
+      }
+    }
+    let reason = "";
+    await withClient(signal, (client) =>
+      Promise.all(Array.from({ length: SUB_BATCHES_AT_ONCE }, () => writeInTurn(client))),
+    ).catch((error) => {
+      reason = errorText(error);
+      waiting.length = 0;
+    });
+    return batches.map((batch) => outcomes.get(batch) ?? { kind: "unavailable", reason });
+  }
+
+  return {
+    destination: layout.destination,
+    write,
+    check: (signal) =>
+      withClient(signal, async (client) => {
+        // Unlike a ping, this needs a login on a server that asks for one.
+        await client.db("admin").command({ listDatabases: 1, nameOnly: true, authorizedDatabases: true });
+        return [];
+      }),
+    close: () => drop(link),
+  };
+}
