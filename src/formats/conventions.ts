@@ -1,3 +1,5 @@
+import type { Message } from "./message.ts";
+import { DATE_ORDERS, DECIMAL_MARKS, type InputOptions } from "./options.ts";
 import type { DateOrder } from "./time/written.ts";
 
 /**
@@ -32,4 +34,22 @@ export class Convention<T> {
 export interface Conventions {
   dateOrder: Convention<DateOrder>;
   decimalMark: Convention<"." | ",">;
+}
+
+/** A line that was cut from a file carries the file's format and conventions in these headers, to be read alike. */
+export const FILE_HEADERS = { format: "file-format", dateOrder: "file-date-order", decimalMark: "file-decimal-mark" };
+
+export function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
+  return message.kind === "file" ? values.find((value) => value === message.headers?.[name]) : undefined;
+}
+
+export function conventionsOf(options: InputOptions, message: Message): Conventions {
+  return {
+    dateOrder: new Convention(options.dateOrder ?? fileHeader(message, FILE_HEADERS.dateOrder, DATE_ORDERS)),
+    decimalMark: new Convention(options.decimalMark ?? fileHeader(message, FILE_HEADERS.decimalMark, DECIMAL_MARKS)),
+  };
+}
+
+export function missedConventions({ dateOrder, decimalMark }: Conventions): Convention<unknown>[] {
+  return dateOrder.isMissed || decimalMark.isMissed ? [dateOrder, decimalMark].filter((one) => one.isMissed) : [];
 }

@@ -1,34 +1,55 @@
-import { isValueObject } from "../event/json.ts";
-import { Convention } from "./conventions.ts";
-import { chooseInput, compileInput } from "./input.ts";
-import { readJson } from "./json.ts";
-import { invalidJson, readLooseJsonIfValid, spellingIn } from "./json-text.ts";
-import type { Decoder, Message } from "./message.ts";
-import { isNgsiEnvelope, readNgsi } from "./ngsi/ngsi.ts";
+import { readBody } from "./body.ts";
+import { conventionsOf, missedConventions } from "./conventions.ts";
+import { SPARKPLUG_NAMESPACE, statedFormat } from "./detect.ts";
+import { chooseInput, compileInput, type Matched } from "./input.ts";
+import { subscriptionFilter } from "./match.ts";
+import { type Arrival, asRefusal, type Decoded, type Decoder, type Message } from "./message.ts";
 import type { InputOptions } from "./options.ts";
 import { Scope } from "./scope.ts";
-import { isBlank, readText, unpack } from "./text.ts";
+import type { Sparkplug } from "./sparkplug/sparkplug.ts";
+import { unpack } from "./text.ts";
+
+function mayReadSparkplug({ format, match }: InputOptions, kind: Message["kind"]): boolean {
+  const [firstLevel = ""] = subscriptionFilter(match).split("/");
+  const mayCover = kind === "topic" && ["#", "+", SPARKPLUG_NAMESPACE].includes(firstLevel);
+  return format === "sparkplug" || (format === "auto" && mayCover);
+}
+
+function decodeMatched(matched: Matched, message: Message, arrival: Arrival, sparkplug?: Sparkplug): Decoded {
+  const bytes = unpack(message.body);
+  const conventions = conventionsOf(matched.input.options, message);
+  let scope = new Scope(matched, message, arrival, conventions);
+  const format = statedFormat(scope);
+  if (format === "sparkplug" && sparkplug) {
+    const state = bytes.length > 0 ? sparkplug.read(bytes, scope) : undefined;
+    return { readings: scope.readings, state };
+  }
+  readBody(bytes, format, scope);
+  // Each round settles at least one of the two conventions.
+  for (let missed = missedConventions(conventions); missed.length > 0; missed = missedConventions(conventions)) {
+    for (const convention of missed) convention.settle();
+    scope = new Scope(matched, message, arrival, conventions);
+    readBody(bytes, format, scope);
+  }
+  return { readings: scope.readings };
+}
 
 export async function createDecoder(
   options: readonly InputOptions[],
   kind: Message["kind"],
-  _state: ReadonlyMap<string, string>,
+  state: ReadonlyMap<string, string>,
 ): Promise<Decoder> {
   const inputs = options.map((input) => compileInput(input, kind));
+  const needsSparkplug = options.some((input) => mayReadSparkplug(input, kind));
+  const sparkplug = needsSparkplug ? new (await import("./sparkplug/sparkplug.ts")).Sparkplug(state) : undefined;
   return {
     decode(message, arrival) {
-      const matched = chooseInput(inputs, message);
-      const { ignore, format, encoding, dateOrder, decimalMark } = matched.input.options;
-      if (ignore) return { readings: [] };
-      const conventions = { dateOrder: new Convention(dateOrder), decimalMark: new Convention(decimalMark) };
-      const scope = new Scope(matched, message, arrival, conventions);
-      const text = readText(unpack(message.body), encoding);
-      if (isBlank(text)) return { readings: [] };
-      const document = readLooseJsonIfValid(text);
-      if (document === undefined) throw invalidJson(text);
-      if (format === "ngsi" || (isValueObject(document) && isNgsiEnvelope(document))) readNgsi(document, scope);
-      else readJson(document, scope, spellingIn(text));
-      return { readings: scope.readings };
+      try {
+        const matched = chooseInput(inputs, message);
+        return matched.input.options.ignore ? { readings: [] } : decodeMatched(matched, message, arrival, sparkplug);
+      } catch (error) {
+        throw asRefusal(error);
+      }
     },
   };
 }

@@ -1,3 +1,4 @@
+import { errorText } from "../errors.ts";
 import type { Reading } from "../event/event.ts";
 
 /** Bytes as a source received them. An unreadable one is kept in this form, to be replayed. */
@@ -40,6 +41,12 @@ export class Refusal extends Error {
   ) {
     super(text);
   }
+}
+
+/** For catching around a reader: whatever a library throws at a sender's bytes is that message's fault alone. */
+export function asRefusal(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  return Object.assign(new Refusal(`the message cannot be read: ${errorText(error)}`), { cause: error });
 }
 
 export interface Arrival {

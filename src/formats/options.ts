@@ -21,6 +21,8 @@ export const FORMATS = [
   "csv",
 ] as const;
 export type Format = (typeof FORMATS)[number];
+export const DATE_ORDERS = ["dmy", "mdy"] as const;
+export const DECIMAL_MARKS = [".", ","] as const;
 
 /** The options that are templates. A capture of the same name is each one's default. */
 export const TEMPLATES = ["service", "servicePath", "entityId", "entityType", "attribute"] as const;
@@ -68,12 +70,12 @@ function entries(isFileName: boolean) {
     fields: described("Where the message holds its id, type, time and readings.", v.optional(fields, {})),
     flatten: described("Turns nested objects into attributes named `a_b_c`.", v.optional(v.boolean(), false)),
     timeZone: described("The zone of times that have no offset.", v.optional(timeZone, "UTC")),
-    dateOrder: described("Whether 03/04/2026 has the day or the month first.", v.optional(v.picklist(["dmy", "mdy"]))),
+    dateOrder: described("Whether 03/04/2026 has the day or the month first.", v.optional(v.picklist(DATE_ORDERS))),
     timeFormat: described("How times are written, in the manner of strptime.", v.optional(timeFormat)),
     encoding: described("The encoding of text that has no byte order mark.", v.optional(encoding)),
     columns: described('The names for CSV that has no header. "" skips a column.', v.optional(columns)),
     delimiter: described("The CSV delimiter. Unset, it is found from the header.", v.optional(delimiter)),
-    decimalMark: described("The decimal mark in CSV. Unset, the cells decide.", v.optional(v.picklist([".", ","]))),
+    decimalMark: described("The decimal mark in CSV. Unset, the cells decide.", v.optional(v.picklist(DECIMAL_MARKS))),
   };
 }
 

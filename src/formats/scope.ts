@@ -92,9 +92,13 @@ export class Scope {
   }
 
   queryTime(entityId: string): Instant | undefined {
-    // The "+" of an offset that was not percent-encoded arrives as a space.
-    const text = this.query?.get("t")?.replace(/(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$/, "$1+$2");
+    const text = this.queryTimeText();
     return text ? this.times.read(text, "t", entityId) : undefined;
+  }
+
+  queryTimeText(): string | undefined {
+    // The "+" of an offset that was not percent-encoded arrives as a space.
+    return this.query?.get("t")?.replace(/(:\d\d(?:\.\d{1,20})?) (\d\d:?\d\d)$/, "$1+$2");
   }
 
   /** The names in `attrs` must be unique. */

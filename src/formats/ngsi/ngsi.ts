@@ -9,7 +9,7 @@ import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, 
 
 type Headers = Message["headers"];
 
-function isNotification(body: Value | undefined): body is ValueObject {
+function isNotification(body: Value | undefined): boolean {
   return isValueObject(body) && body.subscriptionId !== undefined && body.data !== undefined;
 }
 

@@ -1,0 +1,87 @@
+// CSV as loggers and spreadsheets write it: a row is an event.
+import type { Attribute, Value } from "../../event/event.ts";
+import type { Conventions } from "../conventions.ts";
+import { checkAttributeCount } from "../limits.ts";
+import type { LineReader } from "../lines.ts";
+import { Refusal } from "../message.ts";
+import { fieldValue, type Lookup, type Scope } from "../scope.ts";
+import { isTimeOfDay } from "../time/written.ts";
+import { fixedZone, offsetMs } from "../time/zone.ts";
+import { scalarValue } from "../values.ts";
+import { cellsOf, rowSpan } from "./cells.ts";
+import { attributeColumns, columnIndex, timeColumn } from "./columns.ts";
+import { findHeader, type Header, repeatsHeader } from "./header.ts";
+
+const WITH_DECIMAL_COMMA = /^-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:\.\d{3}){1,9}),\d+(?:[eE][+-]?\d+)?$/;
+const WITH_THOUSANDS = /^-?[1-9]\d{0,2}(?:\.\d{3}){1,9}$/;
+
+function regionalValue(cell: string, mark: Conventions["decimalMark"]): Value {
+  const hasComma = WITH_DECIMAL_COMMA.test(cell);
+  if (hasComma) mark.learn(",");
+  const isRegional = (hasComma || WITH_THOUSANDS.test(cell)) && mark.ask() === ",";
+  return scalarValue(isRegional ? cell.replaceAll(".", "").replace(",", ".") : cell);
+}
+
+/** Where the time is. `date` is the column to join with it, when it holds only the time of day. */
+function timeColumns({ names }: Header, scope: Scope): { time: number; date: number } {
+  const time = timeColumn(names, scope.input.fields.time);
+  const offset = offsetMs(/GMT[+-]\d\d?:\d\d/i.exec(names[time] ?? "")?.[0] ?? "");
+  if (!Number.isNaN(offset)) scope.times.zone = fixedZone(offset);
+  return { time, date: time < 0 ? -1 : columnIndex(names, "Date") };
+}
+
+function rowReader(header: Header, scope: Scope): (cells: string[]) => void {
+  const { input, conventions } = scope;
+  const { names } = header;
+  const columns = attributeColumns(names, header.units, input);
+  checkAttributeCount(columns.length);
+  const { time, date } = timeColumns(header, scope);
+  const indexes = new Map(input.usedPaths.map((path) => [path, columnIndex(names, path)]));
+  const mayBeRegional = header.delimiter !== "," || input.options.decimalMark === ",";
+
+  return (cells) => {
+    const lookUp: Lookup = (path) => cells[indexes.get(path) ?? -1] || undefined;
+    const stated = input.fields.time ? fieldValue(input.fields.time, lookUp) : cells[time] || undefined;
+    const isJoined = date >= 0 && typeof stated === "string" && isTimeOfDay(stated);
+    const attrs: Attribute[] = [];
+    for (const { index, name, metadata } of columns) {
+      const cell = cells[index];
+      if (!cell || (isJoined && index === date)) continue;
+      const value = mayBeRegional ? regionalValue(cell, conventions.decimalMark) : scalarValue(cell);
+      attrs.push(metadata ? { name, value, metadata } : { name, value });
+    }
+    if (attrs.length === 0) return;
+    const entityId = scope.entityId(lookUp, header.station);
+    const instant = scope.time(isJoined ? `${cells[date]} ${stated}` : stated, names[time] ?? "", entityId);
+    scope.add(entityId, scope.entityType(lookUp), instant, attrs);
+  };
+}
+
+export function csvReader(lines: readonly string[], scope: Scope): LineReader {
+  const header = findHeader(lines, scope.input);
+  const { delimiter, names, record } = header;
+  const readRow = rowReader(header, scope);
+  const head = lines.slice(0, header.length);
+  // A logger that restarts writes its whole head again, and files that were joined keep theirs.
+  const repeated = new Set(head);
+  return {
+    format: "csv",
+    headLength: header.length,
+    // Repeating the header keeps a lone row after it from being taken for the units.
+    preamble: record === undefined ? head : [...head, record],
+    isSelfClosing: false,
+    span: (all, index) => rowSpan(all, index, delimiter),
+    read(row) {
+      const text = row[0] === "\uFEFF" ? row.slice(1) : row;
+      if (repeated.has(text)) return;
+      const cells = cellsOf(text, delimiter);
+      if (!cells) throw new Refusal("a quoted cell is not closed");
+      if (cells.every((cell) => cell === "") || repeatsHeader(cells, names)) return;
+      if (cells.length !== names.length) {
+        const owner = scope.input.options.columns ? '"columns"' : "the header";
+        throw new Refusal(`the row has ${cells.length} cells where ${owner} has ${names.length}`);
+      }
+      readRow(cells);
+    },
+  };
+}

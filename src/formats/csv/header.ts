@@ -1,0 +1,116 @@
+// Finds the delimiter, the header and the units among the first lines of a CSV file.
+import type { Input } from "../input.ts";
+import { linesAhead, recordAt } from "../lines.ts";
+import { Refusal } from "../message.ts";
+import { isJsonNumber } from "../values.ts";
+import { cellsOf, rowSpan } from "./cells.ts";
+import { timeColumn } from "./columns.ts";
+
+const DELIMITERS = ["\t", ";", ","];
+const TOA5_NOT_UNITS = ["TS", "RN"];
+
+export interface Header {
+  delimiter: string;
+  names: readonly string[];
+  units: readonly string[];
+  /** How many lines come before the data. */
+  length: number;
+  /** The header's own text, if the file has one. */
+  record?: string;
+  /** The logger's name, in a TOA5 file. */
+  station?: string | undefined;
+}
+
+interface Row {
+  cells: string[];
+  record: string;
+  /** The index of the line after it. */
+  end: number;
+}
+
+/** Leaves out the empty rows, and those that cannot be read. */
+function* rowsOf(lines: readonly string[], start: number, delimiter: string): Generator<Row, undefined> {
+  for (let index = start; index < lines.length; ) {
+    const span = rowSpan(lines, index, delimiter);
+    const record = recordAt(lines, index, span);
+    const cells = cellsOf(record, delimiter);
+    index += span;
+    if (cells?.some((cell) => cell !== "")) yield { cells, record, end: index };
+  }
+}
+
+function isNumeric(cell: string): boolean {
+  return isJsonNumber(cell.replace(",", ".")) || /^[+-]?[\d.,]*\d$/.test(cell);
+}
+
+function isUnitsRow(names: readonly string[], row: Row, next: Row | undefined, input: Input): boolean {
+  const { cells } = row;
+  if (cells.length !== names.length || cells.some(isNumeric) || repeatsHeader(cells, names)) return false;
+  const time = timeColumn(names, input.fields.time);
+  if (time >= 0) return !/\d/.test(cells[time] ?? "");
+  // With no time to go by, a row of words is data unless numbers come under it or it has brackets.
+  return !!next?.cells.some(isNumeric) || cells.every((cell) => /^$|^\[.*\]$|^\(.*\)$/.test(cell));
+}
+
+export function repeatsHeader(cells: readonly string[], names: readonly string[]): boolean {
+  return cells.length === names.length && cells.every((cell, index) => cell === names[index]);
+}
+
+function headerAt(row: Row, lines: readonly string[], delimiter: string, input: Input): Header {
+  const [units, next] = rowsOf(lines, row.end, delimiter);
+  const header = { delimiter, names: row.cells, units: [], length: row.end, record: row.record };
+  if (!units || !isUnitsRow(row.cells, units, next, input)) return header;
+  return { ...header, units: units.cells, length: units.end };
+}
+
+function toa5Header(lines: readonly string[], start: number, delimiter: string): Header | undefined {
+  const first = rowsOf(lines, start, delimiter).next().value;
+  if (first?.cells[0] !== "TOA5" || first.cells.length < 2) return undefined;
+  const [names, units = []] = lines.slice(first.end, first.end + 2).map((line) => cellsOf(line, delimiter));
+  if (!names) throw new Refusal("the TOA5 header has no line of names");
+  const realUnits = units.map((unit) => (TOA5_NOT_UNITS.includes(unit) ? "" : unit));
+  return { delimiter, names, units: realUnits, length: first.end + 3, station: first.cells[1] };
+}
+
+/** Of the first rows with two names, prefers one that the next row fits, then the earliest. */
+function timelessHeader(lines: readonly string[], start: number, delimiters: string[], input: Input): Header {
+  const candidates = delimiters.flatMap((delimiter) => {
+    const rows = rowsOf(lines, start, delimiter);
+    const row = rows.find(({ cells }) => cells.filter((cell) => cell !== "").length >= 2);
+    if (!row) return [];
+    const fits = rowsOf(lines, row.end, delimiter).next().value?.cells.length === row.cells.length;
+    return { row, delimiter, fits };
+  });
+  const [best] = candidates.sort((a, b) => Number(b.fits) - Number(a.fits) || a.row.end - b.row.end);
+  if (!best) throw new Refusal('found no CSV header of two or more names: set "delimiter", "columns" or "format"');
+  if (best.row.cells.some((cell) => /^\d[\d./-]{5,}[T ]+\d\d?:\d\d|^\d{10,19}$/.test(cell))) {
+    throw new Refusal(`line ${best.row.end}: found data where the CSV header belongs: name the columns in "columns"`);
+  }
+  return headerAt(best.row, lines, best.delimiter, input);
+}
+
+function statedHeader(lines: readonly string[], start: number, delimiters: string[], names: string[]): Header {
+  const fits = (delimiter: string) => rowsOf(lines, start, delimiter).some((row) => row.cells.length === names.length);
+  return { delimiter: delimiters.find(fits) ?? delimiters.at(-1) ?? ",", names, units: [], length: start };
+}
+
+export function findHeader(allLines: readonly string[], input: Input): Header {
+  const lines = [...linesAhead(allLines, 0)];
+  const declared = /^"?sep=(.)"?[\s;,]*$/i.exec(lines[0] ?? "")?.[1];
+  const start = declared === undefined ? 0 : 1;
+  const stated = input.options.delimiter ?? declared;
+  const delimiters = stated === undefined || stated === '"' ? DELIMITERS : [stated];
+  if (input.options.columns) return statedHeader(lines, start, delimiters, input.options.columns);
+
+  const present = delimiters.filter((delimiter) => lines.some((line) => line.includes(delimiter)));
+  for (const delimiter of present) {
+    const toa5 = toa5Header(lines, start, delimiter);
+    if (toa5) return toa5;
+  }
+  const hasTime = ({ cells }: Row) => cells.length >= 2 && timeColumn(cells, input.fields.time) >= 0;
+  for (const delimiter of present) {
+    const row = rowsOf(lines, start, delimiter).find(hasTime);
+    if (row) return headerAt(row, lines, delimiter, input);
+  }
+  return timelessHeader(lines, start, present, input);
+}

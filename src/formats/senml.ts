@@ -1,0 +1,111 @@
+// SenML (RFC 8428), from JSON or CBOR.
+import type { Attribute, Value, ValueObject } from "../event/event.ts";
+import type { Instant } from "../event/time.ts";
+import { objectsIn } from "./json.ts";
+import type { Spelling } from "./json-text.ts";
+import { quoted } from "./limits.ts";
+import { EventList } from "./list.ts";
+import { Refusal } from "./message.ts";
+import { valueAt } from "./paths.ts";
+import type { Lookup, Scope } from "./scope.ts";
+import { instantOfNs, isDecimal, scaled, UNSET } from "./time/epoch.ts";
+import { exactInteger, finiteOrNull, unitMetadata } from "./values.ts";
+
+/** In the order of their CBOR labels, which start at -6. */
+const LABELS = ["bs", "bv", "bu", "bt", "bn", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut", "vd"];
+const BY_CBOR_LABEL = new Map(LABELS.map((label, index) => [String(index - 6), label]));
+const KINDS = new Map([
+  ...["bn", "bu", "n", "u", "vs", "vd"].map((label) => [label, "text"] as const),
+  ...["bt", "bv", "bs", "v", "s", "t"].map((label) => [label, "a number"] as const),
+  ["vb", "true or false"] as const,
+]);
+const RELATIVE_BELOW_NS = 2n ** 28n * 1_000_000_000n;
+
+/** Null stands for NaN. */
+type Amount = number | bigint | null;
+
+interface Entry extends Partial<Record<"bn" | "bu" | "n" | "u" | "vs" | "vd", string>> {
+  bt?: Amount;
+  bv?: Amount;
+  bs?: Amount;
+  v?: Amount;
+  s?: Amount;
+  t?: Amount;
+  vb?: boolean;
+}
+
+function kindOf(value: Value): string {
+  if (typeof value === "string") return "text";
+  if (typeof value === "boolean") return "true or false";
+  return value === null || typeof value !== "object" ? "a number" : "a structure";
+}
+
+function checkedEntry(record: ValueObject): Entry {
+  const entry: ValueObject = {};
+  for (const [key, value] of Object.entries(record)) {
+    const label = BY_CBOR_LABEL.get(key) ?? key;
+    if (label.endsWith("_")) throw new Refusal(`the SenML label ${quoted(label)} must be understood, and is unknown`);
+    const kind = KINDS.get(label);
+    if (kind === kindOf(value)) entry[label] = value;
+    else if (kind && value !== null) throw new Refusal(`the SenML field "${label}" is not ${kind}`);
+  }
+  return entry;
+}
+
+function sum(base: Amount | undefined, own: Amount): Amount {
+  if (base === undefined) return own;
+  if (base === null || own === null) return null;
+  const isExact = (amount: number | bigint) => typeof amount === "bigint" || Number.isSafeInteger(amount);
+  return isExact(base) && isExact(own)
+    ? exactInteger(BigInt(base) + BigInt(own))
+    : finiteOrNull(Number(base) + Number(own));
+}
+
+function namesOf({ bn = "", n = "" }: Entry): { entity?: string; name: string } {
+  if (bn.startsWith("/")) return { name: (bn + n).slice(1) };
+  if (bn) return { entity: /[:/]/.test(bn.slice(-1)) ? bn.slice(0, -1) : bn, name: n };
+  if (/^urn:dev:[^:]+:[^:/]+$/.test(n)) return { entity: n, name: "" };
+  const split = Math.max(n.lastIndexOf(":"), n.lastIndexOf("/"));
+  return split < 0 ? { name: n } : { entity: n.slice(0, split), name: n.slice(split + 1) };
+}
+
+function timeOf({ bt, t }: Entry, scope: Scope, spell: Spelling): Instant | undefined {
+  const parts = [bt ?? 0, t ?? 0].map((seconds) => (typeof seconds === "number" ? spell(seconds) : String(seconds)));
+  let instant: Instant | undefined;
+  if (parts.every(isDecimal)) {
+    const ns = parts.reduce((total, seconds) => total + scaled(seconds, 9), 0n);
+    if (ns === 0n) return undefined;
+    instant = instantOfNs(
+      ns < RELATIVE_BELOW_NS ? BigInt(Math.floor(scope.arrival.receivedAtMs)) * 1_000_000n + ns : ns,
+    );
+  }
+  if (!instant)
+    throw new Refusal(`the SenML time ${quoted(parts.join(" + "))} is impossible: "bt" and "t" are seconds`);
+  return instant === UNSET ? undefined : instant;
+}
+
+function attributeOf(name: string, entry: Entry): Attribute | undefined {
+  const total = entry.s === undefined ? undefined : sum(entry.bs, entry.s);
+  const value = entry.v === undefined ? (entry.vs ?? entry.vb ?? entry.vd) : sum(entry.bv, entry.v);
+  if (value === undefined && total === undefined) return undefined;
+  const unit = entry.u ?? entry.bu;
+  const metadata = unit ? unitMetadata(unit) : [];
+  if (value !== undefined && total !== undefined) metadata.push({ name: "sum", value: total });
+  const attribute = { name, value: value === undefined ? (total ?? null) : value };
+  return metadata.length > 0 ? { ...attribute, metadata } : attribute;
+}
+
+export function readSenml(pack: Value, scope: Scope, spell: Spelling): void {
+  const list = new EventList(scope);
+  let bases: Entry = {};
+  for (const record of objectsIn(pack, "the SenML pack")) {
+    const entry = { ...bases, ...checkedEntry(record) };
+    bases = { bn: entry.bn, bt: entry.bt, bu: entry.bu, bv: entry.bv, bs: entry.bs };
+    const { entity, name } = namesOf(entry);
+    const attribute = attributeOf(name || "value", entry);
+    if (!attribute) continue;
+    const lookUp: Lookup = (path) => valueAt(record, path);
+    const entityId = scope.entityId(lookUp, entity);
+    list.add(entityId, scope.entityType(lookUp), timeOf(entry, scope, spell) ?? scope.queryTime(entityId), attribute);
+  }
+}
