@@ -36,8 +36,14 @@ export interface Conventions {
   decimalMark: Convention<"." | ",">;
 }
 
-/** A line that was cut from a file carries the file's format and conventions in these headers, to be read alike. */
-export const FILE_HEADERS = { format: "file-format", dateOrder: "file-date-order", decimalMark: "file-decimal-mark" };
+/** What the dead letter of a file, or of a line from one, says about that file. */
+export const FILE_HEADERS = {
+  format: "file-format",
+  dateOrder: "file-date-order",
+  decimalMark: "file-decimal-mark",
+  /** Where the file is, when the letter holds none of it. */
+  keptIn: "file-kept-in",
+};
 
 export function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
   return message.kind === "file" ? values.find((value) => value === message.headers?.[name]) : undefined;

@@ -1,9 +1,9 @@
 import { readBody } from "./body.ts";
-import { conventionsOf, missedConventions } from "./conventions.ts";
+import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
 import { SPARKPLUG_NAMESPACE, statedFormat } from "./detect.ts";
 import { chooseInput, compileInput, type Matched } from "./input.ts";
 import { subscriptionFilter } from "./match.ts";
-import { type Arrival, asRefusal, type Decoded, type Decoder, type Message } from "./message.ts";
+import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "./message.ts";
 import type { InputOptions } from "./options.ts";
 import { Scope } from "./scope.ts";
 import type { Sparkplug } from "./sparkplug/sparkplug.ts";
@@ -16,6 +16,8 @@ function mayReadSparkplug({ format, match }: InputOptions, kind: Message["kind"]
 }
 
 function decodeMatched(matched: Matched, message: Message, arrival: Arrival, sparkplug?: Sparkplug): Decoded {
+  const keptIn = message.kind === "file" && message.headers?.[FILE_HEADERS.keptIn];
+  if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
   const bytes = unpack(message.body);
   const conventions = conventionsOf(matched.input.options, message);
   let scope = new Scope(matched, message, arrival, conventions);

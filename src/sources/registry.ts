@@ -5,14 +5,21 @@ import { httpSourceOptions } from "./http/options.ts";
 import { mqttClientOptions } from "./mqtt-client/options.ts";
 import { mqttListenerOptions } from "./mqtt-listener/options.ts";
 import type { Source, SourceContext } from "./source.ts";
+import { spoolOptions } from "./spool/options.ts";
 
-export const sourceOptions = v.variant("type", [httpSourceOptions, mqttListenerOptions, mqttClientOptions]);
+export const sourceOptions = v.variant("type", [
+  httpSourceOptions,
+  mqttListenerOptions,
+  mqttClientOptions,
+  spoolOptions,
+]);
 export type SourceOptions = v.InferOutput<typeof sourceOptions>;
 
 const MESSAGE_KINDS: Record<SourceOptions["type"], Message["kind"]> = {
   http: "path",
   "mqtt-listener": "topic",
   "mqtt-client": "topic",
+  spool: "file",
 };
 
 export function messageKind(options: SourceOptions): Message["kind"] {
@@ -27,5 +34,7 @@ export async function startSource(options: SourceOptions, context: SourceContext
       return (await import("./mqtt-listener/source.ts")).startMqttListener(options, context);
     case "mqtt-client":
       return (await import("./mqtt-client/source.ts")).startMqttClient(options, context);
+    case "spool":
+      return (await import("./spool/source.ts")).startSpool(options, context);
   }
 }

@@ -1,0 +1,97 @@
+import type { Reading } from "../../event/event.ts";
+import type { Entry } from "../../formats/file/entries.ts";
+import { Refusal } from "../../formats/message.ts";
+import type { DecodedPart, Intake } from "../source.ts";
+import type { Mark, Progress } from "./progress.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+const MAX_PART_ITEMS = 5000;
+const MAX_PART_LETTER_BYTES = 2 ** 20;
+
+/** A file on its way through. */
+export interface Job {
+  file: Snapshot;
+  /** As last committed. */
+  mark: Mark;
+  refusal?: Refusal;
+}
+
+/** Without an entry, the end of the file. */
+interface Item {
+  job: Job;
+  entry?: Entry;
+}
+
+/** Gathers the entries of one or many files into commits, each with the marks that say how far it reaches. */
+export class PartWriter {
+  private items: Item[] = [];
+  private letterBytes = 0;
+  private committing: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly intake: Intake,
+    private readonly progress: Progress,
+  ) {}
+
+  async add(job: Job, entries: readonly Entry[]): Promise<void> {
+    for (const entry of entries) {
+      if ("message" in entry) this.letterBytes += entry.message.body.length;
+      if (this.items.push({ job, entry }) >= MAX_PART_ITEMS || this.letterBytes > MAX_PART_LETTER_BYTES)
+        await this.send();
+    }
+  }
+
+  end(job: Job): void {
+    this.items.push({ job });
+  }
+
+  /** Resolves once all that was added is synced. */
+  async flush(): Promise<void> {
+    await this.send();
+    await this.committing;
+  }
+
+  /** One commit runs while the next is being read. No more, since a part that is too large must be split in its place. */
+  private async send(): Promise<void> {
+    await this.committing;
+    this.committing = this.store(this.items);
+    // The next `send` or `flush` meets a failure.
+    this.committing.catch(() => {});
+    this.items = [];
+    this.letterBytes = 0;
+  }
+
+  private async store(all: readonly Item[]): Promise<void> {
+    const items = all.filter(({ job }) => !job.refusal);
+    const [first] = items;
+    if (!first) return;
+    try {
+      await this.commit(items);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      if (items.length === 1) first.job.refusal = error;
+      else {
+        await this.store(items.slice(0, items.length >> 1));
+        await this.store(items.slice(items.length >> 1));
+      }
+    }
+  }
+
+  private async commit(items: readonly Item[]): Promise<void> {
+    const readings: Reading[] = [];
+    const unreadable: DecodedPart["unreadable"] = [];
+    const lastEntries = new Map<Job, Entry>();
+    const marks = new Map<string, Mark>();
+    for (const [index, { job, entry }] of items.entries()) {
+      if (entry && "reading" in entry) readings.push(entry.reading);
+      else if (entry) unreadable.push({ message: entry.message, reason: entry.refusal.message });
+      if (entry) lastEntries.set(job, entry);
+      if (items[index + 1]?.job === job) continue;
+      const reached = lastEntries.get(job) ?? job.mark;
+      marks.set(job.file.name, { ...job.mark, line: reached.line, index: reached.index, isDone: !entry });
+    }
+    await this.intake.room();
+    await this.progress.commit(marks, (state) => this.intake.submitPart({ readings, unreadable, state }));
+    for (const job of new Set(items.map((item) => item.job))) job.mark = marks.get(job.file.name) ?? job.mark;
+  }
+}
