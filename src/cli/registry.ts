@@ -8,4 +8,5 @@ export const commands = new Map<string, [summary: string, load: () => Promise<Co
   ["dead-letters", ["lists, replays or purges what could not be read or delivered", () => import("./dead-letters.ts")]],
   ["skip", ["turns a stuck event into a dead letter", () => import("./skip.ts")]],
   ["channel", ["verifies or backs up the channel, and moves or forgets a backlog", () => import("./channel.ts")]],
+  ["import-cygnus", ["prints the configuration that does what a Cygnus agent did", () => import("./import-cygnus.ts")]],
 ]);

@@ -65,6 +65,15 @@ export function readText(file: string): string {
   return text.replace(/\r\n?/g, "\n");
 }
 
+/** For a file that the command line names. */
+export function readNamedFile(file: string): string {
+  try {
+    return readText(file);
+  } catch (error) {
+    throw new UsageError(`cannot read ${file}: ${fileProblem(error)}`);
+  }
+}
+
 export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split("\n").length;
 }

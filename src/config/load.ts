@@ -2,9 +2,8 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
-import { UsageError } from "../errors.ts";
 import { listenerMistakes, missingSink, unreachableSinks } from "./coherence.ts";
-import { type Document, describeMistake, fileProblem, parseDocument, readText, refuseMistakes } from "./document.ts";
+import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
 import { createRedactor, secretsIn } from "./secrets.ts";
@@ -27,13 +26,7 @@ export interface Config extends Pick<ConfigOptions, "channel" | "admin" | "log" 
 
 function readDocument(file: string | undefined): Document {
   if (file === undefined) return { file: "the default configuration", value: defaults, lineOf: () => 1 };
-  let text: string;
-  try {
-    text = readText(file);
-  } catch (error) {
-    throw new UsageError(`cannot read the configuration ${file}: ${fileProblem(error)}`);
-  }
-  return parseDocument(file, text);
+  return parseDocument(file, readNamedFile(file));
 }
 
 /** With no path, reads ./cygnet.json if there is one, else the embedded defaults. Throws a UsageError. */
