@@ -107,9 +107,10 @@ export class SourceIntake implements Intake {
     return this.parts.committer.commit(submission, { canWait: true }, { accepted: readings.length });
   }
 
-  async remember(state: readonly StateChange[]): Promise<void> {
+  remember(state: readonly StateChange[]): Promise<void> {
     const submission = { entries: [], state: this.spaced(state), bytes: MESSAGE_OVERHEAD_BYTES };
-    await this.parts.committer.commit(submission, { canWait: true }, undefined);
+    // An `await` here would let the calls after this one resolve first.
+    return this.parts.committer.commit(submission, { canWait: true }, undefined);
   }
 
   countRefused(reason: string): void {
@@ -169,7 +170,8 @@ export class SourceIntake implements Intake {
   }
 
   private refusal(message: Message, cause: Refusal, state: readonly StateChange[] | undefined, cut: boolean) {
-    const isCut = cut && message.body.length > CUT_BODY_BYTES;
+    const lacksBody = cause.kind === "tooLarge" && message.body.length === 0;
+    const isCut = lacksBody || (cut && message.body.length > CUT_BODY_BYTES);
     const letter = this.letter(isCut ? { ...message, headers: undefined } : message, cause.message, isCut);
     const bytes = MESSAGE_OVERHEAD_BYTES + letter.message.body.length;
     return { entries: [], letters: [letter], state: this.spaced(state), totals: { ...noTotals(), refused: 1 }, bytes };

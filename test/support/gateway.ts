@@ -8,7 +8,7 @@ import { root } from "./programs.ts";
 export const binary = process.env.CYGNET_BINARY ?? join(root, "dist/cygnet");
 
 const fromDeno = [process.execPath, "run", "-A", "--config", join(root, "deno.json"), join(root, "src/main.ts")];
-const cygnet = "Deno" in globalThis ? fromDeno : [binary];
+export const cygnet = "Deno" in globalThis ? fromDeno : [binary];
 
 export interface Launch {
   cwd?: string;
