@@ -1,0 +1,140 @@
+// Measures the spool source: its rate with few and with many files waiting, and its memory with a small and a large
+// CSV file. Every event is counted at a file sink. It exits with 1 if a target is missed.
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { availableParallelism, cpus } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { TestGateway } from "../test/support/gateway.ts";
+import { standardReadings } from "./standard-reading.ts";
+
+const LEAST_FILES_PER_SECOND = 5000;
+const LEAST_RATE_RATIO = 0.8;
+/** The peak of a garbage-collected process differs by about this much between two runs on the same file. */
+const MOST_MEMORY_RATIO = 1.1;
+const ROUNDS_WITH_FEW = 5;
+const READINGS_PER_ROW = 4;
+const STALL_MS = 180_000;
+
+const flag = (value: number) => ({ type: "string", default: String(value) }) as const;
+const { values } = parseArgs({
+  options: { few: flag(10_000), many: flag(750_000), "small-mb": flag(200), "large-mb": flag(2000) },
+});
+const sizes = [values.few, values.many, values["small-mb"], values["large-mb"]].map(Number);
+const [few, many, smallMb, largeMb] = sizes;
+if (!sizes.every((size) => Number.isInteger(size) && size >= 0)) {
+  console.error("--few, --many, --small-mb and --large-mb take a whole number; 0 leaves that comparison out");
+  process.exit(2);
+}
+
+function startGateway() {
+  const inputs = [{ match: "{entityType}_{entityId}_*" }];
+  const archive = { rotate: { maxBytes: "16MB" }, retention: { maxBytes: "64MB" }, batch: { timeout: "20ms" } };
+  return TestGateway.start({
+    sources: { files: { type: "spool", path: "incoming", minAge: 0, poll: { max: "20ms" }, inputs } },
+    sinks: { archive: { type: "file", path: "archive", ...archive } },
+  });
+}
+
+/** Has `fill` write files, moves them into the spool at once, and gives the seconds until all are delivered and gone. */
+async function timeSpool(gateway: TestGateway, fill: (folder: string) => number) {
+  const staging = join(gateway.folder.path, "staging");
+  const folder = join(gateway.folder.path, "incoming", crypto.randomUUID());
+  mkdirSync(staging);
+  const delivered = async () => (await gateway.status()).sinks.archive.delivered;
+  const wanted = (await delivered()) + fill(staging);
+  const startedMs = performance.now();
+  renameSync(staging, folder);
+  let last = { count: -1, atMs: startedMs };
+  for (let count = 0; count < wanted || readdirSync(folder).length > 0; count = await delivered()) {
+    if (count !== last.count) last = { count, atMs: performance.now() };
+    if (performance.now() - last.atMs > STALL_MS) throw new Error(`stalled at ${count} of ${wanted}:\n${gateway.log}`);
+    await sleep(20);
+  }
+  const seconds = (performance.now() - startedMs) / 1000;
+  if ((await delivered()) !== wanted) throw new Error(`delivered ${await delivered()} events of ${wanted}`);
+  return seconds;
+}
+
+async function filesPerSecond(gateway: TestGateway, count: number) {
+  const reading = standardReadings();
+  const seconds = await timeSpool(gateway, (folder) => {
+    for (let index = 0; index < count; index++) {
+      const { entityType, entityId, body } = reading(index);
+      writeFileSync(join(folder, `${entityType}_${entityId}_${index}.json`), JSON.stringify(body));
+    }
+    return count;
+  });
+  return count / seconds;
+}
+
+function writeCsv(path: string, bytes: number) {
+  const reading = standardReadings();
+  const channels = Array.from({ length: READINGS_PER_ROW }, (_, channel) => channel);
+  const names = channels.flatMap((channel) => Object.keys(reading(0).body).map((name) => `${name}${channel}`));
+  const file = openSync(path, "w");
+  let rows = 0;
+  for (let written = writeSync(file, `time,${names}\n`); written < bytes; ) {
+    const lines = Array.from({ length: 1000 }, () => {
+      const time = new Date(Date.UTC(2026, 0) + rows++ * 1000).toISOString();
+      return `${time},${channels.flatMap(() => Object.values(reading(rows).body))}\n`;
+    });
+    written += writeSync(file, lines.join(""));
+  }
+  closeSync(file);
+  return rows;
+}
+
+async function peakMemory(megabytes: number) {
+  await using gateway = await startGateway();
+  let rows = 0;
+  const seconds = await timeSpool(gateway, (folder) => {
+    rows = writeCsv(join(folder, "logger_one_.csv"), megabytes * 1e6);
+    return rows;
+  });
+  const peakKiB = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.process.child.pid}/status`, "utf8"))[1]);
+  console.log(`${megabytes} MB of CSV: ${rows} rows in ${seconds.toFixed(1)} s, peak memory ${peakKiB >> 10} MiB`);
+  return peakKiB;
+}
+
+function verdict(text: string, isMet: boolean) {
+  console.log(`${isMet ? "met" : "MISSED"}: ${text}`);
+  if (!isMet) process.exitCode = 1;
+}
+
+console.log(`${availableParallelism()} cores of ${cpus()[0]?.model}`);
+if (few > 0 && many > 0) {
+  await using gateway = await startGateway();
+  await filesPerSecond(gateway, few);
+  const rates = [];
+  while (rates.length < ROUNDS_WITH_FEW) rates.push(await filesPerSecond(gateway, few));
+  const withFew = rates.sort((a, b) => a - b)[ROUNDS_WITH_FEW >> 1];
+  console.log(
+    `${few} files waiting: ${Math.round(withFew)} files/s, the median of ${rates.map(Math.round).join(", ")}`,
+  );
+  const withMany = await filesPerSecond(gateway, many);
+  console.log(`${many} files waiting: ${Math.round(withMany)} files/s, listing included`);
+  verdict(`at least ${LEAST_FILES_PER_SECOND} files/s`, Math.min(withFew, withMany) >= LEAST_FILES_PER_SECOND);
+  const ratio = withMany / withFew;
+  verdict(
+    `the rate with many is ${ratio.toFixed(2)} of that with few (least ${LEAST_RATE_RATIO})`,
+    ratio >= LEAST_RATE_RATIO,
+  );
+}
+if (smallMb > 0 && largeMb > 0) {
+  const withSmall = await peakMemory(smallMb);
+  const ratio = (await peakMemory(largeMb)) / withSmall;
+  verdict(
+    `the large file takes ${ratio.toFixed(2)} of the small one's memory (most ${MOST_MEMORY_RATIO})`,
+    ratio <= MOST_MEMORY_RATIO,
+  );
+}
