@@ -2,6 +2,8 @@
 import { Committer } from "./channel/committer.ts";
 import { type OpenChannel, openChannel } from "./channel/open.ts";
 import type { Config } from "./config/load.ts";
+import { Traffic } from "./cygnus/admin/traffic.ts";
+import { watchCygnusFiles } from "./cygnus/mappings/watcher.ts";
 import { createDecoder } from "./formats/decoder.ts";
 import { formatSpace, SourceIntake } from "./intake/intake.ts";
 import type { Log } from "./log.ts";
@@ -12,6 +14,9 @@ export interface Core extends OpenChannel {
   readonly config: Config;
   readonly committer: Committer;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
+  readonly traffic: Traffic;
+  /** Takes up edits to Cygnus's mapping files. */
+  pollRuleFiles(): void;
 }
 
 function newEpoch(): string {
@@ -26,12 +31,13 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   const clock = systemClock;
   const commitIntervalMs = config.channel.commitInterval;
   const committer = new Committer({ channel, clock, log: channelLog, commitIntervalMs, newEpoch });
-  const parts = { channel, committer, rules, gatewayId, clock, redact };
+  const traffic = new Traffic();
+  const parts = { channel, committer, rules, gatewayId, clock, redact, onMessage: traffic.countMessage.bind(traffic) };
   const intakes = new Map<string, SourceIntake>();
   for (const [name, options] of Object.entries(config.sources)) {
     const state = await channel.store.state(formatSpace(name));
     const decoder = await createDecoder(options.inputs, messageKind(options), state);
     intakes.set(name, new SourceIntake(name, decoder, log.child(`source ${name}`), parts));
   }
-  return { ...opened, config, committer, intakes };
+  return { ...opened, config, committer, intakes, traffic, pollRuleFiles: watchCygnusFiles(rules, log.child("rules")) };
 }

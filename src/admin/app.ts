@@ -1,5 +1,6 @@
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
+import { cygnusRoutes } from "../cygnus/admin-routes.ts";
 import { errorText } from "../errors.ts";
 import type { Gateway } from "../gateway.ts";
 import { channelRoutes } from "./channel-routes.ts";
@@ -21,6 +22,7 @@ export function createAdminApp(gateway: Gateway): Hono {
   app.get("/v1/status", (context) => context.json(statusOf(gateway)));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));
   app.route("/v1/channel", channelRoutes(gateway));
+  app.route("/", cygnusRoutes(gateway));
 
   app.notFound((context) => context.json({ error: `there is no ${context.req.method} ${context.req.path}` }, 404));
   app.onError((error, context) => {

@@ -6,7 +6,7 @@ import { Mistakes } from "../rules/mistakes.ts";
 import type { RulesOption } from "../rules/options.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
 import { createRules, type Rules, type SinkRouting, type Stage } from "../rules/rules.ts";
-import { type Document, fileProblem, parseDocument, readText, refuseMistakes } from "./document.ts";
+import { type Document, fileProblem, parseDocument, readNamedFile, readText, refuseMistakes } from "./document.ts";
 
 export interface RuleFile {
   readonly path: string;
@@ -17,8 +17,8 @@ export interface LoadedRules extends Rules {
   readonly files: readonly RuleFile[];
   /** The sinks that some `to` names. */
   readonly routesTo: readonly string[];
-  /** Reads the files again. If one has a mistake, throws a UsageError and goes on with the rules it had. */
-  reload(): void;
+  /** Reads one of the files again. If it has a mistake, throws a UsageError and goes on with the rules it had. */
+  reload(path: string): RuleSet;
 }
 
 export interface RulesContext {
@@ -34,8 +34,9 @@ export function compileRuleFile(file: string, text: string, known: Known): RuleS
   return compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), known);
 }
 
-function readStages(option: RulesOption, context: RulesContext): (Stage & { path?: string })[] {
-  const known = { gatewayId: context.gatewayId, sinks: Object.keys(context.sinks) };
+type FileStage = Stage & { path?: string };
+
+function readStages(option: RulesOption, context: RulesContext, known: Known): FileStage[] {
   const mistakes = new Mistakes();
   const entries = (typeof option === "string" ? [option] : option).map((entry, index) => {
     const at = typeof option === "string" ? ["rules"] : ["rules", index];
@@ -62,14 +63,21 @@ function readStages(option: RulesOption, context: RulesContext): (Stage & { path
 }
 
 export function loadRules(option: RulesOption, context: RulesContext): LoadedRules {
-  function read() {
-    const stages = readStages(option, context);
-    return {
-      apply: createRules(stages, context.sinks).apply,
-      files: stages.flatMap(({ path, ruleSet }) => (path && ruleSet ? [{ path, ruleSet }] : [])),
-      routesTo: stages.flatMap(({ to = [], ruleSet }) => [...to, ...(ruleSet?.routesTo ?? [])]),
-    };
-  }
-  const loaded: LoadedRules = { ...read(), reload: () => void Object.assign(loaded, read()) };
+  const known = { gatewayId: context.gatewayId, sinks: Object.keys(context.sinks) };
+  let stages = readStages(option, context, known);
+  const build = () => ({
+    apply: createRules(stages, context.sinks).apply,
+    files: stages.flatMap(({ path, ruleSet }) => (path && ruleSet ? [{ path, ruleSet }] : [])),
+    routesTo: stages.flatMap(({ to = [], ruleSet }) => [...to, ...(ruleSet?.routesTo ?? [])]),
+  });
+  const loaded: LoadedRules = {
+    ...build(),
+    reload(path) {
+      const ruleSet = compileRuleFile(path, readNamedFile(path), known);
+      stages = stages.map((stage) => (stage.path === path ? { ...stage, ruleSet } : stage));
+      Object.assign(loaded, build());
+      return ruleSet;
+    },
+  };
   return loaded;
 }

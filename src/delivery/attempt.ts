@@ -6,7 +6,7 @@ import { errorText } from "../errors.ts";
 import type { Event } from "../event/event.ts";
 import type { Log } from "../log.ts";
 import type { Clock } from "../runtime/clock.ts";
-import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../sinks/sink.ts";
+import type { Failed, Outcome, Sink, SubBatch, Unavailable, Verdict } from "../sinks/sink.ts";
 import type { Batch } from "./batch.ts";
 import { DeadlinePassed, withDeadline } from "./deadline.ts";
 import type { DeliveryOptions } from "./options.ts";
@@ -21,6 +21,8 @@ export interface DeliveryParts {
   log: Log;
   random(): number;
   redact(text: string): string;
+  /** Told what the store answered to each write. */
+  onAnswer?(batches: readonly SubBatch[], outcomes: readonly Outcome[], wallMs: number): void;
 }
 
 export type Hindrance = Unavailable | Failed;
@@ -118,6 +120,7 @@ export class Attempt {
     try {
       const outcomes = await withDeadline(clock, options.timeout, this.stopped, (signal) => sink.write(parts, signal));
       if (outcomes.length !== parts.length) throw new Error("the sink did not answer for every destination");
+      this.parts.onAnswer?.(parts, outcomes, clock.wallMs());
       return outcomes;
     } catch (error) {
       this.wasTooMuch ||= error instanceof DeadlinePassed;

@@ -7,6 +7,7 @@ import type { RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals, type Totals } from "../channel/ledger.ts";
 import { errorText } from "../errors.ts";
 import type { Reading } from "../event/event.ts";
+import { stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
 import {
   type Arrival,
@@ -28,7 +29,11 @@ export interface IntakeParts {
   gatewayId: string;
   clock: Clock;
   redact(text: string): string;
+  /** Told of each message that was stored or turned away. */
+  onMessage?(source: string, message: Message, isTaken: boolean): void;
 }
+
+type Unreadable = NonNullable<DecodedPart["unreadable"]>;
 
 export const sourceSpace = (source: string) => `source:${source}`;
 export const formatSpace = (source: string) => `format:${source}`;
@@ -67,7 +72,9 @@ export class SourceIntake implements Intake {
     const receivedAtMs = this.parts.clock.wallMs();
     const decoded = this.decode(message, { receivedAtMs });
     if (decoded instanceof Refusal) return this.submitRefused(message, decoded, state);
-    const submission = this.route(decoded.readings, receivedAtMs, message.body.length);
+    const submission = this.routeOrRefuse(decoded.readings, receivedAtMs, message.body.length);
+    if (submission instanceof Refusal) return this.submitRefused(message, submission, state);
+    this.parts.onMessage?.(this.source, message, true);
     if (state || decoded.state) submission.state = this.spaced(state, decoded.state);
     const receipt = { accepted: decoded.readings.length, replies: decoded.replies };
     const shrink = (refusal: Refusal) => this.refusal(message, refusal, state, true);
@@ -81,14 +88,19 @@ export class SourceIntake implements Intake {
       if (decoded instanceof Refusal) throw decoded;
       const submission = this.route(decoded.readings, receivedAtMs, message.body.length);
       if (decoded.state) submission.state = this.spaced(undefined, decoded.state);
-      return await this.parts.committer.commit(submission, { canWait: false }, { accepted: decoded.readings.length });
+      const receipt = { accepted: decoded.readings.length };
+      await this.parts.committer.commit(submission, { canWait: false }, receipt);
+      this.parts.onMessage?.(this.source, message, true);
+      return receipt;
     } catch (error) {
+      this.parts.onMessage?.(this.source, message, false);
       if (error instanceof Refusal) this.countRefused(error.message);
       throw error;
     }
   }
 
   submitRefused(message: Message, refusal: Refusal, state?: readonly StateChange[]): Promise<Receipt> {
+    this.parts.onMessage?.(this.source, message, false);
     const receipt = { accepted: 0, replies: refusal.replies };
     const shrink = () => this.refusal(message, refusal, state, true);
     return this.parts.committer.commit(
@@ -100,7 +112,8 @@ export class SourceIntake implements Intake {
 
   submitPart({ readings, unreadable = [], state }: DecodedPart): Promise<Receipt> {
     const bytes = unreadable.reduce((sum, { message }) => sum + message.body.length, 0);
-    const submission = this.route(readings, this.parts.clock.wallMs(), bytes);
+    const submission = this.routeOrRefuse(readings, this.parts.clock.wallMs(), bytes);
+    if (submission instanceof Refusal) return this.submitPart(this.withRefusedApart(readings, unreadable, state));
     submission.letters = unreadable.map(({ message, reason }) => this.letter(message, reason, false));
     submission.state = this.spaced(state);
     submission.totals.refused = unreadable.length;
@@ -126,7 +139,7 @@ export class SourceIntake implements Intake {
   /** What today's inputs and rules make of a dead letter. It keeps its time of arrival. */
   reread({ message, timeMs }: MessageLetter): Submission | Refusal {
     const decoded = this.decode(message, { receivedAtMs: timeMs, isReplay: true });
-    return decoded instanceof Refusal ? decoded : this.route(decoded.readings, timeMs, message.body.length);
+    return decoded instanceof Refusal ? decoded : this.routeOrRefuse(decoded.readings, timeMs, message.body.length);
   }
 
   private decode(message: Message, arrival: Arrival): Decoded | Refusal {
@@ -136,6 +149,28 @@ export class SourceIntake implements Intake {
       // A fault of ours must not lose the message either.
       return error instanceof Refusal ? error : new Refusal(`cannot read the message: ${errorText(error)}`);
     }
+  }
+
+  /** The rules refuse a name that takes one of Cygnus's patterns past its limit. */
+  private routeOrRefuse(readings: readonly Reading[], receivedAtMs: number, bodyBytes: number) {
+    try {
+      return this.route(readings, receivedAtMs, bodyBytes);
+    } catch (error) {
+      if (error instanceof Refusal) return error;
+      throw error;
+    }
+  }
+
+  /** The line that a file's reading came from is gone, so its dead letter holds the reading itself. */
+  private withRefusedApart(readings: Reading[], unreadable: Unreadable, state: DecodedPart["state"]): DecodedPart {
+    const part = { readings: [] as Reading[], unreadable: [...unreadable], state };
+    for (const reading of readings) {
+      const refusal = this.routeOrRefuse([reading], 0, 0);
+      const message = { kind: "file", address: "", body: Buffer.from(stringifyJson(reading)) } as const;
+      if (refusal instanceof Refusal) part.unreadable.push({ message, reason: refusal.message });
+      else part.readings.push(reading);
+    }
+    return part;
   }
 
   private route(
