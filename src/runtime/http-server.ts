@@ -40,6 +40,8 @@ export function serveHttp({ host, port, fetch }: HttpServerOptions): HttpServer 
     hostname: host,
     port,
     development: false,
+    // Outside development Bun shares a port by default, and a second gateway would take half of the requests.
+    reusePort: false,
     idleTimeout: IDLE_TIMEOUT_S,
     maxRequestBodySize: Number.MAX_SAFE_INTEGER,
     fetch: (request) => fetch(request),

@@ -1,14 +1,15 @@
 // A real Mosquitto on loopback.
-import { spawn, spawnSync } from "node:child_process";
-import { chmodSync, writeFileSync } from "node:fs";
-import { userInfo } from "node:os";
+import { spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { freePort, isListening, scratchFolder, until } from "./basics.ts";
+import { freePort, isListening, scratchFolder } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
+import { ServerProcess } from "./server.ts";
 
 const program = provide({ program: "mosquitto", debian: ["mosquitto"], conda: ["mosquitto"] });
 
-export const skipWithoutMosquitto = skipWithout("Mosquitto", program);
+/** A test's `skip` option. */
+export const withoutMosquitto = skipWithout("Mosquitto", program);
 
 export interface MosquittoSettings {
   /** Who may connect, as `{name: password}`. Without it, anyone may. */
@@ -20,8 +21,7 @@ export interface MosquittoSettings {
 /** Use it with `await using`. It queues without limit, and forgets everything when it stops. */
 export class TestMosquitto {
   readonly folder = scratchFolder();
-  log = "";
-  #running?: { kill(signal: NodeJS.Signals): void; ended: Promise<unknown> };
+  readonly server = new ServerProcess();
 
   private constructor(readonly port: number) {}
 
@@ -42,30 +42,25 @@ export class TestMosquitto {
 
   async start({ users, lines = [] }: MosquittoSettings = {}) {
     const config = join(this.folder.path, "mosquitto.conf");
-    const access = users ? `password_file ${this.#passwordFile(users)}` : "allow_anonymous true";
-    const basics = [`listener ${this.port} 127.0.0.1`, `user ${userInfo().username}`, "max_queued_messages 0"];
+    const access = users ? `password_file ${this.passwordFile(users)}` : "allow_anonymous true";
+    // Started by root, it would otherwise become a user who cannot read the password file.
+    const basics = [`listener ${this.port} 127.0.0.1`, "user root", "max_queued_messages 0"];
     writeFileSync(config, [...basics, "set_tcp_nodelay true", access, ...lines, ""].join("\n"));
-    const child = spawn(program, ["-c", config], { stdio: ["ignore", "ignore", "pipe"] });
-    child.stderr.setEncoding("utf8").on("data", (text) => (this.log += text));
-    this.#running = { kill: (signal) => child.kill(signal), ended: new Promise((end) => child.once("close", end)) };
-    await until("Mosquitto to start", async () => child.exitCode !== null || (await isListening(this.port)));
-    if (child.exitCode !== null) throw new Error(`Mosquitto ended: ${this.log}`);
+    await this.server.start([program, "-c", config], () => isListening(this.port));
   }
 
-  #passwordFile(users: Record<string, string>) {
+  private passwordFile(users: Record<string, string>) {
     const path = join(this.folder.path, "passwords");
     const entries = Object.entries(users).map(([name, password]) => `${name}:${password}\n`);
-    writeFileSync(path, entries.join(""));
-    chmodSync(path, 0o600);
+    writeFileSync(path, entries.join(""), { mode: 0o600 });
     const tool = provide({ program: "mosquitto_passwd", folders: [join(dirname(program), "../bin")] });
     const { status, stderr } = spawnSync(tool, ["-U", path], { encoding: "utf8" });
     if (status !== 0) throw new Error(`mosquitto_passwd failed: ${stderr}`);
     return path;
   }
 
-  async stop(signal: NodeJS.Signals = "SIGTERM") {
-    this.#running?.kill(signal);
-    await this.#running?.ended;
+  stop(signal?: NodeJS.Signals) {
+    return this.server.stop(signal);
   }
 
   async [Symbol.asyncDispose]() {

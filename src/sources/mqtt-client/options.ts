@@ -10,7 +10,7 @@ function isBrokerUrl(value: string): boolean {
 
 const filter = v.pipe(v.string(), v.check(isFilter, 'a topic filter such as "tele/+/SENSOR" or "site/#"'));
 
-export const mqttClientOptions = v.strictObject({
+const entries = v.strictObject({
   type: v.literal("mqtt-client"),
   url: described(
     "The broker.",
@@ -56,4 +56,26 @@ export const mqttClientOptions = v.strictObject({
   ),
   inputs: topicInputs,
 });
+
+const SHARED = /^\$share\/([^/+#]+)\/(?=.)/;
+
+/** Many know a shared subscription by its filter, `$share/GROUP/…`, but the topics that come have no such prefix. */
+function shareGroups({ inputs, topics = [], shareGroup }: v.InferOutput<typeof entries>): Set<string> {
+  const prefixed = [...inputs.map(({ match }) => match), ...topics].map((pattern) => SHARED.exec(pattern)?.[1]);
+  return new Set([shareGroup, ...prefixed].filter((group) => group !== undefined));
+}
+
+export const mqttClientOptions = v.pipe(
+  entries,
+  v.forward(
+    v.check((options) => shareGroups(options).size <= 1, "one share group for the whole source"),
+    ["inputs"],
+  ),
+  v.transform((options) => ({
+    ...options,
+    shareGroup: [...shareGroups(options)][0],
+    topics: options.topics?.map((topic) => topic.replace(SHARED, "")),
+    inputs: options.inputs.map((input) => ({ ...input, match: input.match.replace(SHARED, "") })),
+  })),
+);
 export type MqttClientOptions = v.InferOutput<typeof mqttClientOptions>;

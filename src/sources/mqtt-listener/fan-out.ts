@@ -21,11 +21,12 @@ interface Matcher {
   on(filter: string, deliver: Deliver): void;
   removeListener(filter: string, deliver: Deliver): void;
 }
-type Subscriber = Client & { subscriptions: Record<string, { qos: Qos }>; connackSent: boolean };
+type Subscriber = Client & { connackSent: boolean };
 
 export class FanOut {
   readonly sessions: Sessions;
   readonly #retained: Retained;
+  readonly #granted = new WeakMap<Client, Map<string, Qos>>();
   #matcher: Matcher | undefined;
   #hasHadSubscribers = false;
   #counter = 0;
@@ -40,19 +41,21 @@ export class FanOut {
     return {
       concurrency: 0,
       persistence: this.#persistence(),
+      // Aedes picks a message's QoS by whichever of a client's filters matches first. So it is told that none is at
+      // QoS 0, and each message gets the highest QoS that was really asked for.
       authorizeSubscribe: (client, subscription, done) => {
-        const { subscriptions } = client as Subscriber;
-        const { topic } = subscription;
-        const hasRoom = topic in subscriptions || Object.keys(subscriptions).length < MOST_SUBSCRIPTIONS;
-        this.#hasHadSubscribers = true;
+        const { topic, qos } = subscription;
+        const granted = this.#grantedTo(client);
+        const hasRoom = granted.has(topic) || granted.size < MOST_SUBSCRIPTIONS;
         // Shared subscriptions are not served, and a refusal says so better than silence.
-        done(null, hasRoom && isFilter(topic) && !topic.startsWith("$share/") ? subscription : null);
+        if (!hasRoom || !isFilter(topic) || topic.startsWith("$share/")) return done(null, null);
+        granted.set(topic, qos);
+        this.#hasHadSubscribers = true;
+        done(null, { ...subscription, qos: 2 });
       },
-      authorizeForward(client, packet) {
-        const { subscriptions, connackSent } = client as Subscriber;
-        if (!connackSent) return null;
-        // Aedes lowers the QoS to the subscription's only where the filter has no wildcard. The packet is its own copy.
-        if (packet.qos > 0) packet.qos = Math.min(packet.qos, grantedQos(subscriptions, packet.topic)) as Qos;
+      authorizeForward: (client, packet) => {
+        if (!(client as Subscriber).connackSent) return null;
+        if (packet.qos > 0) packet.qos = Math.min(packet.qos, highestQos(this.#grantedTo(client), packet.topic)) as Qos;
         return packet;
       },
     };
@@ -64,6 +67,9 @@ export class FanOut {
       for (const { topic, qos } of subscriptions) {
         if (Number(qos) !== SUBSCRIPTION_REFUSED) this.sessions.subscribe(client.id, topic, qos);
       }
+    });
+    broker.on("unsubscribe", (filters, client) => {
+      for (const filter of filters) this.#grantedTo(client).delete(filter);
     });
     this.sessions.restore();
   }
@@ -88,6 +94,12 @@ export class FanOut {
     };
     if (retain) this.#retained.keep(message);
     this.#matcher?.emit(message);
+  }
+
+  #grantedTo(client: Client): Map<string, Qos> {
+    const granted = this.#granted.get(client) ?? new Map();
+    this.#granted.set(client, granted);
+    return granted;
   }
 
   #listen(filter: string, deliver: (message: Outgoing) => void): () => void {
@@ -130,7 +142,8 @@ export class FanOut {
 }
 
 /** A message queued before its subscription ended still goes out at QoS 1, so that it is acknowledged. */
-function grantedQos(subscriptions: Subscriber["subscriptions"], topic: string): number {
-  const matching = Object.entries(subscriptions).filter(([filter]) => overlap(filter, topic));
-  return matching.length > 0 ? Math.max(...matching.map(([, { qos }]) => qos)) : 1;
+function highestQos(granted: ReadonlyMap<string, Qos>, topic: string): number {
+  let highest = -1;
+  for (const [filter, qos] of granted) if (qos > highest && overlap(filter, topic)) highest = qos;
+  return highest < 0 ? 1 : highest;
 }

@@ -1,0 +1,66 @@
+// Compares what the senders saw acknowledged with what a store holds.
+import { type Sender, TABLES, tableOf } from "./senders.ts";
+import type { Store } from "./stores.ts";
+
+const MOST_EXAMPLES = 5;
+
+export interface Findings {
+  rows: number;
+  /** Acknowledged, and not there. */
+  lost: number;
+  /** The same reading, or the same event id, for a second time. */
+  repeated: number;
+  /** Written after a later reading of its sender, or after a later event, in the same table. */
+  outOfOrder: number;
+  /** Never sent, or in the wrong table. */
+  stray: number;
+  examples: string[];
+}
+
+export function isClean({ lost, repeated, outOfOrder, stray }: Findings) {
+  return lost + repeated + outOfOrder + stray === 0;
+}
+
+/** Gives a test of whether each event id comes after those before it. Epochs are random, so one must only not return. */
+function eventOrder() {
+  const epochs = new Set<string>();
+  let last = { epoch: "", sequence: 0 };
+  return (eventId: string) => {
+    const [epoch, digits] = eventId.split("-");
+    const sequence = Number(digits);
+    const isInOrder = epoch === last.epoch ? sequence > last.sequence : !epochs.has(epoch);
+    epochs.add(epoch);
+    last = { epoch, sequence };
+    return isInOrder;
+  };
+}
+
+export async function audit(senders: Pick<Sender, "id" | "isAcknowledged">[], store: Pick<Store, "rows">) {
+  const findings: Findings = { rows: 0, lost: 0, repeated: 0, outOfOrder: 0, stray: 0, examples: [] };
+  function note(kind: "lost" | "repeated" | "outOfOrder" | "stray", reading: string) {
+    if (findings[kind]++ < MOST_EXAMPLES) findings.examples.push(`${kind}: ${reading}`);
+  }
+  const isStored = new Map(senders.map(({ id, isAcknowledged }) => [id, new Uint8Array(isAcknowledged.length)]));
+  const eventIds = new Set<string>();
+  for (const table of TABLES) {
+    const lastSeq = new Map<string, number>();
+    const isInOrder = eventOrder();
+    for (const { entity_id: id, seq, event_id: eventId } of await store.rows(table)) {
+      const reading = `reading ${seq} of ${id}, event ${eventId} in ${table}`;
+      const stored = isStored.get(id);
+      findings.rows++;
+      if (stored?.[seq] === undefined || tableOf(seq) !== table) note("stray", reading);
+      else if (stored[seq] || eventIds.has(eventId)) note("repeated", reading);
+      else if (!isInOrder(eventId) || seq < lastSeq.get(id)) note("outOfOrder", reading);
+      if (stored && tableOf(seq) === table) stored[seq] = 1;
+      eventIds.add(eventId);
+      lastSeq.set(id, seq);
+    }
+  }
+  for (const { id, isAcknowledged } of senders) {
+    for (const [seq, wasAcknowledged] of isAcknowledged.entries()) {
+      if (wasAcknowledged && !isStored.get(id)[seq]) note("lost", `reading ${seq} of ${id}`);
+    }
+  }
+  return findings;
+}

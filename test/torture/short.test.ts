@@ -1,0 +1,48 @@
+import assert from "node:assert/strict";
+import { tmpdir } from "node:os";
+import { test } from "node:test";
+import { withoutPostgres } from "../support/postgres.ts";
+import { isRoot, skipWithout } from "../support/programs.ts";
+import { audit, isClean } from "./audit.ts";
+import { control, torture } from "./run.ts";
+
+const plan = { counts: {}, stores: ["postgres", "libsql"], seed: 1, folder: tmpdir(), readingsPerSecond: 2000 };
+const options = { timeout: 600_000, skip: withoutPostgres };
+
+test("a short torture run loses nothing, repeats nothing and keeps the order", options, async () => {
+  const ofStores = { "store-restarts": 2, "black-holes": 1, "lost-replies": 4 };
+  const counts = { kills: 10, "power-cuts": 4, "full-disks": 1, "failing-fsyncs": 2, ...ofStores };
+  const { skipped, acknowledged, findings } = await torture({ ...plan, counts });
+  for (const [name, reason] of Object.entries(skipped)) {
+    if (isRoot || name !== "power-cuts") skipWithout(`${name} (${reason})`, false);
+  }
+  assert.ok(acknowledged > 500, `only ${acknowledged} readings were acknowledged`);
+  for (const [store, found] of Object.entries(findings))
+    assert.ok(isClean(found), `${store}: ${JSON.stringify(found)}`);
+});
+
+test("with syncing off, a power cut loses events", {
+  ...options,
+  skip: withoutPostgres || (!isRoot && "needs root"),
+}, async () => {
+  const { skipped, findings } = await control({ ...plan, stores: ["postgres"] });
+  if (skipWithout(`power cuts (${skipped["power-cuts"]})`, !skipped["power-cuts"])) return;
+  assert.ok(findings.postgres.lost > 0);
+});
+
+test("the audit finds each kind of flaw", async () => {
+  const senders = [{ id: "a", isAcknowledged: [true, true, true, false] }];
+  async function flawsOf(...rows: [seq: number, eventId: string][]) {
+    const stored = rows.map(([seq, eventId]) => ({ entity_id: "a", seq, event_id: eventId }));
+    const { examples } = await audit(senders, { rows: async (table) => (table === "kind0" ? stored : []) });
+    return examples.map((example) => example.split(":")[0]);
+  }
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "y-1"]), []);
+  assert.deepEqual(await flawsOf([0, "x-1"], [2, "x-3"], [3, "x-4"]), ["lost"]);
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "x-3"], [2, "y-1"]), ["repeated"]);
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "x-2"]), ["repeated"]);
+  assert.deepEqual(await flawsOf([0, "x-1"], [2, "x-2"], [1, "x-3"]), ["outOfOrder"]);
+  assert.deepEqual(await flawsOf([0, "x-2"], [1, "x-1"], [2, "x-3"]), ["outOfOrder"]);
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "y-1"], [2, "x-2"]), ["outOfOrder"]);
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "x-3"], [4, "x-4"]), ["stray"]);
+});
