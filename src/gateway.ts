@@ -66,7 +66,7 @@ export class Gateway {
     const { baseFolder, redact } = config;
     for (const [name, options] of Object.entries(config.sinks)) {
       const log = this.log.child(`sink ${name}`);
-      const sink = await createSink(options, { name, baseFolder, log });
+      const sink = await createSink(options, { name, baseFolder, log, drainedEpochs: channel.store.drainedEpochs });
       const courier = new Courier({ name, sink, options, channel, clock, log, random: Math.random, redact });
       this.couriers.set(name, courier);
       await courier.start();

@@ -1,18 +1,14 @@
 // The one way in: events, dead letters and state changes land in one transaction, or not at all.
-import type { StateChange } from "../formats/message.ts";
-import { quote } from "./database.ts";
+
 import { insertLetter, letterRow, type MessageLetter, makeRoomForLetter, removeLetter } from "./dead-letters.ts";
 import { dropOldest } from "./dropping.ts";
+import { noteEpoch } from "./epochs.ts";
 import { addHold, MAIN_LANE } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { addUp, countsOf, type Totals } from "./ledger.ts";
 import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
 import type { SpacePlan } from "./space.ts";
-
-export interface SpacedChange extends StateChange {
-  /** Whose state it is. */
-  space: string;
-}
+import { type SpacedChange, storeState } from "./state.ts";
 
 export interface Commit {
   epoch: string;
@@ -43,6 +39,7 @@ const SLACK_BYTES = 8192;
 function storeEvents(keeper: Keeper, segment: SegmentRow, routes: Commit["routes"]): void {
   const { ledger } = keeper;
   insertSegment(keeper, segment);
+  noteEpoch(keeper.db, segment.epoch, segment.id);
   for (const [sink, indexes] of routes) {
     const sequences = indexes.map((index) => ledger.nextSequence + index);
     addHold(keeper, { sink, lane: MAIN_LANE }, sink, segment, sequences);
@@ -50,11 +47,6 @@ function storeEvents(keeper: Keeper, segment: SegmentRow, routes: Commit["routes
   }
   ledger.nextSequence += segment.count;
   ledger.nextSegment++;
-}
-
-function storeState({ db }: Keeper, { space, key, value }: SpacedChange): void {
-  if (value === null) db.run("DELETE FROM state WHERE space = ? AND key = ?", space, quote(key));
-  else db.run("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", space, quote(key), quote(value));
 }
 
 /** Each step is a transaction of its own, to keep the WAL within its share. */
@@ -109,7 +101,7 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
       if (makeRoomForLetter(keeper, letter.bytes, configured.letterBytes)) insertLetter(keeper, letter);
       else keeper.ledger.letters.discarded++;
     }
-    for (const change of commit.state) storeState(keeper, change);
+    for (const change of commit.state) storeState(keeper.db, change);
     addUp<Totals>(keeper.ledger, commit.totals);
   };
   // Even an empty commit is synced: its caller may be about to acknowledge what an earlier run left unsynced.

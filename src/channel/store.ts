@@ -1,12 +1,13 @@
 import { append, type Commit } from "./appending.ts";
 import { forgetBacklog, moveBacklog } from "./backlogs.ts";
-import { parseStored } from "./database.ts";
 import { discardLetter, findLetters, type LetterFilter } from "./dead-letters.ts";
+import { drainedEpochs } from "./epochs.ts";
 import { isEmpty, parkedLanes, type Queue } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
 import { type ReadLimits, readFront } from "./reading.ts";
 import { type Burial, bury, type Parcel, settle, skip } from "./settling.ts";
+import { loadState, type SpacedChange, storeState } from "./state.ts";
 import { verifyStep } from "./verifying.ts";
 
 const MOST_MERGED_BYTES = 500_000;
@@ -52,10 +53,19 @@ export class ChannelStore {
     return parkedLanes(this.keeper, sink);
   }
 
-  state(space: string): Map<string, string> {
-    const sql = "SELECT key, value FROM state WHERE space = ?";
-    const rows = this.keeper.db.all<{ key: string; value: string }>(sql, space);
-    return new Map(rows.map(({ key, value }) => [parseStored<string>(key), parseStored<string>(value)]));
+  drainedEpochs(): string[] {
+    return this.keeper.transact(() => drainedEpochs(this.keeper.db));
+  }
+
+  state(space: string) {
+    return loadState(this.keeper.db, space);
+  }
+
+  /** For delivery's own notes, which must be storable while the channel is full. */
+  note(changes: readonly SpacedChange[]): void {
+    this.keeper.transact(() => {
+      for (const change of changes) storeState(this.keeper.db, change);
+    });
   }
 
   letters(filter: LetterFilter, after: number) {

@@ -24,7 +24,7 @@ export interface Stream {
 export interface SubBatch {
   readonly destination: Destination;
   readonly stream: Stream;
-  /** Never empty. A retry may come with other bounds. */
+  /** Never empty. A retry may come with other bounds, unless the sink `needsFixedBatches`. */
   readonly events: readonly Event[];
 }
 
@@ -66,6 +66,11 @@ export const WRITTEN: Written = { kind: "written" };
 
 /** Making a sink does no I/O: it connects when it is first asked to. */
 export interface Sink {
+  /**
+   * For a sink that names objects after a sub-batch's stream and its first and last sequence. Each batch's bounds are
+   * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
+   */
+  readonly needsFixedBatches?: boolean;
   /** Pure, and called for every event. If it throws, the event becomes a dead letter with that reason. */
   destination(event: Event): Destination;
   /**
@@ -90,6 +95,6 @@ export interface SinkContext {
   /** Relative paths start here. */
   readonly baseFolder: string;
   readonly log: Log;
-  /** Earlier epochs of this gateway's channel of which no event waits any more, so that their marks may be pruned. */
+  /** The epochs of this gateway's channel of which no event is left, so that their marks may be pruned. */
   drainedEpochs?(): Promise<string[]>;
 }
