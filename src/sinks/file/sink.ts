@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import { errorCode, errorText } from "../../errors.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { Turns } from "../../runtime/turns.ts";
 import { checkWritable } from "../folders.ts";
 import { destinationKey, destinationsBy, keyParts, type NameRules, storeName, withinBytes } from "../names.ts";
 import { type Destination, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
@@ -21,7 +22,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
   const root = resolve(baseFolder, options.path);
   const everything = { key: destinationKey("all", "."), names: { path: root } };
   let archive: Archive | undefined;
-  let last: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
 
   function subfolder(service: string, name: string): Destination {
     const steps = (dataModel === "by-service" ? [service] : [service, name]).map((step) =>
@@ -32,13 +33,11 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
 
   /** One piece of work at a time, so that one that passed its deadline can't interleave with its retry. */
   function inTurn<T>(signal: AbortSignal, work: (opened: Archive) => Promise<T>): Promise<T> {
-    const result = last.then(async () => {
+    return turns.take(async () => {
       signal.throwIfAborted();
       archive ??= await Archive.open(root, options, log);
       return await work(archive);
     });
-    last = result.catch(() => {});
-    return result;
   }
 
   async function append({ destination, events }: SubBatch, signal: AbortSignal): Promise<Verdict> {
@@ -66,6 +65,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
     },
     check: () => checkWritable(root).then(() => []),
     maintain: trim,
-    close: () => last.then(() => archive?.close()).catch((error) => log.warn(`cannot close: ${errorText(error)}`)),
+    close: () =>
+      turns.take(async () => await archive?.close()).catch((error) => log.warn(`cannot close: ${errorText(error)}`)),
   };
 }

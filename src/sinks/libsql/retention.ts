@@ -134,7 +134,9 @@ export class Retention {
     this.transaction(() => {
       for (let count = 0; count < MOST_DELETES_A_TURN && this.deleteSome(); ) count++;
     });
-    if (this.bytes("page_count") > this.maxBytes * ((1 + FULLEST) / 2)) this.rows("PRAGMA incremental_vacuum");
+    if (this.bytes("page_count") <= this.maxBytes * ((1 + FULLEST) / 2)) return;
+    this.prepared("PRAGMA incremental_vacuum").all();
+    this.database.exec("PRAGMA wal_checkpoint(TRUNCATE)");
   }
 
   saveTime(): void {

@@ -41,7 +41,7 @@ export function target(dialect: Dialect, { table, columns }: Pick<Insert, "table
   return text(dialect, sql`${tableId(table)} (${sql.join(columns.map((name) => sql.id(name)))})`);
 }
 
-const STATEMENT_LENGTH = 250_000;
+const STATEMENT_LENGTH = 100_000;
 
 /** Splits tuples of SQL expressions over statements of a size that every server takes. */
 export function insertTuples(into: string, tuples: readonly string[]): string[] {

@@ -1,0 +1,186 @@
+// What every sink must do, seen from outside the program. A sink's test file calls `sinkContract` with its store.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { describe, test } from "node:test";
+import type { Value } from "../../src/event/event.ts";
+import { parseJson } from "../../src/event/json.ts";
+import { until } from "../support/basics.ts";
+import { startLink } from "./link.ts";
+import { numbered, range, SLOW, startRig } from "./rig.ts";
+
+export interface StoredEvent {
+  eventId: string;
+  entityId: string;
+  /** Each attribute's value, from wherever the sink put it. An integer beyond 2^53 is a bigint. */
+  values: Record<string, Value>;
+}
+
+/** An empty part of a store, for one test. All events have the type `Probe`, in the default service. */
+export interface Place {
+  /** The sink's options. `port` replaces the store's own, and `password` the right password or token. */
+  sink(changes: { port?: number; password?: string }): object;
+  /** Where the store listens, on 127.0.0.1. */
+  port?: number;
+  /** In the order in which they were written, as far as one entity is concerned, and with any repeats. */
+  read(): Promise<StoredEvent[]> | StoredEvent[];
+  /** Begins an outage, and `start` ends it. */
+  stop(): unknown;
+  start(): unknown;
+  /** Gives a reading that the store will refuse, and sees to it that it does. Others have a `seq` and nothing else. */
+  badReading?(): Promise<object> | object;
+  remove?(): unknown;
+}
+
+export interface Contract {
+  /** Whether the sink promises that a crash or a lost reply adds no copy. */
+  repeatsNothing: boolean;
+  open(): Promise<Place> | Place;
+  /** Why the store can't be had, as `skipWithout` gives it. */
+  skip?: string | false;
+  /** Why a part of the contract has no meaning for this store. It is skipped with that reason. */
+  lacks?: { link?: string; password?: string; refusals?: string };
+}
+
+/** For stores that hold events in their public JSON form. */
+export function fromPublicEvent({ eventId, entityId, attrs }): StoredEvent {
+  const values = Object.fromEntries(Object.entries(attrs).map(([name, { value }]) => [name, value]));
+  return { eventId, entityId, values };
+}
+
+export const AWKWARD_READING = readFileSync(new URL("fixtures/awkward-reading.json", import.meta.url), "utf8");
+
+const WRONG_PASSWORD = "not-the-s3cret";
+const SAYS_WHY = /password|credential|authenticat|authoriz|access denied|token|40[13]/i;
+
+export function sinkContract(name: string, { repeatsNothing, open, skip, lacks = {} }: Contract) {
+  function scenario(title: string, lack: string | undefined, run: (place: Place) => Promise<void>) {
+    test(title, { ...SLOW, skip: skip || lack || false }, async () => {
+      const place = await open();
+      try {
+        await run(place);
+      } finally {
+        await place.remove?.();
+      }
+    });
+  }
+
+  /** Checks that the entity's events are all there and in order, leaving aside the repeats that a fault may add. */
+  async function assertHolds(place: Place, wanted: number[], { entityId = "dev1", afterFault = false } = {}) {
+    const stored = (await place.read()).filter((event) => event.entityId === entityId);
+    const counted = afterFault && !repeatsNothing ? [...new Map(stored.map((e) => [e.eventId, e])).values()] : stored;
+    assert.deepEqual(
+      counted.map(({ values }) => values.seq),
+      wanted,
+    );
+  }
+
+  describe(`the ${name} sink`, () => {
+    scenario("stores every value exactly, and every name as data", undefined, async (place) => {
+      await using rig = await startRig(place.sink({}));
+      const entityId = `=O'Hara"; -- 🚲\\`;
+      await rig.send(AWKWARD_READING, { id: entityId });
+      assert.equal((await rig.drained()).dead, 0, JSON.stringify(await rig.deadLetters()));
+      const stored = await place.read();
+      assert.deepEqual(
+        stored.map((event) => [event.entityId, event.values]),
+        [[entityId, parseJson(AWKWARD_READING)]],
+      );
+      assert.match(stored[0].eventId, /^[0-9a-f]+-\d+$/);
+    });
+
+    scenario("keeps each entity's order, and two equal readings as two events", undefined, async (place) => {
+      await using rig = await startRig({ batch: { size: 70, timeout: "20ms" }, ...place.sink({}) });
+      const ids = ["a", "b", "c"];
+      for (const first of [0, 100, 200]) await Promise.all(ids.map((id) => rig.send(numbered(first, 100), { id })));
+      await rig.send([{ seq: 299 }, { seq: 299 }], { id: "a" });
+      assert.equal((await rig.drained()).delivered, 902);
+      await assertHolds(place, [...range(0, 300), 299, 299], { entityId: "a" });
+      for (const entityId of ["b", "c"]) await assertHolds(place, range(0, 300), { entityId });
+    });
+
+    scenario("loses nothing to an outage, with a kill in the middle of it", undefined, async (place) => {
+      await using rig = await startRig(place.sink({}));
+      await rig.send(numbered(0, 50));
+      await rig.drained();
+      await place.stop();
+      try {
+        await rig.send(numbered(50, 50));
+        assert.ok((await rig.becomes("waiting")).lastError);
+        await rig.restart("SIGKILL");
+        await rig.send(numbered(100, 50));
+        await rig.becomes("waiting");
+      } finally {
+        await place.start();
+      }
+      assert.equal((await rig.drained()).dead, 0);
+      await assertHolds(place, range(0, 150), { afterFault: true });
+    });
+
+    scenario("loses nothing when it is killed while writing", undefined, async (place) => {
+      await using rig = await startRig({ batch: { size: 25, timeout: "20ms" }, ...place.sink({}) });
+      for (const first of [0, 500, 1000]) {
+        const { delivered } = await rig.status();
+        await rig.send(numbered(first, 500));
+        await until("a write", async () => (await rig.status()).delivered > delivered);
+        await rig.restart("SIGKILL");
+      }
+      assert.equal((await rig.drained()).dead, 0);
+      await assertHolds(place, range(0, 1500), { afterFault: true });
+    });
+
+    scenario("makes one dead letter of a bad event, and delivers the rest", lacks.refusals, async (place) => {
+      const bad = await place.badReading();
+      await using rig = await startRig(place.sink({}));
+      await rig.send([...numbered(0, 13), bad, ...numbered(13, 27)]);
+      const { delivered, dead } = await rig.drained();
+      assert.deepEqual({ delivered, dead }, { delivered: 40, dead: 1 });
+      const [letter] = await rig.deadLetters();
+      assert.deepEqual(fromPublicEvent(letter.event).values, bad);
+      assert.ok(letter.reason);
+      await assertHolds(place, range(0, 40));
+    });
+
+    scenario("waits while its password is wrong, and says so without showing it", lacks.password, async (place) => {
+      await using rig = await startRig(place.sink({ password: WRONG_PASSWORD }));
+      await rig.send(numbered(0, 5));
+      const status = await rig.becomes("waiting");
+      assert.match(status.lastError, SAYS_WHY);
+      assert.deepEqual([status.queued, status.dead], [5, 0]);
+      await until("the log to say why", () => SAYS_WHY.test(rig.gateway.log));
+      const check = await rig.gateway.command("check", "--connect");
+      assert.equal(check.code, 1);
+      assert.ok(![status.lastError, rig.gateway.log, check.stderr].join().includes(WRONG_PASSWORD));
+
+      await rig.restart("SIGTERM", place.sink({}));
+      await rig.drained();
+      await assertHolds(place, range(0, 5));
+      assert.equal((await rig.gateway.command("check", "--connect")).code, 0);
+    });
+
+    scenario("meets its deadline when the server hangs, and then connects anew", lacks.link, async (place) => {
+      using link = await startLink(place.port);
+      await using rig = await startRig({ ...place.sink({ port: link.port }), timeout: "1s" });
+      await rig.send(numbered(0, 5));
+      await rig.drained();
+      link.isDark = true;
+      await rig.send(numbered(5, 5));
+      assert.equal((await rig.becomes("waiting")).queued, 5);
+      link.isDark = false;
+      assert.equal((await rig.drained()).dead, 0);
+      await assertHolds(place, range(0, 10), { afterFault: true });
+    });
+
+    scenario("loses nothing when the reply to a write is lost", lacks.link, async (place) => {
+      using link = await startLink(place.port);
+      await using rig = await startRig(place.sink({ port: link.port }));
+      await rig.send({ seq: 0, note: "first" });
+      await rig.drained();
+      const lost = link.loseReplyTo("lose-this-reply");
+      await rig.send([...numbered(1, 3), { seq: 4, note: "lose-this-reply" }]);
+      await lost;
+      await rig.send(numbered(5, 5));
+      assert.equal((await rig.drained()).dead, 0);
+      await assertHolds(place, range(0, 10), { afterFault: true });
+    });
+  });
+}
