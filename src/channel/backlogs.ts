@@ -3,6 +3,7 @@ import { discardLetter } from "./dead-letters.ts";
 import { dropHold, type Hold } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { addUp, countsOf, type SinkCounts } from "./ledger.ts";
+import { boundsSpace } from "./state.ts";
 
 /** Few enough rows that a step's pages fit the WAL of the channel's size. */
 const rowsAStep = (keeper: Keeper) => Math.min(500, Math.ceil(keeper.disk.plan().transactionBytes / 10_000));
@@ -21,6 +22,7 @@ export function moveBacklog(keeper: Keeper, from: string, to: string): SinkCount
     db.run(`UPDATE segments SET parked_sink = ? WHERE id IN (${parkedSegments})`, to, from);
     db.run("UPDATE holds SET sink = ? WHERE sink = ?", to, from);
     db.run("UPDATE dead_letters SET sink = ? WHERE sink = ?", to, from);
+    db.run("UPDATE OR REPLACE state SET space = ? WHERE space = ?", boundsSpace(to), boundsSpace(from));
     addUp(countsOf(keeper.ledger, to), counts);
     keeper.ledger.sinks.delete(from);
     return counts;
@@ -38,6 +40,7 @@ export function forgetBacklog(keeper: Keeper, sink: string): boolean {
     const letters = db.all<{ id: number }>("SELECT id FROM dead_letters WHERE sink = ? LIMIT ?", sink, most);
     for (const { id } of letters) discardLetter(keeper, id);
     if (letters.length > 0) return false;
+    db.run("DELETE FROM state WHERE space = ?", boundsSpace(sink));
     keeper.ledger.sinks.delete(sink);
     return true;
   });

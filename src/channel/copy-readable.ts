@@ -75,15 +75,14 @@ function readHolds(source: Connection): Hold[] {
   return [...holds.values()];
 }
 
-function copySegment(books: Books, row: SegmentRow, holds: Hold[], unsureSinks: string[]): void {
-  const sequences = unpackSequences(row.sequences);
-  const segment = { ...row, last: sequences.at(-1) ?? 0, count: sequences.length };
+function copySegment(books: Books, segment: SegmentRow, holds: Hold[], unsureSinks: string[]): void {
+  const sequences = unpackSequences(segment.sequences);
   for (const hold of holds) {
     const held = heldSequences(hold);
     addHold(books, hold, hold.routed_as, segment, held.every(risingLookup(sequences)) ? held : sequences);
   }
   // A sink whose list is lost gets everything that might have been on it: better twice than never.
-  const queue = { sink: row.parked_sink ?? "", lane: row.parked_lane ?? MAIN_LANE, last: segment.last };
+  const queue = { sink: segment.parked_sink ?? "", lane: segment.parked_lane ?? MAIN_LANE, last: segment.last };
   for (const sink of unsureSinks) {
     const mayBeOwn = queue.lane === MAIN_LANE || queue.sink === sink;
     if (mayBeOwn && !holds.some((hold) => hold.sink === sink))
@@ -103,17 +102,23 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
   ledger.letters = { ...ledger.letters, bytes: 0, unreadable: 0 };
   for (const counts of ledger.sinks.values()) Object.assign(counts, { queued: 0, parked: 0, dead: 0 });
 
-  const holds = readHolds(source);
+  const holds = readHolds(source).filter(({ sink }) => before?.sinks.has(sink) ?? true);
   const unsureSinks = [...(before?.sinks.keys() ?? configuredSinks)].filter((sink) => {
     const held = holds.reduce((sum, hold) => sum + (hold.sink === sink ? hold.count : 0), 0);
     const counts = before?.sinks.get(sink);
     return counts ? held < counts.queued + counts.parked : held === 0;
   });
   const holdsBySegment = Map.groupBy(holds, (hold) => hold.segment);
+  // A hold names its segment in two ways, of which damage may have changed one.
+  const placeOf = (sink: string | null, lane: string | null, last: number) =>
+    JSON.stringify(lane ? [sink, lane, last] : last);
+  const holdsByPlace = Map.groupBy(holds, ({ sink, lane, last }) => placeOf(sink, lane, last));
   let segments = 0;
   walkIds<SegmentRow>(source, "segments", [...holdsBySegment.keys()], (row) => {
     if (!isIntact(row)) return;
-    copySegment(books, row, holdsBySegment.get(row.id) ?? [], unsureSinks);
+    const own =
+      holdsByPlace.get(placeOf(row.parked_sink, row.parked_lane, row.last)) ?? holdsBySegment.get(row.id) ?? [];
+    copySegment(books, row, own, unsureSinks);
     segments++;
   });
   walkIds<LetterRow>(source, "dead_letters", [], (row) => {

@@ -8,8 +8,9 @@ export function corruption(text: string): Error {
   return Object.assign(new Error(text), { code: "SQLITE_CORRUPT" });
 }
 
+/** No statement of ours breaks a constraint in a sound file. */
 export function isCorruption(error: unknown): boolean {
-  return /^SQLITE_(CORRUPT|NOTADB)/.test(errorCode(error) ?? "");
+  return /^SQLITE_(CORRUPT|NOTADB|CONSTRAINT)/.test(errorCode(error) ?? "");
 }
 
 /** Users' text is stored as JSON, since the driver cuts a string at a NUL and mends lone surrogates. */
@@ -23,10 +24,16 @@ export function parseStored<T>(json: string): T {
   }
 }
 
+interface Query {
+  statement: Database.Statement;
+  textColumns: Set<string>;
+}
+
 /** One libSQL connection, which prepares each statement once. */
 export class Connection {
   private readonly database: Database.Database;
   private readonly statements = new Map<string, Database.Statement>();
+  private readonly queries = new Map<string, Query>();
 
   constructor(path: string) {
     this.database = new Database(path);
@@ -37,14 +44,20 @@ export class Connection {
   }
 
   run(sql: string, ...values: Cell[]): void {
-    this.using(sql, (statement) => statement.run(values));
+    this.statement(sql).run(values);
   }
 
+  /** For a SELECT. Text is fetched as bytes, because the driver aborts the process on text that damage left invalid. */
   all<Row>(sql: string, ...values: Cell[]): Row[] {
-    return this.using(sql, (statement) => statement.all(values) as Record<string, unknown>[]).map((row) => {
-      for (const name in row) if (row[name] instanceof ArrayBuffer) row[name] = new Uint8Array(row[name]);
-      return row as Row;
-    });
+    const { statement, textColumns } = this.queries.get(sql) ?? this.prepareQuery(sql);
+    const rows = statement.all(values) as Record<string, unknown>[];
+    for (const row of rows) {
+      for (const [name, cell] of Object.entries(row)) {
+        if (cell instanceof ArrayBuffer)
+          row[name] = textColumns.has(name) ? Buffer.from(cell).toString() : new Uint8Array(cell);
+      }
+    }
+    return rows as Row[];
   }
 
   first<Row>(sql: string, ...values: Cell[]): Row | undefined {
@@ -52,7 +65,14 @@ export class Connection {
   }
 
   pragma(name: string): number {
-    return Number(Object.values(this.first<object>(`PRAGMA ${name}`) ?? {})[0]);
+    return Number((this.statement(`PRAGMA ${name}`).get([]) as Record<string, unknown>)[name]);
+  }
+
+  /** Runs a pragma that does work to its end, and gives the first column of what it reports. */
+  runPragma(call: string): unknown[] {
+    return this.statement(`PRAGMA ${call}`)
+      .all([])
+      .map((row) => Object.values(row as object)[0]);
   }
 
   transaction<T>(work: () => T): T {
@@ -70,7 +90,7 @@ export class Connection {
   /** Folds the WAL into the main file. On a full or failing disk it stays, which loses nothing. */
   tryCheckpoint(mode: "RESTART" | "TRUNCATE"): void {
     try {
-      this.all(`PRAGMA wal_checkpoint(${mode})`);
+      this.runPragma(`wal_checkpoint(${mode})`);
     } catch (error) {
       if (!/^SQLITE_(FULL|IOERR)/.test(errorCode(error) ?? "")) throw error;
     }
@@ -89,12 +109,24 @@ export class Connection {
   /** Closes without tidying up, for a file that is damaged or is not ours. */
   abandon(): void {
     this.statements.clear();
+    this.queries.clear();
     this.database.close();
   }
 
-  private using<T>(sql: string, use: (statement: Database.Statement) => T): T {
+  private statement(sql: string): Database.Statement {
     const statement = this.statements.get(sql) ?? this.database.prepare(sql);
     this.statements.set(sql, statement);
-    return use(statement);
+    return statement;
+  }
+
+  private prepareQuery(sql: string): Query {
+    const columns = this.database.prepare(sql).columns();
+    const cells = columns.map(
+      ({ name }) => `iif(typeof("${name}") = 'text', CAST("${name}" AS BLOB), "${name}") AS "${name}"`,
+    );
+    const textColumns = new Set(columns.filter(({ type }) => type?.toUpperCase() === "TEXT").map(({ name }) => name));
+    const query = { statement: this.database.prepare(`SELECT ${cells} FROM (${sql})`), textColumns };
+    this.queries.set(sql, query);
+    return query;
   }
 }

@@ -1,13 +1,15 @@
 // Opening the channel's file: the lock, the checks that come before any write, and the connection's settings.
-import { closeSync, mkdirSync, openSync, readSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readSync } from "node:fs";
 import { dirname } from "node:path";
-import { errorCode } from "../errors.ts";
+import { errorCode, errorText } from "../errors.ts";
 import { Connection, corruption } from "./database.ts";
 import { sizeOf, syncPath } from "./disk.ts";
 import { CHANNEL_IN_USE } from "./options.ts";
-import { APPLICATION_ID, migrate, refuseNewer } from "./schema.ts";
+import { APPLICATION_ID, checkSchema, migrate, refuseNewer } from "./schema.ts";
 
 const MAGIC = "SQLite format 3\0";
+const HIGHEST_BELIEVABLE_VERSION = 2 ** 20;
+const WRITE_VERSION_OFFSET = 18;
 const USER_VERSION_OFFSET = 60;
 const APPLICATION_ID_OFFSET = 68;
 
@@ -58,8 +60,28 @@ function checkHeader(path: string): void {
   }
   if (header.toString("latin1", 0, MAGIC.length) !== MAGIC) throw corruption("its header is not that of a database");
   const version = header.readUInt32BE(USER_VERSION_OFFSET);
-  if (version !== 0 && header.readUInt32BE(APPLICATION_ID_OFFSET) !== APPLICATION_ID) throw notAChannel();
+  const isSigned = header.readUInt32BE(APPLICATION_ID_OFFSET) === APPLICATION_ID;
+  // A new file has neither until its first checkpoint.
+  if (!isSigned && version !== 0 && !existsSync(`${path}-witness`)) throw notAChannel();
+  if (
+    (!isSigned && version !== 0) ||
+    version > HIGHEST_BELIEVABLE_VERSION ||
+    header.readUInt8(WRITE_VERSION_OFFSET) > 2
+  ) {
+    throw corruption("its header is damaged");
+  }
   refuseNewer(version);
+}
+
+/** Tells whether the database is empty. Throws if it is not a channel that this cygnet can read. */
+function checkContents(db: Connection): boolean {
+  db.exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON");
+  const isEmpty = db.first("SELECT 1 FROM sqlite_schema LIMIT 1") === undefined;
+  if (!isEmpty && db.pragma("application_id") !== APPLICATION_ID) throw notAChannel();
+  refuseNewer(db.pragma("user_version"));
+  checkSchema(db, db.pragma("user_version"));
+  db.exec("PRAGMA writable_schema = RESET");
+  return isEmpty;
 }
 
 /** Opens or creates the file in the current format. Throws a corruption error if it is damaged. */
@@ -68,11 +90,7 @@ export function openChannelFile(path: string, { unsafeNoSync = false } = {}): Co
   createPrivately(path);
   const db = new Connection(path);
   try {
-    db.exec("PRAGMA locking_mode = EXCLUSIVE");
-    const hasTables = db.first("SELECT 1 FROM sqlite_schema LIMIT 1") !== undefined;
-    if (hasTables && db.pragma("application_id") !== APPLICATION_ID) throw notAChannel();
-    refuseNewer(db.pragma("user_version"));
-    if (!hasTables) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
+    if (checkContents(db)) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
     db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = ${unsafeNoSync ? "OFF" : "FULL"}`);
     db.exec("PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON");
     migrate(db);
@@ -83,6 +101,7 @@ export function openChannelFile(path: string, { unsafeNoSync = false } = {}): Co
     return db;
   } catch (error) {
     db.abandon();
-    throw error;
+    // That is SQLite's word for a header that names a format it has never heard of.
+    throw errorCode(error) === "SQLITE_ERROR" ? corruption(errorText(error)) : error;
   }
 }

@@ -1,6 +1,6 @@
 // A hold is the exact set of a segment's events that one sink still needs. A sink's oldest hold is its cursor, and a
 // segment is deleted with its last hold.
-import { corruption } from "./database.ts";
+import { corruption, parseStored } from "./database.ts";
 import { type Books, countsOf } from "./ledger.ts";
 import { deleteSegment, type SegmentRow } from "./segments.ts";
 import { packSequences, risingLookup, unpackSequences } from "./sequences.ts";
@@ -27,7 +27,8 @@ const PAGE_ROWS = 64;
 
 export function heldSequences(hold: Hold): number[] {
   const sequences = hold.sequences instanceof Uint8Array ? unpackSequences(hold.sequences) : [];
-  if (sequences.length !== hold.count || !((sequences.at(-1) ?? Number.NaN) <= hold.last)) {
+  const isLane = hold.lane === MAIN_LANE || typeof parseStored(hold.lane) === "string";
+  if (!isLane || sequences.length !== hold.count || !((sequences.at(-1) ?? Number.NaN) <= hold.last)) {
     throw corruption(`the list of events that sink "${hold.sink}" needs from segment ${hold.segment} is damaged`);
   }
   return sequences;
@@ -48,6 +49,7 @@ export function* holdsOf({ db }: Books, { sink, lane }: Queue, fromSequence = 0)
   const sql = `SELECT * FROM holds WHERE sink = ? AND lane = ? AND last >= ? ORDER BY last LIMIT ${PAGE_ROWS}`;
   for (let from = fromSequence; ; ) {
     const page = db.all<Hold>(sql, sink, lane, from);
+    if (page.some((hold) => !(hold.last >= from))) throw corruption(`the events of sink "${sink}" are out of order`);
     yield* page;
     if (page.length < PAGE_ROWS) return;
     from = (page.at(-1) as Hold).last + 1;
@@ -58,11 +60,13 @@ export function isEmpty({ db }: Books, { sink, lane }: Queue): boolean {
   return !db.first("SELECT 1 FROM holds WHERE sink = ? AND lane = ? LIMIT 1", sink, lane);
 }
 
-export function parkedLanes({ db }: Books, sink: string): string[] {
+export function parkedLanes({ db, ledger }: Books, sink: string): string[] {
   const next = (after: string) =>
     db.first<Queue>("SELECT lane FROM holds WHERE sink = ? AND lane > ? ORDER BY lane LIMIT 1", sink, after)?.lane;
   const lanes: string[] = [];
   for (let lane = next(MAIN_LANE); lane !== undefined; lane = next(lane)) lanes.push(lane);
+  if (lanes.length === 0 && ledger.sinks.get(sink)?.parked)
+    throw corruption(`the parked events of sink "${sink}" can't be found`);
   return lanes;
 }
 

@@ -71,16 +71,21 @@ export class Keeper implements Books {
   /** The hold's segment. One that is damaged is set aside and counted instead. */
   intactSegment(hold: Hold): SegmentRow | undefined {
     const row = findSegment(this, hold.segment);
-    if (row && isIntact(row)) return row;
-    const keptAs = row?.data instanceof Uint8Array && this.disk.setAside(`segment-${hold.segment}`, row.data);
+    if (!row) throw corruption(`segment ${hold.segment} can't be found`);
+    if (isIntact(row)) return row;
+    const keptAs = this.disk.setAside(
+      `segment-${row.id}`,
+      row.data instanceof Uint8Array ? row.data : new Uint8Array(),
+    );
     this.transact(() => {
       const holds = holdersOf(this, hold);
       const events = Math.max(...holds.map(({ count }) => count));
       for (const each of holds) dropHold(this, each);
       this.ledger.damage.segments++;
       this.ledger.damage.events += events;
-      const fate = keptAs ? `failed its checksum and was set aside as ${keptAs}` : "is missing";
-      this.reportDamage(`segment ${hold.segment} with ${events} undelivered events ${fate}`);
+      this.reportDamage(
+        `segment ${row.id} with ${events} undelivered events failed its checksum, and was set aside as ${keptAs}`,
+      );
     });
     return undefined;
   }

@@ -1,5 +1,6 @@
 // Every counter, in one row that each transaction rewrites, so that a start never has to count a backlog.
-import { type Connection, parseStored } from "./database.ts";
+import { crc32 } from "node:zlib";
+import { type Connection, corruption, parseStored } from "./database.ts";
 
 /** `accepted` always equals the sum of the other five. */
 export interface SinkCounts {
@@ -78,12 +79,13 @@ export function ledgerFromJson(json: string): Ledger {
 }
 
 export function loadLedger(db: Connection): Ledger | undefined {
-  const row = db.first<{ json: string }>("SELECT json FROM ledger");
+  const row = db.first<{ checksum: number; json: string }>("SELECT checksum, json FROM ledger");
+  if (row && crc32(String(row.json)) !== row.checksum) throw corruption("its counters fail their checksum");
   return row && ledgerFromJson(row.json);
 }
 
 export function saveLedger(db: Connection, json: string): void {
-  db.run("INSERT OR REPLACE INTO ledger VALUES (1, ?)", json);
+  db.run("INSERT OR REPLACE INTO ledger VALUES (1, ?, ?)", crc32(json), json);
 }
 
 /** What the parts of the store work on, inside a transaction. */

@@ -1,11 +1,12 @@
 import { corruption } from "./database.ts";
-import { heldSequences, holdsOf, type Queue } from "./holds.ts";
+import { heldSequences, holdsOf, MAIN_LANE, type Queue } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { contentOf, type SegmentContent } from "./segments.ts";
 import { risingLookup, unpackSequences } from "./sequences.ts";
 
 export interface ReadLimits {
   maxEvents: number;
+  /** Infinite for a batch that must be read again exactly as it was. */
   maxBytes: number;
   /** The highest sequence wanted. */
   through: number;
@@ -30,7 +31,7 @@ const ROW_OVERHEAD_BYTES = 100;
 
 export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, knownVersion?: string): Front | undefined {
   // What is read is later deleted or parked in one transaction.
-  const maxStoredBytes = keeper.disk.plan().transactionBytes / 2;
+  const maxStoredBytes = Number.isFinite(limits.maxBytes) ? keeper.disk.plan().transactionBytes / 2 : limits.maxBytes;
   let front: Front | undefined;
   let [events, textBytes, storedBytes] = [0, 0, 0];
   for (const hold of holdsOf(keeper, queue)) {
@@ -38,7 +39,7 @@ export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, know
     if (held.length === 0) break;
     const row = keeper.intactSegment(hold);
     if (!row) continue;
-    if (!held.every(risingLookup(unpackSequences(row.sequences)))) {
+    if (row.last !== hold.last || !held.every(risingLookup(unpackSequences(row.sequences)))) {
       throw corruption(`segment ${row.id} lacks events that sink "${queue.sink}" needs from it`);
     }
     front ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
@@ -50,6 +51,10 @@ export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, know
     textBytes += row.text_bytes;
     storedBytes += row.data.length + ROW_OVERHEAD_BYTES;
     if (events >= limits.maxEvents || textBytes >= limits.maxBytes || storedBytes >= maxStoredBytes) break;
+  }
+  const isUnbounded = limits.through === Number.MAX_SAFE_INTEGER;
+  if (!front && isUnbounded && queue.lane === MAIN_LANE && keeper.ledger.sinks.get(queue.sink)?.queued) {
+    throw corruption(`the queued events of sink "${queue.sink}" can't be found`);
   }
   return front;
 }

@@ -17,6 +17,7 @@ import { Connection } from "./database.ts";
 import { syncPath } from "./disk.ts";
 import { openChannelFile } from "./file.ts";
 import { ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
+import { checkSchema, MIGRATIONS } from "./schema.ts";
 
 const PAGE_BYTES = 4096;
 const PAGE_COUNT_OFFSET = 28;
@@ -50,6 +51,7 @@ function openCopy(path: string, copy: string, firstPage?: Uint8Array): Connectio
   const db = new Connection(copy);
   try {
     db.exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON");
+    checkSchema(db, MIGRATIONS.length);
     db.exec("SELECT 1 FROM segments, holds, ledger LIMIT 0");
     return db;
   } catch (error) {

@@ -1,4 +1,4 @@
-import type { Connection } from "./database.ts";
+import { Connection, corruption } from "./database.ts";
 
 /** "CYGN", in the file's header. */
 export const APPLICATION_ID = 0x4359474e;
@@ -10,7 +10,7 @@ export const MIGRATIONS: readonly Migration[] = [
   (db) =>
     db.exec(`
       PRAGMA application_id = ${APPLICATION_ID};
-      CREATE TABLE ledger (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+      CREATE TABLE ledger (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, json TEXT NOT NULL);
       CREATE TABLE segments (
         id INTEGER PRIMARY KEY, parked_sink TEXT, parked_lane TEXT, epoch TEXT NOT NULL, last INTEGER NOT NULL,
         count INTEGER NOT NULL, text_bytes INTEGER NOT NULL, checksum INTEGER NOT NULL,
@@ -33,6 +33,20 @@ export function refuseNewer(version: number, migrations = MIGRATIONS): void {
     `it has format version ${version}, and this cygnet reads up to version ${migrations.length}. ` +
       "The file was left untouched: run the newer cygnet that wrote it",
   );
+}
+
+/**
+ * Compares the file's definitions with those of its version. Call it with `writable_schema` on and before any other
+ * statement, since an error that quotes a damaged definition would make the driver abort.
+ */
+export function checkSchema(db: Connection, version: number): void {
+  const definitions = (of: Connection) =>
+    JSON.stringify(of.all("SELECT type, name, tbl_name, sql FROM sqlite_schema ORDER BY name"));
+  const model = new Connection(":memory:");
+  migrate(model, MIGRATIONS.slice(0, version));
+  const isSame = definitions(db) === definitions(model);
+  model.abandon();
+  if (!isSame) throw corruption("the definitions of its tables are not what they should be");
 }
 
 /** Brings a file, or an empty database, to the current format. Each step is one transaction. */

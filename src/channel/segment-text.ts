@@ -149,7 +149,8 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
     const rarities = body.rarities[index] || undefined;
     const attrs = headings.map((heading, column): Attribute => {
       const value = columns[column]?.[row] as Value;
-      const isPlain = heading.type === undefined && !heading.original && !heading.wantedName && !rarities?.details;
+      const isPlain =
+        heading.type === undefined && !heading.original && heading.wantedName === undefined && !rarities?.details;
       return isPlain ? { name: heading.name, value } : { ...heading, value, ...rarities?.details?.[column] };
     });
     receivedMs += body.receivedStepMs[index] as number;

@@ -26,29 +26,28 @@ export interface SegmentContent {
 
 const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 
-function checksumOf({ epoch, sequences, data }: Pick<SegmentRow, "epoch" | "sequences" | "data">): number {
-  return crc32(data, crc32(sequences, crc32(epoch)));
+function checksumOf({ epoch, last, count, sequences, data }: Omit<SegmentRow, "checksum">): number {
+  return crc32(data, crc32(sequences, crc32(`${epoch} ${last} ${count}`)));
 }
 
 export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
   const text = Buffer.from(content.text);
-  const { epoch } = content;
-  const stored = { epoch, sequences: packSequences(content.sequences), data: zstdCompressSync(text, COMPRESSION) };
-  return {
+  const row = {
     id,
     parked_sink: parked?.sink ?? null,
     parked_lane: parked?.lane ?? null,
+    epoch: content.epoch,
     last: content.sequences.at(-1) ?? 0,
     count: content.sequences.length,
     text_bytes: text.length,
-    checksum: checksumOf(stored),
-    ...stored,
+    sequences: packSequences(content.sequences),
+    data: zstdCompressSync(text, COMPRESSION),
   };
+  return { ...row, checksum: checksumOf(row) };
 }
 
 export function isIntact(row: SegmentRow): boolean {
-  const hasRightTypes = row.data instanceof Uint8Array && row.sequences instanceof Uint8Array;
-  return hasRightTypes && typeof row.epoch === "string" && checksumOf(row) === row.checksum;
+  return row.data instanceof Uint8Array && row.sequences instanceof Uint8Array && checksumOf(row) === row.checksum;
 }
 
 export function contentOf(row: SegmentRow): SegmentContent {

@@ -138,7 +138,7 @@ export class ChannelService {
   }
 
   private vacuum(pages: number): void {
-    this.keeper.transact(() => this.keeper.db.all(`PRAGMA incremental_vacuum(${pages})`));
+    this.keeper.transact(() => this.keeper.db.runPragma(`incremental_vacuum(${pages})`));
   }
 
   private reportVanishedCommits(): void {

@@ -15,8 +15,8 @@ const SEGMENTS_A_STEP = 50;
 
 function structureProblems({ db, ledger }: Books): string[] {
   const problems = db
-    .all<{ integrity_check: string }>("PRAGMA integrity_check(20)")
-    .map((row) => row.integrity_check)
+    .runPragma("integrity_check(20)")
+    .map(String)
     .filter((line) => line !== "ok");
   const missing = "SELECT DISTINCT segment FROM holds WHERE segment NOT IN (SELECT id FROM segments) LIMIT 20";
   for (const { segment } of db.all<{ segment: number }>(missing)) problems.push(`segment ${segment} is missing`);

@@ -7,6 +7,7 @@ import type { Unavailable } from "../sinks/sink.ts";
 import { Attempt, type DeliveryParts, type Leftover } from "./attempt.ts";
 import { type Batch, BatchReader } from "./batch.ts";
 import { withDeadline } from "./deadline.ts";
+import { FixedBatches } from "./fixed-batches.ts";
 import { giveUp } from "./giving-up.ts";
 import { freshLane, type Lane, Lanes } from "./lanes.ts";
 import { BatchSize, retryDelayMs } from "./pacing.ts";
@@ -29,6 +30,7 @@ const MOST_DESTINATIONS_SHOWN = 20;
 export class Courier {
   private readonly lanes = new Lanes();
   private readonly reader: BatchReader;
+  private readonly fixed: FixedBatches | undefined;
   private readonly size: BatchSize;
   private readonly alarm: Alarm;
   private readonly turns = new Turns();
@@ -47,6 +49,7 @@ export class Courier {
   constructor(private readonly parts: DeliveryParts) {
     const { channel, clock, name, options } = parts;
     this.reader = new BatchReader(channel);
+    this.fixed = parts.sink.needsFixedBatches ? new FixedBatches(channel, name) : undefined;
     this.size = new BatchSize(options);
     this.alarm = new Alarm(clock);
     this.doubtThrough = channel.ledger.nextSequence - 1;
@@ -56,7 +59,8 @@ export class Courier {
   async start(): Promise<void> {
     const { channel, name } = this.parts;
     for (const id of await channel.store.parkedLanes(name)) this.lanes.parked.set(id, freshLane(id));
-    channel.watch(() => this.outage === undefined && this.alarm.ring());
+    await this.fixed?.load();
+    channel.watch(() => this.alarm.ring());
     this.running = this.run();
   }
 
@@ -81,6 +85,7 @@ export class Courier {
   betweenBatches<T>(change: () => Promise<T>): Promise<T> {
     return this.turns.take(async () => {
       const result = await change();
+      await this.fixed?.load();
       for (const id of await this.parts.channel.store.parkedLanes(this.parts.name)) {
         this.lanes.parked.set(id, Object.assign(this.lanes.parked.get(id) ?? freshLane(id), { dueAtMs: 0 }));
       }
@@ -157,14 +162,15 @@ export class Courier {
     const startedMs = clock.monotonicMs();
     const maxBytes = Math.min(options.batch.maxBytes, maxBytesPerSecond);
     const queuedBefore = channel.counts(name).queued;
-    const limits = { maxEvents: this.size.most, maxBytes, through: lane.through };
+    const fixedLimits = this.fixed?.limitsOf(lane.id);
+    const limits = fixedLimits ?? { maxEvents: this.size.most, maxBytes, through: lane.through };
     const batch = await this.reader.read({ sink: name, lane: lane.id }, limits);
     if (!batch) {
-      // With a bound, it only means that the batch being retried was dropped or skipped.
-      if (lane.failures === 0) this.unpark(lane);
-      Object.assign(lane, freshLane(lane.id));
+      // With a bound, it only means that the batch being retried is gone.
+      this.finishBatch(lane, !fixedLimits && lane.failures === 0);
       return;
     }
+    if (!fixedLimits) await this.fixed?.fix([{ lane: lane.id, events: batch.events }]);
     const isMain = lane === this.lanes.main;
     if (isMain && batch.events.length >= queuedBefore)
       this.gathering = { sinceMs: startedMs, sinceBytes: channel.appendedBytes };
@@ -198,17 +204,14 @@ export class Courier {
     // A destination with events that stay in the main lane can't park later ones ahead of them.
     const staying = new Set(left.filter(({ why }) => why.kind === "unavailable").map(({ part }) => part.lane));
     const failed = lane === this.lanes.main ? left.filter(({ part }) => !staying.has(part.lane)) : [];
+    await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
     const parcels = parcelsOf([...failed, ...behindParked], batch, attempt);
     const { hasParked, isEmpty } = await this.settle(batch, attempt.written, parcels);
     const retryAtMs = (failures: number) => clock.monotonicMs() + retryDelayMs(intervals, failures, random);
     if (hasParked) for (const leftover of failed) this.park(leftover, retryAtMs(1));
 
     const isAllParked = failed.length === left.length && (hasParked || parcels.length === 0);
-    if (isAllParked) {
-      Object.assign(lane, freshLane(lane.id));
-      if (isEmpty) this.unpark(lane);
-      return;
-    }
+    if (isAllParked) return this.finishBatch(lane, isEmpty);
     lane.failures++;
     lane.reason = left[0]?.why.reason ?? "there is no room to park more events until the parked ones are delivered";
     lane.firstEventId = left[0]?.events[0]?.eventId;
@@ -244,8 +247,10 @@ export class Courier {
     this.parts.log.warnRarely("parked", `parked the events for ${laneKey(part.lane)}: ${why.reason}`);
   }
 
-  private unpark(lane: Lane): void {
-    if (!this.lanes.parked.delete(lane.id)) return;
+  private finishBatch(lane: Lane, isEmpty: boolean): void {
+    Object.assign(lane, freshLane(lane.id));
+    this.fixed?.finish(lane.id);
+    if (!isEmpty || !this.lanes.parked.delete(lane.id)) return;
     this.lanes.main.dueAtMs = 0;
     this.parts.log.info(`no events are parked for ${laneKey(lane.id)} any more`);
   }

@@ -1,10 +1,11 @@
 // One source's way into the channel: its messages are decoded, run through the rules, and handed to the committer.
-import type { SpacedChange } from "../channel/appending.ts";
+
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { MessageLetter } from "../channel/dead-letters.ts";
 import type { RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals, type Totals } from "../channel/ledger.ts";
+import type { SpacedChange } from "../channel/state.ts";
 import { errorText } from "../errors.ts";
 import type { Reading } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
