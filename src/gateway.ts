@@ -64,10 +64,11 @@ export class Gateway {
   private async startCouriers(): Promise<void> {
     const { config, channel } = this.core;
     const { baseFolder, redact } = config;
+    const onAnswer = this.core.traffic.countWrites.bind(this.core.traffic);
     for (const [name, options] of Object.entries(config.sinks)) {
       const log = this.log.child(`sink ${name}`);
       const sink = await createSink(options, { name, baseFolder, log, drainedEpochs: channel.store.drainedEpochs });
-      const courier = new Courier({ name, sink, options, channel, clock, log, random: Math.random, redact });
+      const courier = new Courier({ name, sink, options, channel, clock, log, random: Math.random, redact, onAnswer });
       this.couriers.set(name, courier);
       await courier.start();
     }
@@ -106,6 +107,7 @@ export class Gateway {
 
   private async keepUp(): Promise<void> {
     while (!this.isStopping) {
+      this.core.pollRuleFiles();
       await this.core.upkeep(() => this.isStopping);
       if (!this.isStopping) await this.upkeepAlarm.sleep(UPKEEP_INTERVAL_MS);
     }
