@@ -33,12 +33,28 @@ export interface Identity {
   entityType: string;
 }
 
+/** Within one stream, which is an opaque name, `position` only rises. */
+export interface Via {
+  stream: string;
+  position: number;
+}
+
+/** What an event keeps when one cygnet forwards it to another. */
+export interface Origin {
+  eventId: string;
+  gateway: string;
+  receivedAt: Instant;
+  via?: Via | undefined;
+}
+
 /** What a format makes of a message. Attribute names are unique within it. */
 export interface Reading extends Identity {
   time?: Instant | undefined;
   attrs: Attribute[];
   /** Set when a rule changed any part of the identity. */
   original?: Identity | undefined;
+  /** Set when another cygnet forwarded it. */
+  origin?: Origin | undefined;
 }
 
 /** A reading that the channel has stored. */
