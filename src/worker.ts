@@ -4,4 +4,5 @@ import { serveThread } from "./runtime/threads.ts";
 serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
+  spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),
 });

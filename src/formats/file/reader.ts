@@ -4,7 +4,7 @@ import { holdsCbor, lineReaderFor } from "../body.ts";
 import { conventionsOf, missedConventions } from "../conventions.ts";
 import { createDecoder } from "../decoder.ts";
 import { formatOfText, statedFormat } from "../detect.ts";
-import { chooseInput, compileInput, findInput, type Input } from "../input.ts";
+import { chooseInput, compileInput, type Input } from "../input.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
 import { type LineReader, LOOKAHEAD_CHARACTERS, LOOKAHEAD_LINES, linesAhead } from "../lines.ts";
 import type { Arrival, Decoder, Message } from "../message.ts";
@@ -69,10 +69,6 @@ export class FileReader {
     return new FileReader(inputs, await createDecoder(options, "file", new Map()));
   }
 
-  ignores(name: string): boolean {
-    return this.inputs.some(({ options }) => options.ignore) && !!findInput(this.inputs, name)?.input.options.ignore;
-  }
-
   /** Gives what lies after `after`. Throws a Refusal for a file that can't be read, or has only bad lines at its start. */
   async *read(file: FileBytes, arrival: Arrival, after: Position = START): AsyncGenerator<Batch> {
     const message: Message = { kind: "file", address: file.name, body: file.head };
@@ -89,7 +85,7 @@ export class FileReader {
         if (missed.length > 0 && missed.every(({ value }) => value !== undefined)) break;
         const entries = missed.length > 0 ? [] : batch.entries.filter((entry) => isAfter(entry, done));
         const [first] = entries;
-        if (done === START && first && "refusal" in first && entries.every((entry) => "refusal" in entry)) {
+        if (done.line === START.line && first && "refusal" in first && entries.every((entry) => "refusal" in entry)) {
           throw first.refusal;
         }
         done = entries.at(-1) ?? done;

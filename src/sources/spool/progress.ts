@@ -17,9 +17,9 @@ export interface Mark extends Position {
   failure?: string | undefined;
 }
 
-export function blankMark({ size, stats }: Snapshot): Mark {
-  const node = `${stats.ino}/${stats.birthtimeMs}`;
-  return { ...START, size, checksum: 0, mtimeMs: stats.mtimeMs, node, isDone: false };
+export function blankMark({ size, version }: Snapshot): Mark {
+  const node = `${version.ino}/${version.birthtimeMs}`;
+  return { ...START, size, checksum: 0, mtimeMs: version.mtimeMs, node, isDone: false };
 }
 
 export class Progress {
@@ -36,9 +36,9 @@ export class Progress {
   }
 
   /** The mark of a file that has its dead letter already, and is unchanged since. */
-  failedMark({ name, size, stats }: Snapshot): Mark | undefined {
+  failedMark({ name, size, version }: Snapshot): Mark | undefined {
     const mark = this.marks.get(name);
-    return mark?.failure !== undefined && mark.size === size && mark.mtimeMs === stats.mtimeMs ? mark : undefined;
+    return mark?.failure !== undefined && mark.size === size && mark.mtimeMs === version.mtimeMs ? mark : undefined;
   }
 
   /** Where to go on. A file that has only grown is the same file; any other under a known name starts over. */

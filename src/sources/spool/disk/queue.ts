@@ -1,11 +1,12 @@
-import { CHUNK_BYTES } from "../../formats/file/chunks.ts";
-import type { SpoolOptions } from "./options.ts";
+import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
+import type { SpoolOptions } from "../options.ts";
+import type { Version } from "../version.ts";
 
 /** Files past this wait for the next listing. Those that are kept are the first in order. */
 const MAX_LISTED = 1_000_000;
 const MAX_BATCH_FILES = 500;
 
-export interface Listed {
+interface Listed {
   name: string;
   size: number;
   /** The lowest goes first. */
@@ -25,7 +26,7 @@ export class FileQueue {
     return this.files.length;
   }
 
-  add(name: string, size: number, mtimeMs: number): void {
+  add(name: string, { size, mtimeMs }: Version): void {
     this.isSorted = false;
     if (this.files.push({ name, size, rank: RANKS[this.order](mtimeMs) }) < MAX_LISTED * 1.25) return;
     this.sort();
@@ -33,14 +34,14 @@ export class FileQueue {
   }
 
   /** The next large file, or a run of small ones to store in one commit. */
-  takeBatch(): Listed[] {
+  takeBatch(): string[] {
     this.sort();
-    const batch: Listed[] = [];
+    const batch: string[] = [];
     let bytes = 0;
     for (let next = this.files.at(-1); next && batch.length < MAX_BATCH_FILES; next = this.files.at(-1)) {
       bytes += next.size;
       if (bytes > CHUNK_BYTES && batch.length > 0) break;
-      batch.push(next);
+      batch.push(next.name);
       this.files.pop();
     }
     return batch;

@@ -1,5 +1,5 @@
-import type { Stats } from "node:fs";
-import type { Clock } from "../../runtime/clock.ts";
+import type { Clock } from "../../../runtime/clock.ts";
+import type { Version } from "../version.ts";
 
 /** How many times `minAge` a file waits when it looks half-written. */
 const CUT_OFF_FACTOR = 5;
@@ -25,21 +25,23 @@ export class Readiness {
     private readonly clock: Clock,
   ) {}
 
-  isReady(name: string, stats: Stats): boolean {
-    const watch = this.watched.size > 0 ? this.current(name, stats) : undefined;
+  isReady(name: string, version: Version): boolean {
+    const watch = this.watched.size > 0 ? this.current(name, version) : undefined;
     if (watch && this.clock.monotonicMs() < watch.notBeforeMs) return false;
-    return this.hasRested(name, stats, this.minAgeMs * (watch?.looksCutOff ? CUT_OFF_FACTOR : 1));
+    return this.hasRested(name, version, this.minAgeMs * (watch?.looksCutOff ? CUT_OFF_FACTOR : 1));
   }
 
-  /** For a file that looks half-written. If it must wait, it is not ready again until the longer time is over. */
-  waitsLonger(name: string, stats: Stats): boolean {
-    if (this.hasRested(name, stats, this.minAgeMs * CUT_OFF_FACTOR)) return false;
-    this.watch(name, stats).looksCutOff = true;
-    return true;
+  isSettled(name: string, version: Version): boolean {
+    return this.hasRested(name, version, this.minAgeMs * CUT_OFF_FACTOR);
   }
 
-  retryLater(name: string, stats: Stats): void {
-    this.watch(name, stats).notBeforeMs = this.clock.monotonicMs() + RETRY_MS;
+  /** For a file that looks half-written: it is not ready again until it is settled, or changes. */
+  waitLonger(name: string, version: Version): void {
+    this.watch(name, version).looksCutOff = true;
+  }
+
+  retryLater(name: string, version: Version): void {
+    this.watch(name, version).notBeforeMs = this.clock.monotonicMs() + RETRY_MS;
   }
 
   /** Call before each listing. Forgets the files that the last two did not meet. */
@@ -48,25 +50,25 @@ export class Readiness {
     this.round++;
   }
 
-  private hasRested(name: string, stats: Stats, ageMs: number): boolean {
-    const wallAgeMs = this.clock.wallMs() - stats.mtimeMs;
+  private hasRested(name: string, version: Version, ageMs: number): boolean {
+    const wallAgeMs = this.clock.wallMs() - version.mtimeMs;
     if (ageMs === 0 || wallAgeMs >= ageMs) return true;
     if (wallAgeMs >= 0) return false;
     // The file is dated in the future, as all are on a device whose clock is not set. Only watching it can tell.
-    return this.clock.monotonicMs() - this.watch(name, stats).sinceMs >= ageMs;
+    return this.clock.monotonicMs() - this.watch(name, version).sinceMs >= ageMs;
   }
 
-  private current(name: string, { size, mtimeMs }: Stats): Watch | undefined {
+  private current(name: string, { size, mtimeMs }: Version): Watch | undefined {
     const watch = this.watched.get(name);
     if (watch?.size !== size || watch.mtimeMs !== mtimeMs) return undefined;
     watch.round = this.round;
     return watch;
   }
 
-  private watch(name: string, stats: Stats): Watch {
-    const { size, mtimeMs } = stats;
+  private watch(name: string, version: Version): Watch {
+    const { size, mtimeMs } = version;
     const fresh = { size, mtimeMs, sinceMs: this.clock.monotonicMs(), notBeforeMs: 0, looksCutOff: false };
-    const watch = this.current(name, stats) ?? { ...fresh, round: this.round };
+    const watch = this.current(name, version) ?? { ...fresh, round: this.round };
     if (this.watched.size < MAX_WATCHED || this.watched.has(name)) this.watched.set(name, watch);
     return watch;
   }

@@ -1,0 +1,162 @@
+// The spool's side of the filesystem, run in a worker. Blocking calls cost less than half of what asynchronous ones do,
+// and there neither they nor the sorting of a long listing stall a socket.
+import { closeSync, constants, fstatSync, openSync, readSync, unlinkSync } from "node:fs";
+import { dirname } from "node:path";
+import { errorCode, errorText } from "../../../errors.ts";
+import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
+import { systemClock } from "../../../runtime/clock.ts";
+import type { Folders } from "../folders.ts";
+import type { SpoolOptions } from "../options.ts";
+import { isSameVersion, type Version } from "../version.ts";
+import { createLister } from "./listing.ts";
+import { moveInto, statsIfPresent, syncPath } from "./moving.ts";
+import { FileQueue } from "./queue.ts";
+import { Readiness } from "./readiness.ts";
+
+/** In case the name has come to mean a link or a pipe since it was listed. */
+const PLAIN_READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
+export interface Opened {
+  name: string;
+  version: Version;
+  /** Its first chunk. Undefined if this account may not read it. */
+  head: Uint8Array | undefined;
+  /** It has been unchanged for so long that an unfinished end is its real end. */
+  isSettled: boolean;
+}
+
+export interface Release {
+  name: string;
+  version: Version;
+  /** `wait` is for a file that looks half-written, `retry` for a fault of the disk, `keep` for one that changed. */
+  action: "remove" | "wait" | "retry" | "keep";
+  /** Sends it to the folder for unreadable files. */
+  failure?: string | undefined;
+}
+
+/** Every answer tells of the last thing that went wrong with a single file. */
+export type Answer<T> = T & { problem: string | undefined };
+
+export interface DiskSettings {
+  options: SpoolOptions;
+  folders: Folders;
+}
+
+function versionOf({ size, mtimeMs, ino, birthtimeMs }: Version): Version {
+  return { size, mtimeMs, ino, birthtimeMs };
+}
+
+export class SpoolDisk {
+  private readonly walk: ReturnType<typeof createLister>;
+  private readonly readiness: Readiness;
+  /** Taken and not yet handed back. Listings leave them out. */
+  private readonly inHand = new Set<string>();
+  private queue: FileQueue;
+  private problem: string | undefined;
+
+  constructor(private readonly settings: DiskSettings) {
+    this.walk = createLister(settings.options, settings.folders);
+    this.readiness = new Readiness(settings.options.minAge, systemClock);
+    this.queue = new FileQueue(settings.options.order);
+  }
+
+  /** Replaces the queue with the files that are ready now. */
+  list(): Answer<{ queued: number }> {
+    this.queue = new FileQueue(this.settings.options.order);
+    this.readiness.startRound();
+    this.walk({
+      file: (name, stats) => {
+        if (this.readiness.isReady(name, stats) && !this.inHand.has(name)) this.queue.add(name, stats);
+      },
+      problem: (text) => (this.problem = text),
+    });
+    return this.answer({ queued: this.queue.length });
+  }
+
+  take(): Answer<{ files: Opened[]; queued: number }> {
+    const files = this.queue.takeBatch().flatMap((name) => this.open(name) ?? []);
+    for (const { name } of files) this.inHand.add(name);
+    return this.answer({ files, queued: this.queue.length });
+  }
+
+  /** Gives the names whose files are gone, once that would outlast a power cut. */
+  release(releases: readonly Release[]): Answer<{ gone: string[] }> {
+    const changed = new Set<string>();
+    const gone = releases.filter((release) => this.settle(release, changed)).map(({ name }) => name);
+    for (const folder of changed) syncPath(folder);
+    return this.answer({ gone });
+  }
+
+  /** Lets listings have the names again. Only now, since their marks had to be forgotten first. */
+  handBack(names: readonly string[]): void {
+    for (const name of names) this.inHand.delete(name);
+  }
+
+  absent(names: readonly string[]): string[] {
+    return names.filter((name) => !statsIfPresent(this.pathOf(name)));
+  }
+
+  private answer<T>(result: T): Answer<T> {
+    const { problem } = this;
+    this.problem = undefined;
+    return { ...result, problem };
+  }
+
+  private pathOf(name: string): string {
+    return `${this.settings.folders.spool}/${name}`;
+  }
+
+  private open(name: string): Opened | undefined {
+    try {
+      const { version, head } = this.readHead(this.pathOf(name)) ?? {};
+      if (!version || !this.readiness.isReady(name, version)) return undefined;
+      return { name, version, head, isSettled: this.readiness.isSettled(name, version) };
+    } catch (error) {
+      if (errorCode(error) !== "ENOENT") this.problem = `cannot read "${name}": ${errorText(error)}`;
+      return undefined;
+    }
+  }
+
+  private readHead(path: string): Pick<Opened, "version" | "head"> | undefined {
+    let descriptor: number | undefined;
+    try {
+      descriptor = openSync(path, PLAIN_READ);
+      const stats = fstatSync(descriptor);
+      if (!stats.isFile()) return undefined;
+      const head = new Uint8Array(Math.min(stats.size, CHUNK_BYTES));
+      for (let filled = 0; filled < head.length; ) {
+        const count = readSync(descriptor, head, filled, head.length - filled, filled);
+        if (count === 0) return undefined;
+        filled += count;
+      }
+      return { version: versionOf(stats), head };
+    } catch (error) {
+      const stats = errorCode(error) === "EACCES" && statsIfPresent(path);
+      if (stats) return { version: versionOf(stats), head: undefined };
+      throw error;
+    } finally {
+      if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+
+  /** Tells whether the file is gone. */
+  private settle({ name, version, action, failure }: Release, changed: Set<string>): boolean {
+    const { folders } = this.settings;
+    const path = this.pathOf(name);
+    if (action === "wait") this.readiness.waitLonger(name, version);
+    if (action === "retry") this.readiness.retryLater(name, version);
+    try {
+      const now = statsIfPresent(path);
+      if (now && (action !== "remove" || !isSameVersion(version, now))) return false;
+      const folder = failure === undefined ? folders.done : folders.failed;
+      if (now && folder !== undefined) changed.add(dirname(moveInto(folder, path, name, failure)));
+      else if (now) unlinkSync(path);
+      changed.add(dirname(path));
+      return true;
+    } catch (error) {
+      this.readiness.retryLater(name, version);
+      this.problem = `cannot take "${name}" out of the spool: ${errorText(error)}`;
+      return false;
+    }
+  }
+}

@@ -1,0 +1,56 @@
+import { readdirSync, type Stats } from "node:fs";
+import { errorCode, errorText } from "../../../errors.ts";
+import { compileInput, findInput } from "../../../formats/input.ts";
+import { compileMatch } from "../../../formats/match.ts";
+import type { Folders } from "../folders.ts";
+import type { SpoolOptions } from "../options.ts";
+import { statsIfPresent } from "./moving.ts";
+
+export interface Visitor {
+  file(name: string, stats: Stats): void;
+  problem(text: string): void;
+}
+
+/** Visits the files that are there to be read. Links are not followed. Throws if the spool folder itself can't be listed. */
+export function createLister(options: SpoolOptions, folders: Folders): (visitor: Visitor) => void {
+  const temporary = options.temporaryNames.map((pattern) => compileMatch(pattern.toLowerCase(), "file"));
+  const mayIgnore = options.inputs.some(({ ignore }) => ignore);
+  const inputs = mayIgnore ? options.inputs.map((input) => compileInput(input, "file")) : [];
+
+  function visit(name: string, pending: string[], visitor: Visitor): void {
+    const lowerCase = name.toLowerCase();
+    if (temporary.some((matches) => matches(lowerCase))) return;
+    const path = `${folders.spool}/${name}`;
+    const stats = statsIfPresent(path);
+    if (stats?.isDirectory()) {
+      const isOwn = path === folders.done || path === folders.failed || name === "lost+found";
+      if (options.subfolders && !isOwn) pending.push(`${name}/`);
+    } else if (findInput(inputs, name)?.input.options.ignore) return;
+    else if (stats?.isFile()) visitor.file(name, stats);
+    else if (stats) visitor.problem(`"${name}" is skipped: it is not an ordinary file`);
+    else if (name.includes("\uFFFD")) visitor.problem(`"${name}" is skipped: its name is not UTF-8`);
+  }
+
+  function namesIn(prefix: string, visitor: Visitor): string[] {
+    try {
+      return readdirSync(`${folders.spool}/${prefix}`);
+    } catch (error) {
+      if (prefix === "") throw error;
+      if (errorCode(error) !== "ENOENT") visitor.problem(`cannot list "${prefix}": ${errorText(error)}`);
+      return [];
+    }
+  }
+
+  return (visitor) => {
+    const pending = [""];
+    for (let prefix = pending.pop(); prefix !== undefined; prefix = pending.pop()) {
+      for (const name of namesIn(prefix, visitor)) {
+        try {
+          visit(prefix + name, pending, visitor);
+        } catch (error) {
+          visitor.problem(`cannot look at "${prefix}${name}": ${errorText(error)}`);
+        }
+      }
+    }
+  };
+}
