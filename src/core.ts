@@ -1,4 +1,5 @@
 // The channel and the ways into it. A running gateway builds on this, and so do commands on a stopped one.
+import { Activity } from "./admin/watching/activity.ts";
 import { Committer } from "./channel/committer.ts";
 import { type OpenChannel, openChannel } from "./channel/open.ts";
 import type { Config } from "./config/load.ts";
@@ -15,6 +16,7 @@ export interface Core extends OpenChannel {
   readonly committer: Committer;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
   readonly traffic: Traffic;
+  readonly activity: Activity;
   /** Takes up edits to Cygnus's mapping files. */
   pollRuleFiles(): void;
 }
@@ -30,14 +32,33 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   const { rules, gatewayId, redact } = config;
   const clock = systemClock;
   const commitIntervalMs = config.channel.commitInterval;
-  const committer = new Committer({ channel, clock, log: channelLog, commitIntervalMs, newEpoch });
+  const activity = new Activity();
+  const onStored = activity.stored.bind(activity);
+  const committer = new Committer({ channel, clock, log: channelLog, commitIntervalMs, newEpoch, onStored });
   const traffic = new Traffic();
-  const parts = { channel, committer, rules, gatewayId, clock, redact, onMessage: traffic.countMessage.bind(traffic) };
+  const parts = {
+    channel,
+    committer,
+    rules,
+    gatewayId,
+    clock,
+    redact,
+    activity,
+    onMessage: traffic.countMessage.bind(traffic),
+  };
   const intakes = new Map<string, SourceIntake>();
   for (const [name, options] of Object.entries(config.sources)) {
     const state = await channel.store.state(formatSpace(name));
     const decoder = await createDecoder(options.inputs, messageKind(options), state);
     intakes.set(name, new SourceIntake(name, decoder, log.child(`source ${name}`), parts));
   }
-  return { ...opened, config, committer, intakes, traffic, pollRuleFiles: watchCygnusFiles(rules, log.child("rules")) };
+  return {
+    ...opened,
+    config,
+    committer,
+    intakes,
+    traffic,
+    activity,
+    pollRuleFiles: watchCygnusFiles(rules, log.child("rules")),
+  };
 }

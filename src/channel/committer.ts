@@ -26,6 +26,8 @@ export interface CommitterSettings {
   log: Log;
   commitIntervalMs: number;
   newEpoch(): string;
+  /** Told of each commit once it is synced. Its entries have the sequences from `firstSequence` on. */
+  onStored?(submissions: readonly Submission[], epoch: string, firstSequence: number): void;
 }
 
 const MOST_WAITING = 20_000;
@@ -160,6 +162,8 @@ export class Committer {
     this.wantedBytes = 0;
     this.keep(this.waiting.slice(size));
     for (const ticket of group) ticket.stored();
+    const count = submissions.reduce((sum, { entries }) => sum + entries.length, 0);
+    this.settings.onStored?.(submissions, this.epoch, channel.ledger.nextSequence - count);
     return undefined;
   }
 

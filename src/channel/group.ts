@@ -8,6 +8,9 @@ import type { SpacedChange } from "./state.ts";
 export interface RoutedEntry extends Entry {
   /** Never empty. */
   to: readonly string[];
+  /** For `tap` and `trace`, and not stored: where it came in, and the rules that applied. */
+  source?: string | undefined;
+  rules?: readonly string[] | undefined;
 }
 
 /** What must land together, such as all that one message gave. */

@@ -1,5 +1,6 @@
 // One source's way into the channel: its messages are decoded, run through the rules, and handed to the committer.
 
+import type { Activity } from "../admin/watching/activity.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { MessageLetter } from "../channel/dead-letters.ts";
@@ -32,6 +33,8 @@ export interface IntakeParts {
   redact(text: string): string;
   /** Told of each message that was stored or turned away. */
   onMessage?(source: string, message: Message, isTaken: boolean): void;
+  /** Status shows what it is told: each message, each refusal, and the rules that applied to each event. */
+  activity?: Pick<Activity, "message" | "refusal" | "matched">;
 }
 
 type Unreadable = NonNullable<DecodedPart["unreadable"]>;
@@ -129,6 +132,7 @@ export class SourceIntake implements Intake {
 
   countRefused(reason: string): void {
     this.parts.committer.uncommitted.refused++;
+    this.parts.activity?.refusal(this.source, reason, this.parts.clock.wallMs());
     this.log.warnRarely("refused", `refused a message: ${reason}`);
   }
 
@@ -179,16 +183,19 @@ export class SourceIntake implements Intake {
     receivedAtMs: number,
     bodyBytes: number,
   ): Submission & { totals: Totals } {
-    const { rules, gatewayId: gateway } = this.parts;
+    const { rules, activity, gatewayId: gateway } = this.parts;
     const receivedAt = instantFromMs(receivedAtMs);
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     for (const decoded of readings) {
-      const { reading, to } = rules.apply(decoded, undefined, this.source);
+      const matched: string[] = [];
+      const { reading, to } = rules.apply(decoded, matched, this.source);
+      activity?.matched(matched);
       if (to.length === 0) continue;
-      entries.push({ reading, gateway, receivedAt, to });
+      entries.push({ reading, gateway, receivedAt, to, source: this.source, rules: matched });
       bytes += reading.attrs.length * ATTRIBUTE_BYTES;
     }
+    activity?.message(this.source, receivedAtMs);
     const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
     return { entries, totals, bytes };
   }
@@ -199,6 +206,7 @@ export class SourceIntake implements Intake {
 
   private letter(message: Message, cause: string, isCut: boolean): MessageLetter {
     const reason = this.parts.redact(cause);
+    this.parts.activity?.refusal(this.source, reason, this.parts.clock.wallMs());
     this.log.warnRarely("unreadable", `kept a message as a dead letter: "${message.address.slice(0, 200)}": ${reason}`);
     // A copy, since a view would take the socket's whole buffer along to the channel's thread.
     const body = new Uint8Array(isCut ? message.body.subarray(0, CUT_BODY_BYTES) : message.body);

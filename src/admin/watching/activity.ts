@@ -1,0 +1,54 @@
+// What the intakes and the committer tell of the traffic. It is all in bounded memory, and ends with the process.
+import type { Submission } from "../../channel/group.ts";
+import { Devices } from "./devices.ts";
+import { RecentEvents } from "./recent.ts";
+
+export interface SourceActivity {
+  messages: number;
+  refused: number;
+  lastMessageMs: number | undefined;
+  lastRefusal: { timeMs: number; reason: string } | undefined;
+}
+
+const LONGEST_REASON = 500;
+
+export class Activity {
+  readonly recent = new RecentEvents();
+  readonly devices = new Devices();
+  /** By the rule's name. Only rules files add names, so senders can't make it grow. */
+  readonly ruleHits = new Map<string, number>();
+  private readonly sources = new Map<string, SourceActivity>();
+
+  of(source: string): SourceActivity {
+    let activity = this.sources.get(source);
+    if (!activity) {
+      activity = { messages: 0, refused: 0, lastMessageMs: undefined, lastRefusal: undefined };
+      this.sources.set(source, activity);
+    }
+    return activity;
+  }
+
+  /** A message, or a part of a file, was read. */
+  message(source: string, timeMs: number): void {
+    const activity = this.of(source);
+    activity.messages++;
+    activity.lastMessageMs = timeMs;
+  }
+
+  refusal(source: string, reason: string, timeMs: number): void {
+    const activity = this.of(source);
+    activity.refused++;
+    activity.lastRefusal = { timeMs, reason: reason.slice(0, LONGEST_REASON) };
+  }
+
+  /** These rules applied to one event, whether or not it is stored. */
+  matched(rules: readonly string[]): void {
+    for (const rule of rules) this.ruleHits.set(rule, (this.ruleHits.get(rule) ?? 0) + 1);
+  }
+
+  /** The submissions' entries are on disk, with sequences that rise from `firstSequence`. */
+  stored(submissions: readonly Submission[], epoch: string, firstSequence: number): void {
+    this.recent.add(submissions, epoch, firstSequence);
+    for (const { entries } of submissions) for (const entry of entries) this.devices.see(entry);
+  }
+}
