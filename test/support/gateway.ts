@@ -106,7 +106,13 @@ export class TestGateway {
   }
 
   async stop(signal: NodeJS.Signals = "SIGTERM") {
-    this.process?.child.kill(signal);
+    // After `child.kill`, Deno reports death by that signal whatever the exit status was.
+    const child = this.process?.child;
+    try {
+      if (child?.exitCode === null && child.signalCode === null) process.kill(child.pid, signal);
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
     return await this.process?.ended;
   }
 
