@@ -192,3 +192,31 @@ test("http answers after the commit, and keeps credentials out of the message", 
   assert.deepEqual([refused.status, refused.headers.get("retry-after")], [503, "5"]);
   assert.deepEqual(await refused.json(), { error: "the channel is full" });
 });
+
+test("http waits for room, and turns large bodies away once too many wait", slow, async () => {
+  await using it = await sourceAlone({ type: "http", port: 0 });
+  async function post(body: string) {
+    const response = await fetch(`http://127.0.0.1:${it.port}/ingest`, { method: "POST", body });
+    await response.text();
+    return response.status;
+  }
+  it.intake.capacity = 1;
+  const small = [post("{}")];
+  await it.intake.holding(1);
+  small.push(post("{}"));
+  await sleep(200);
+  assert.equal(it.intake.waiting.length, 1);
+  await it.intake.commitUntil("both to be stored", () => it.intake.stored.length === 2);
+  assert.deepEqual(await Promise.all(small), [200, 200]);
+
+  it.intake.capacity = 100;
+  const body = " ".repeat(8 * 2 ** 20);
+  const large = [];
+  for (const count of upTo(8)) {
+    large.push(post(body));
+    await it.intake.holding(count);
+  }
+  assert.equal(await post(body.slice(0, 20_000)), 503);
+  it.intake.commit();
+  assert.deepEqual(await Promise.all(large), Array(8).fill(200));
+});

@@ -13,6 +13,8 @@ export interface Rig {
   senders: Sender[];
   disk: LoopDisk | undefined;
   strace: string | undefined;
+  /** How many of the full disks made the gateway stop acknowledging. */
+  blockingDisks: number;
 }
 
 type Random = () => number;
@@ -87,7 +89,7 @@ export const GATEWAY_FAULTS = {
       return (await response.text()) && !response.ok;
     };
     // A channel that drains reuses its own pages, and can go on for long on a full disk.
-    await until("the full disk to stop the gateway", isRefusing, 3000).catch(() => {});
+    if (await until("the full disk to stop the gateway", isRefusing, 5000).catch(() => false)) rig.blockingDisks++;
     await sleep(between(random, 100, 1000));
     if (random() < 0.3) {
       await kill(rig);

@@ -53,10 +53,17 @@ function planFrom(flags): Plan {
 
 const grouped = (count: number) => count.toLocaleString("en");
 
-function report(title: string, { dealt, skipped, acknowledged, findings }: Outcome, showsExamples: boolean) {
+function report(
+  title: string,
+  { dealt, skipped, acknowledged, blockingDisks, findings }: Outcome,
+  showsExamples: boolean,
+) {
   const faults = Object.entries(dealt).map(([name, count]) => `${count} ${name}`);
   console.log(`${title}: ${faults.join(", ") || "no faults"}`);
   for (const [name, reason] of Object.entries(skipped)) console.log(`  SKIPPED ${name}: ${reason}`);
+  if (dealt["full-disks"] && blockingDisks !== undefined) {
+    console.log(`  ${blockingDisks} of the full disks made the gateway stop acknowledging`);
+  }
   console.log(`  ${grouped(acknowledged)} readings acknowledged`);
   for (const [store, { rows, lost, repeated, outOfOrder, stray, examples }] of Object.entries(findings)) {
     const flaws = `${lost} lost, ${repeated} repeated, ${outOfOrder} out of order, ${stray} stray`;

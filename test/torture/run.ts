@@ -27,6 +27,8 @@ export interface Outcome {
   /** The faults that this machine, or these stores, can't have, and why. */
   skipped: Partial<Record<FaultName, string>>;
   acknowledged: number;
+  /** Undefined without a disk of the run's own, when writes are made to fail instead. */
+  blockingDisks: number | undefined;
   findings: Record<string, Findings>;
 }
 
@@ -115,7 +117,7 @@ export async function torture(plan: Plan): Promise<Outcome> {
   process.once("exit", abandon);
   cleanUp.defer(() => void process.off("exit", abandon));
   const load = cleanUp.use(startLoad(mqttPort, httpPort, plan.readingsPerSecond));
-  const rig = { gateway, senders: load.senders, disk, strace };
+  const rig = { gateway, senders: load.senders, disk, strace, blockingDisks: 0 };
   try {
     await deal(
       dealt.flatMap(([name, count]) => Array(count).fill(name)),
@@ -134,7 +136,13 @@ export async function torture(plan: Plan): Promise<Outcome> {
   const findings = {};
   for (const [name, store] of stores) findings[name] = await audit(load.senders, store);
   const acknowledged = totalAcknowledged(rig);
-  return { dealt: Object.fromEntries(dealt), skipped: Object.fromEntries(skipped), acknowledged, findings };
+  return {
+    dealt: Object.fromEntries(dealt),
+    skipped: Object.fromEntries(skipped),
+    acknowledged,
+    blockingDisks: disk && rig.blockingDisks,
+    findings,
+  };
 }
 
 /** Power cuts alone, with syncing off. Unless this loses events, the power cuts of a run prove nothing. */

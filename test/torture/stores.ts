@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { createClient } from "@libsql/client";
 import { TestPostgres, withoutPostgres } from "../support/postgres.ts";
 import { TestProxy } from "../support/proxy.ts";
+import { mariadb } from "./mariadb.ts";
+import { mongodb } from "./mongodb.ts";
 import { TABLES } from "./senders.ts";
 
 export interface Row {
@@ -58,4 +60,7 @@ export const STORES: Record<string, (folder: string) => Promise<Store>> = {
       async [Symbol.asyncDispose]() {},
     };
   },
+
+  mariadb,
+  mongodb,
 };

@@ -3,12 +3,14 @@ import { type Context, Hono } from "hono";
 import { admits, hasCredentials, httpCredentials } from "../../config/listener.ts";
 import { errorText } from "../../errors.ts";
 import { Refusal } from "../../formats/message.ts";
+import { systemClock, waitAtMost } from "../../runtime/clock.ts";
 import { NotAccepting, type SourceContext } from "../source.ts";
 import { BodyReader } from "./body.ts";
 import type { HttpSourceOptions } from "./options.ts";
 
 const REFUSAL_STATUS = { unreadable: 400, unmatched: 404, tooLarge: 413 } as const;
 const RETRY_AFTER = { "retry-after": "5" };
+const ROOM_WAIT_MS = 10_000;
 const MAY_HOLD_CREDENTIALS = /auth|cookie|token|secret|key|passw|signature|credential|session|jwt/;
 /** Orion and other senders made for Cygnus get the empty reply that they know. */
 const CYGNUS_PATH = "/notify";
@@ -30,6 +32,16 @@ export function createApp(options: HttpSourceOptions, { intake, log }: SourceCon
     return c.json({ error }, status, headers);
   }
 
+  /** Leaves the body unread meanwhile. Busy MQTT clients may take the room again first, which must not starve this. */
+  async function awaitRoom(): Promise<void> {
+    let hasHadRoom = false;
+    if (intake.blockedBy === undefined) {
+      const room = intake.room().then(() => (hasHadRoom = true));
+      await waitAtMost(systemClock, ROOM_WAIT_MS, room);
+    }
+    if (!hasHadRoom) throw new NotAccepting(intake.blockedBy ?? "too many messages wait for the disk");
+  }
+
   async function receive(c: Context): Promise<Response> {
     const request = c.req.raw;
     const { user, secret } = httpCredentials(hasCredentials(options) ? c.req.header("authorization") : undefined);
@@ -42,6 +54,7 @@ export function createApp(options: HttpSourceOptions, { intake, log }: SourceCon
     if (request.method !== "POST" && !isQuery) {
       return c.json({ error: `${request.method} sends no reading here: use POST` }, 405, { allow: "POST" });
     }
+    if (!intake.hasRoom) await awaitRoom();
     let body: Uint8Array;
     try {
       body = await bodies.read(request);
@@ -50,7 +63,8 @@ export function createApp(options: HttpSourceOptions, { intake, log }: SourceCon
       return turnAway(c, error.kind === "tooLarge" ? 413 : 400, error.message);
     }
     const headers = headersWithoutCredentials(request);
-    const { accepted } = await intake.offer({ kind: "path", address, body, headers, user });
+    const stored = intake.offer({ kind: "path", address, body, headers, user });
+    const { accepted } = await bodies.holdUntil(body, stored);
     if (isQuery && accepted === 0) return turnAway(c, 400, "the input for this path finds no reading in the query");
     if (isQuery) c.header("cache-control", "no-store");
     return c.req.path === CYGNUS_PATH ? c.body(null, 200) : c.json({ accepted });

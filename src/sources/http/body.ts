@@ -3,7 +3,7 @@ import { NotAccepting } from "../source.ts";
 
 /** A body of a known size up to this is read in one call. */
 const SMALL_BYTES = 16 * 1024;
-const LEAST_BUDGET_BYTES = 32 * 1024 * 1024;
+const LEAST_BUDGET_BYTES = 64 * 1024 * 1024;
 
 /** Reads requests' bodies, with a limit on each and on all that are under way together. */
 export class BodyReader {
@@ -24,6 +24,16 @@ export class BodyReader {
     } catch (error) {
       if (error instanceof Refusal || error instanceof NotAccepting) throw error;
       throw new Refusal("the body was cut short");
+    }
+  }
+
+  /** A body that waits for its commit still counts against the total. */
+  async holdUntil<T>(body: Uint8Array, stored: Promise<T>): Promise<T> {
+    this.#bufferedBytes += body.length;
+    try {
+      return await stored;
+    } finally {
+      this.#bufferedBytes -= body.length;
     }
   }
 
