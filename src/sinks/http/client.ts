@@ -1,9 +1,11 @@
 // Requests, and what their statuses mean, for every sink that speaks HTTP.
 import * as http from "node:http";
 import * as https from "node:https";
+import { isIP } from "node:net";
 import type { TlsOptions } from "../options.ts";
 import { type Verdict, WRITTEN } from "../sink.ts";
 import { readCertificates } from "../tls.ts";
+import { bareHost, credentialsHeader, portOf, proxyFor, TunnelAgent, type Tunnelled } from "./proxy.ts";
 
 export interface HttpRequest {
   method: string;
@@ -12,6 +14,8 @@ export interface HttpRequest {
   body?: string | Uint8Array;
   /** The rest of a longer reply is not read. */
   maxReplyBytes?: number;
+  /** For a protocol in which a redirect is a step of its own. */
+  keepsRedirects?: boolean;
 }
 
 export interface HttpReply {
@@ -29,6 +33,7 @@ export class HttpClient {
   private readonly agents = {
     http: new http.Agent({ keepAlive: true, timeout: IDLE_MS }),
     https: new https.Agent({ keepAlive: true, timeout: IDLE_MS }),
+    tunnel: new TunnelAgent({ keepAlive: true, timeout: IDLE_MS }),
   };
 
   constructor(
@@ -41,24 +46,47 @@ export class HttpClient {
     let url = new URL(request.url);
     for (let redirects = 0; ; redirects++) {
       const reply = await this.sendOnce(url, request, signal);
-      const keepsBody = reply.status === 307 || reply.status === 308;
+      const keepsBody = !request.keepsRedirects && (reply.status === 307 || reply.status === 308);
       const next = keepsBody && reply.headers.location ? URL.parse(reply.headers.location, url.href) : null;
       if (next?.origin !== url.origin || redirects === MOST_REDIRECTS) return reply;
       url = Object.assign(next, { username: url.username, password: url.password });
     }
   }
 
+  private async open(url: URL, method: string, headers: Record<string, string>, signal: AbortSignal) {
+    const proxy = proxyFor(url, process.env);
+    const isSecure = url.protocol === "https:";
+    // A proxy is asked for a plain URL as a whole. TLS goes through it in a tunnel.
+    const relay = isSecure ? undefined : proxy;
+    const peer = relay ?? url;
+    const options = {
+      method,
+      signal,
+      host: bareHost(peer),
+      port: portOf(peer),
+      path: (relay ? url.origin : "") + url.pathname + url.search,
+      headers: { host: url.host, ...headers, ...(relay && credentialsHeader("proxy-authorization", relay)) },
+    };
+    if (peer.protocol === "http:") return http.request({ ...options, agent: this.agents.http });
+    const certificates = await readCertificates(this.options.tls, this.baseFolder);
+    const secure = { ...options, ...certificates, servername: isIP(options.host) ? "" : options.host };
+    if (!proxy || relay) return https.request({ ...secure, agent: this.agents.https });
+    const tunnelled: Tunnelled = { tunnel: { proxy, url, certificates, signal } };
+    return https.request({ ...secure, ...tunnelled, agent: this.agents.tunnel });
+  }
+
   private async sendOnce(url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpReply> {
     const { method, body, maxReplyBytes = 65_536 } = request;
     const length = body === undefined ? {} : { "content-length": String(Buffer.byteLength(body)) };
-    const headers = { "user-agent": "cygnet", ...request.headers, ...this.options.headers, ...length };
-    const certificates = await readCertificates(this.options.tls, this.baseFolder);
+    const usual = { "user-agent": "cygnet", ...credentialsHeader("authorization", url) };
+    const outgoing = await this.open(
+      url,
+      method,
+      { ...usual, ...request.headers, ...this.options.headers, ...length },
+      signal,
+    );
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-      const outgoing =
-        url.protocol === "https:"
-          ? https.request(url, { method, headers, signal, agent: this.agents.https, ...certificates }, resolve)
-          : http.request(url, { method, headers, signal, agent: this.agents.http }, resolve);
-      outgoing.on("error", reject).end(body);
+      outgoing.on("response", resolve).on("error", reject).end(body);
     });
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -92,6 +120,7 @@ export function verdictOf({ status, headers, text }: HttpReply): Verdict {
   }
   // The reply to wrong credentials may repeat them.
   if (status === 401 || status === 403) return { kind: "unavailable", reason: `${answer}: check the credentials` };
+  if (status === 407) return { kind: "unavailable", reason: `${answer}: check the credentials in HTTP_PROXY` };
   const detail = text.replace(/\s+/g, " ").trim().slice(0, 300);
   const reason = detail ? `${answer}: ${detail}` : answer;
   if (status === 413) return { kind: "rejected", reason, tooLarge: true };
