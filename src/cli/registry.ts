@@ -9,4 +9,5 @@ export const commands = new Map<string, [summary: string, load: () => Promise<Co
   ["skip", ["turns a stuck event into a dead letter", () => import("./skip.ts")]],
   ["channel", ["verifies or backs up the channel, and moves or forgets a backlog", () => import("./channel.ts")]],
   ["import-cygnus", ["prints the configuration that does what a Cygnus agent did", () => import("./import-cygnus.ts")]],
+  ["service", ["prints a hardened systemd unit", () => import("./service.ts")]],
 ]);

@@ -19,8 +19,10 @@ export interface Thread<T> {
 type Call = [id: number, method: string, args: unknown[]];
 type Reply = [id: number, result: unknown, failure?: { message: string; code: string | undefined }];
 
+export const isCompiled = import.meta.url.includes("$bunfs");
+
 // In the binary all entry points lie side by side, as JavaScript.
-const workerUrl = new URL(import.meta.url.includes("$bunfs") ? "./worker.js" : "../worker.ts", import.meta.url);
+const workerUrl = new URL(isCompiled ? "./worker.js" : "../worker.ts", import.meta.url);
 
 /** Starts a worker that holds one object, made by the service of that name in src/worker.ts. */
 export async function startThread<T>(service: string, options: unknown): Promise<Thread<T>> {
