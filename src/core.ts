@@ -8,12 +8,14 @@ import { watchCygnusFiles } from "./cygnus/mappings/watcher.ts";
 import { createDecoder } from "./formats/decoder.ts";
 import { formatSpace, SourceIntake } from "./intake/intake.ts";
 import type { Log } from "./log.ts";
+import { Processing } from "./processing/processing.ts";
 import { systemClock } from "./runtime/clock.ts";
 import { messageKind } from "./sources/registry.ts";
 
 export interface Core extends OpenChannel {
   readonly config: Config;
   readonly committer: Committer;
+  readonly processing: Processing;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
   readonly traffic: Traffic;
   readonly activity: Activity;
@@ -34,7 +36,17 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   const commitIntervalMs = config.channel.commitInterval;
   const activity = new Activity();
   const onStored = activity.stored.bind(activity);
-  const committer = new Committer({ channel, clock, log: channelLog, commitIntervalMs, newEpoch, onStored });
+  const channelBytes = config.channel.maxBytes;
+  const processing = await Processing.open({ channel, channelBytes, clock, log: log.child("processing") });
+  const committer = new Committer({
+    channel,
+    clock,
+    log: channelLog,
+    commitIntervalMs,
+    newEpoch,
+    onStored,
+    processor: processing,
+  });
   const traffic = new Traffic();
   const parts = {
     channel,
@@ -56,6 +68,7 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
     ...opened,
     config,
     committer,
+    processing,
     intakes,
     traffic,
     activity,

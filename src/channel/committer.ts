@@ -3,8 +3,9 @@ import { Refusal } from "../formats/message.ts";
 import type { Log } from "../log.ts";
 import { Alarm, type Clock, sleep, waitAtMost } from "../runtime/clock.ts";
 import { NotAccepting } from "../sources/source.ts";
+import type { CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
-import { groupCommit, type Submission } from "./group.ts";
+import { groupCommit, type Processor, type Submission } from "./group.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 
 export interface Terms {
@@ -26,6 +27,7 @@ export interface CommitterSettings {
   log: Log;
   commitIntervalMs: number;
   newEpoch(): string;
+  processor?: Processor | undefined;
   /** Told of each commit once it is synced. Its entries have the sequences from `firstSequence` on. */
   onStored?(submissions: readonly Submission[], epoch: string, firstSequence: number): void;
 }
@@ -133,11 +135,11 @@ export class Committer {
   private async commitFront(size: number): Promise<string | undefined> {
     const { channel, log, newEpoch } = this.settings;
     const group = this.waiting.slice(0, size);
-    const submissions = group.map((ticket) => ticket.submission);
+    let submissions: readonly Submission[];
     const carried: Totals = { ...this.uncommitted };
     try {
-      const commit = { ...groupCommit(submissions, this.epoch, carried), wantedBytes: this.wantedBytes };
-      const result = await channel.store.append(commit);
+      const { result, appended } = await this.append(group, carried);
+      submissions = appended;
       if (this.phase === "closed") return undefined;
       if (result.kind === "full") {
         this.wantedBytes = result.wantedBytes;
@@ -148,7 +150,6 @@ export class Committer {
         this.replaceOversized(result.bytes, result.limitBytes);
         return undefined;
       }
-      channel.appendedBytes += commit.text.length;
     } catch (error) {
       // The failed commit may yet turn up after a crash, so its positions are never used again.
       this.epoch = newEpoch();
@@ -165,6 +166,23 @@ export class Committer {
     const count = submissions.reduce((sum, { entries }) => sum + entries.length, 0);
     this.settings.onStored?.(submissions, this.epoch, channel.ledger.nextSequence - count);
     return undefined;
+  }
+
+  private async append(group: readonly Ticket[], carried: Totals) {
+    const { channel } = this.settings;
+    const given = group.map((ticket) => ticket.submission);
+    const processor = given.some((each) => each.needsProcessing) ? this.settings.processor : undefined;
+    let result: CommitResult | undefined;
+    try {
+      const appended = processor?.process(given) ?? given;
+      const terms = { wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
+      const commit = { ...groupCommit(appended, this.epoch, carried), ...terms };
+      result = await channel.store.append(commit);
+      if (result.kind === "stored") channel.appendedBytes += commit.text.length;
+      return { result, appended };
+    } finally {
+      processor?.end(result?.kind === "stored");
+    }
   }
 
   private replaceOversized(bytes: number, limitBytes: number): void {

@@ -1,4 +1,5 @@
 // Turns the submissions that gathered during one commit into the next.
+import type { Via } from "../event/event.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
@@ -6,11 +7,13 @@ import { type Entry, encodeSegment } from "./segment-text.ts";
 import type { SpacedChange } from "./state.ts";
 
 export interface RoutedEntry extends Entry {
-  /** Never empty. */
+  /** Never empty, once it is processed. */
   to: readonly string[];
   /** For `tap` and `trace`, and not stored: where it came in, and the rules that applied. */
   source?: string | undefined;
   rules?: readonly string[] | undefined;
+  /** For processing, and not stored. */
+  via?: Via | undefined;
 }
 
 /** What must land together, such as all that one message gave. */
@@ -23,6 +26,15 @@ export interface Submission {
   totals?: Totals | undefined;
   /** Roughly the memory that it holds. */
   bytes: number;
+  needsProcessing?: boolean | undefined;
+}
+
+/** Filters and adds to a group by what it remembers. A group may be processed many times before it is stored. */
+export interface Processor {
+  /** Gives what to store in its place, with the changes of state. Leaves the submissions as they are. */
+  process(submissions: readonly Submission[]): readonly Submission[];
+  /** Follows each `process`, even one that threw. Unless the result was stored, all that it changed is taken back. */
+  end(isStored: boolean): void;
 }
 
 export function groupCommit(submissions: readonly Submission[], epoch: string, totals: Totals): Commit {
@@ -37,7 +49,7 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
     replayed: [],
     totals: noTotals(),
     wantedBytes: 0,
-    isIndivisible: submissions.length <= 1,
+    isIndivisible: false,
   };
   addUp(commit.totals, totals);
   for (const submission of submissions) {

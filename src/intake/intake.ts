@@ -144,7 +144,10 @@ export class SourceIntake implements Intake {
   /** What today's inputs and rules make of a dead letter. It keeps its time of arrival. */
   reread({ message, timeMs }: MessageLetter): Submission | Refusal {
     const decoded = this.decode(message, { receivedAtMs: timeMs, isReplay: true });
-    return decoded instanceof Refusal ? decoded : this.routeOrRefuse(decoded.readings, timeMs, message.body.length);
+    if (decoded instanceof Refusal) return decoded;
+    // Its stream's mark has moved on since, and would take it for a repeat.
+    for (const { origin } of decoded.readings) if (origin) origin.via = undefined;
+    return this.routeOrRefuse(decoded.readings, timeMs, message.body.length);
   }
 
   private decode(message: Message, arrival: Arrival): Decoded | Refusal {
@@ -187,17 +190,23 @@ export class SourceIntake implements Intake {
     const receivedAt = instantFromMs(receivedAtMs);
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
+    let needsProcessing = false;
     for (const decoded of readings) {
       const matched: string[] = [];
       const { reading, to } = rules.apply(decoded, matched, this.source);
       activity?.matched(matched);
       if (to.length === 0) continue;
-      entries.push({ reading, gateway, receivedAt, to, source: this.source, rules: matched });
+      const entry: RoutedEntry = { reading, gateway, receivedAt, to, source: this.source, rules: matched };
+      if (decoded.origin) {
+        Object.assign(entry, decoded.origin);
+        needsProcessing = true;
+      }
+      entries.push(entry);
       bytes += reading.attrs.length * ATTRIBUTE_BYTES;
     }
     activity?.message(this.source, receivedAtMs);
     const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
-    return { entries, totals, bytes };
+    return { entries, totals, bytes, needsProcessing };
   }
 
   private spaced(own: readonly StateChange[] | undefined, formats?: readonly StateChange[]): SpacedChange[] {

@@ -1,0 +1,126 @@
+// All that processing remembers: a table for each step, its counters, and the time that the gateway has run.
+import type { Channel } from "../channel/channel.ts";
+import type { SpacedChange } from "../channel/state.ts";
+import type { Log } from "../log.ts";
+import type { Clock } from "../runtime/clock.ts";
+import { Table } from "./table.ts";
+
+/** Each table's eighths of the whole. They are apart so that a flood of one kind pushes out no other. */
+const SHARES = { forwarded: 1, dedupe: 2, deadband: 1, rollups: 3, enrich: 1 };
+export type TableName = keyof typeof SHARES;
+
+/**
+ * Replacing every row at once then still fits a transaction (3/40 of the channel, see space.ts), and the pages that
+ * it touches fit the WAL.
+ */
+const CHANNEL_SHARE = 1 / 32;
+const MOST_BYTES = 64e6;
+
+const NOTES = "notes";
+const spaceOf = (name: string) => `processing:${name}`;
+
+interface Notes {
+  runningMs: number;
+  counts: Record<string, number>;
+}
+
+export interface MemoryParts {
+  channel: Channel;
+  channelBytes: number;
+  clock: Clock;
+  log: Log;
+}
+
+export class Memory {
+  /** The running time when the commit in the making began. */
+  nowMs: number;
+  /** Small rows that are never evicted. */
+  readonly notes: Table<unknown>;
+  private readonly tables = new Map<TableName, Table<unknown>>();
+  private readonly counted = new Map<string, number>();
+  private runningMs: number;
+  private readAtMs: number;
+
+  private constructor(
+    private readonly parts: MemoryParts,
+    stored: ReadonlyMap<string, ReadonlyMap<string, string>>,
+  ) {
+    const allBytes = Math.min(parts.channelBytes * CHANNEL_SHARE, MOST_BYTES);
+    const table = (name: string, bytes: number) => new Table(spaceOf(name), bytes, stored.get(name) ?? new Map());
+    for (const [name, eighths] of Object.entries(SHARES)) {
+      this.tables.set(name as TableName, table(name, Math.floor((allBytes * eighths) / 8)));
+    }
+    this.notes = table(NOTES, Number.POSITIVE_INFINITY);
+    this.runningMs = this.committed().runningMs;
+    this.nowMs = this.runningMs;
+    this.readAtMs = parts.clock.monotonicMs();
+  }
+
+  static async load(parts: MemoryParts): Promise<Memory> {
+    const names = [...Object.keys(SHARES), NOTES];
+    const stored = names.map(async (name) => [name, await parts.channel.store.state(spaceOf(name))] as const);
+    return new Memory(parts, new Map(await Promise.all(stored)));
+  }
+
+  /** `loss` ends a warning that says what an eviction means. `evicted` tells whether the row still mattered. */
+  table<T>(name: TableName, loss: string, evicted?: (key: string, value: T) => boolean): Table<T> {
+    const table = this.tables.get(name) as Table<T>;
+    table.hooks.evicted = (key, value) => {
+      if (evicted && !evicted(key, value)) return;
+      this.count(`evicted:${name}`);
+      const text = `the memory for "${name}" is full, so ${loss}: it grows with "channel.maxBytes"`;
+      this.parts.log.warnRarely(`evicted:${name}`, text);
+    };
+    return table;
+  }
+
+  /**
+   * Goes on from run to run. It stands still while the gateway is stopped or blocked, because senders are then held
+   * back through no fault of theirs.
+   */
+  readRunningMs(): number {
+    const monotonicMs = this.parts.clock.monotonicMs();
+    if (this.parts.channel.blockedBy === undefined) this.runningMs += monotonicMs - this.readAtMs;
+    this.readAtMs = monotonicMs;
+    return Math.floor(this.runningMs);
+  }
+
+  nextDueMs(nowMs: number): number {
+    return Math.min(...this.tables.values().map((table) => table.nextDueMs(nowMs)));
+  }
+
+  count(name: string, amount = 1): void {
+    this.counted.set(name, (this.counted.get(name) ?? 0) + amount);
+  }
+
+  committed(): Notes {
+    return (this.notes.committed(NOTES) as Notes | undefined) ?? { runningMs: 0, counts: {} };
+  }
+
+  usage(name: TableName): { bytes: number; maxBytes: number } {
+    const { bytes, maxBytes } = this.tables.get(name) as Table<unknown>;
+    return { bytes, maxBytes };
+  }
+
+  begin(): void {
+    this.nowMs = this.readRunningMs();
+  }
+
+  seal(): SpacedChange[] {
+    const changes: SpacedChange[] = [];
+    for (const table of this.tables.values()) table.seal(changes);
+    const { counts } = this.committed();
+    for (const [name, amount] of this.counted) counts[name] = (counts[name] ?? 0) + amount;
+    this.notes.set(NOTES, { runningMs: this.nowMs, counts } satisfies Notes);
+    this.notes.seal(changes);
+    return changes;
+  }
+
+  end(isStored: boolean): void {
+    this.counted.clear();
+    for (const table of [...this.tables.values(), this.notes]) {
+      if (isStored) table.keep();
+      else table.undo();
+    }
+  }
+}
