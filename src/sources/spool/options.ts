@@ -41,7 +41,7 @@ export const spoolOptions = v.strictObject({
   subfolders: described("Also takes the files in folders below `path`.", v.optional(v.boolean(), true)),
   readers: described(
     "How many large files, or batches of small ones, are read at once.",
-    v.optional(wholeNumber(1, 64), 4),
+    v.optional(wholeNumber(1, 64), 8),
   ),
   poll: v.optional(poll, {}),
   donePath: described("Where a file goes once its events are stored. Unset, it is deleted.", v.optional(text)),

@@ -5,10 +5,11 @@ import { FileReader } from "../../formats/file/reader.ts";
 import { systemClock as clock } from "../../runtime/clock.ts";
 import { startThread, type Thread } from "../../runtime/threads.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
-import type { DiskSettings, Opened, SpoolDisk } from "./disk/disk.ts";
+import type { DiskSettings, Opened, Setback, SpoolDisk } from "./disk/disk.ts";
 import { prepareFolders } from "./folders.ts";
 import type { SpoolOptions } from "./options.ts";
 import { Progress } from "./progress.ts";
+import { Removers } from "./removers.ts";
 import { forget, type Spool, takeBatch } from "./taking.ts";
 
 /** How long status shows a problem that has not come again. Longer than the wait before a retry. */
@@ -40,6 +41,7 @@ class SpoolSource implements Source {
       reader,
       clock,
       disk: thread.remote,
+      removers: new Removers(folders),
       intake: context.intake,
       progress: new Progress(context.state),
       signal: this.stopping.signal,
@@ -61,6 +63,7 @@ class SpoolSource implements Source {
   async stop(): Promise<void> {
     this.stopping.abort();
     await Promise.all(this.reading);
+    await this.spool.removers.shrink(0);
     await this.thread.stop();
     await this.running;
   }
@@ -90,6 +93,7 @@ class SpoolSource implements Source {
         return { taken: 0, listingMs: 0 };
       });
       delayMs = taken > 0 ? poll.min : Math.min(delayMs * 2, poll.max);
+      if (taken === 0 && delayMs === poll.max) await this.spool.removers.shrink(1);
       await sleep(taken > 0 ? delayMs : Math.max(delayMs, listingMs), undefined, { signal }).catch(() => {});
     }
   }
@@ -124,10 +128,15 @@ class SpoolSource implements Source {
     const { promise, resolve } = Promise.withResolvers<void>();
     const turn = { comes: this.lastTurn, pass: resolve };
     if (files.every(({ version }) => version.size <= OVERTAKEN_ABOVE_BYTES)) this.lastTurn = promise;
+    const names = files.map(({ name }) => name);
     const reading = takeBatch(files, turn, this.spool)
-      .finally(() => {
+      .catch((error): Setback[] => {
+        this.fail("take files from the spool", error);
+        return files.map(({ name, version }) => ({ name, version, cause: "fault" }));
+      })
+      .then((setbacks) => {
         turn.pass();
-        return this.spool.disk.handBack(files.map(({ name }) => name));
+        return this.spool.disk.handBack(names, setbacks);
       })
       .catch((error) => this.fail("take files from the spool", error))
       .finally(() => this.reading.delete(reading));

@@ -7,15 +7,17 @@ import { asRefusal, type Message, Refusal } from "../../formats/message.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { Remote } from "../../runtime/threads.ts";
 import { type Intake, NotAccepting } from "../source.ts";
-import type { Opened, Release, SpoolDisk } from "./disk/disk.ts";
+import type { Opened, Setback, SpoolDisk } from "./disk/disk.ts";
 import type { Folders } from "./folders.ts";
 import { type Job, PartWriter } from "./parts.ts";
 import { blankMark, type Progress } from "./progress.ts";
+import type { Removers } from "./removers.ts";
 import { FileChanged, Snapshot } from "./snapshot.ts";
 
 export interface Spool {
   folders: Folders;
   disk: Remote<SpoolDisk>;
+  removers: Removers;
   reader: FileReader;
   progress: Progress;
   intake: Intake;
@@ -30,33 +32,35 @@ export interface Turn {
   pass(): void;
 }
 
-/** What becomes of a file that could not be read to its end, unless it has been given a refusal. */
-type Setback = Exclude<Release["action"], "remove">;
-
-function setbackFrom(error: unknown, job: Job, { isSettled }: Opened, spool: Spool): Setback {
+function setbackFrom(error: unknown, job: Job, { isSettled }: Opened, spool: Spool): Setback["cause"] | undefined {
   const isInterrupted = error instanceof NotAccepting || spool.signal.aborted;
-  if (isInterrupted || error instanceof FileChanged || errorCode(error) === "ENOENT") return "keep";
+  if (isInterrupted || error instanceof FileChanged || errorCode(error) === "ENOENT") return undefined;
   if (error instanceof Error && "errno" in error) {
     spool.report(`cannot read "${job.file.name}": ${errorText(error)}`);
-    return "retry";
+    return "fault";
   }
   if (isSettled) job.refusal = asRefusal(error);
-  return "wait";
+  return "cutOff";
 }
 
-async function readJob(job: Job, opened: Opened, writer: PartWriter, spool: Spool): Promise<Setback> {
+async function readJob(
+  job: Job,
+  opened: Opened,
+  writer: PartWriter,
+  spool: Spool,
+): Promise<Setback["cause"] | undefined> {
   const { file } = job;
   try {
     const failed = spool.progress.failedMark(file);
     if (!failed && !opened.head) throw new Refusal("the file cannot be opened: permission denied");
     job.mark = failed ?? (await spool.progress.markFor(file));
-    if (job.mark.isDone) return "keep";
+    if (job.mark.isDone) return undefined;
     for await (const batch of spool.reader.read(file, { receivedAtMs: spool.clock.wallMs() }, job.mark)) {
-      if (job.refusal || (batch.mayBeCutOff && !opened.isSettled)) return "wait";
+      if (job.refusal || (batch.mayBeCutOff && !opened.isSettled)) return "cutOff";
       await writer.add(job, batch.entries);
     }
     writer.end(job);
-    return "keep";
+    return undefined;
   } catch (error) {
     return setbackFrom(error, job, opened, spool);
   }
@@ -83,23 +87,31 @@ export async function forget(names: readonly string[], { progress, intake }: Spo
   await progress.commit(new Map(names.map((name) => [name, null])), (state) => intake.remember(state));
 }
 
-export async function takeBatch(files: readonly Opened[], turn: Turn, spool: Spool): Promise<void> {
+/** Gives the files that are not to be listed again just yet. */
+export async function takeBatch(files: readonly Opened[], turn: Turn, spool: Spool): Promise<Setback[]> {
   await turn.comes;
   const writer = new PartWriter(spool.intake, spool.progress);
-  const setbacks = new Map<Job, Setback>();
+  const jobs: Job[] = [];
+  const causes = new Map<string, Setback["cause"] | undefined>();
   for (const opened of files) {
     const file = new Snapshot(opened, spool.folders.spool, spool.signal);
-    const job: Job = { file, mark: blankMark(file) };
-    setbacks.set(job, await readJob(job, opened, writer, spool));
+    const job = { file, mark: blankMark(file) };
+    jobs.push(job);
+    causes.set(file.name, await readJob(job, opened, writer, spool));
   }
   await writer.flush();
   turn.pass();
-  await Promise.all([...setbacks.keys()].map((job) => job.refusal && storeRefusal(job, job.refusal, spool)));
+  await Promise.all(jobs.map((job) => job.refusal && storeRefusal(job, job.refusal, spool)));
 
-  const releases = [...setbacks].map(([{ file, mark }, setback]): Release => {
-    return { name: file.name, version: file.version, action: mark.isDone ? "remove" : setback, failure: mark.failure };
-  });
-  const { gone, problem } = await spool.disk.release(releases);
-  spool.report(problem);
+  const finished = jobs.filter(({ mark }) => mark.isDone);
+  const removals = finished.map(({ file: { name, version }, mark }) => ({ name, version, failure: mark.failure }));
+  const { gone, stuck } = await spool.removers.remove(removals);
   await forget(gone, spool);
+  for (const { name } of removals) causes.delete(name);
+  for (const { name } of stuck) causes.set(name, "fault");
+  spool.report(stuck[0]?.problem);
+  return files.flatMap(({ name, version }) => {
+    const cause = causes.get(name);
+    return cause ? { name, version, cause } : [];
+  });
 }

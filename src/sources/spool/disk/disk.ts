@@ -1,15 +1,14 @@
-// The spool's side of the filesystem, run in a worker. Blocking calls cost less than half of what asynchronous ones do,
+// Lists and opens the spool's files, run in a worker. Blocking calls cost less than half of what asynchronous ones do,
 // and there neither they nor the sorting of a long listing stall a socket.
-import { closeSync, constants, fstatSync, openSync, readSync, unlinkSync } from "node:fs";
-import { dirname } from "node:path";
+import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { errorCode, errorText } from "../../../errors.ts";
 import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
 import { systemClock } from "../../../runtime/clock.ts";
 import type { Folders } from "../folders.ts";
 import type { SpoolOptions } from "../options.ts";
-import { isSameVersion, type Version } from "../version.ts";
+import type { Version } from "../version.ts";
 import { createLister } from "./listing.ts";
-import { moveInto, statsIfPresent, syncPath } from "./moving.ts";
+import { statsIfPresent } from "./moving.ts";
 import { FileQueue } from "./queue.ts";
 import { Readiness } from "./readiness.ts";
 
@@ -25,13 +24,11 @@ export interface Opened {
   isSettled: boolean;
 }
 
-export interface Release {
+/** Why a file stays for now: it looks half-written, or the disk had a fault. */
+export interface Setback {
   name: string;
   version: Version;
-  /** `wait` is for a file that looks half-written, `retry` for a fault of the disk, `keep` for one that changed. */
-  action: "remove" | "wait" | "retry" | "keep";
-  /** Sends it to the folder for unreadable files. */
-  failure?: string | undefined;
+  cause: "cutOff" | "fault";
 }
 
 /** Every answer tells of the last thing that went wrong with a single file. */
@@ -79,17 +76,13 @@ export class SpoolDisk {
     return this.answer({ files, queued: this.queue.length });
   }
 
-  /** Gives the names whose files are gone, once that would outlast a power cut. */
-  release(releases: readonly Release[]): Answer<{ gone: string[] }> {
-    const changed = new Set<string>();
-    const gone = releases.filter((release) => this.settle(release, changed)).map(({ name }) => name);
-    for (const folder of changed) syncPath(folder);
-    return this.answer({ gone });
-  }
-
-  /** Lets listings have the names again. Only now, since their marks had to be forgotten first. */
-  handBack(names: readonly string[]): void {
+  /** Lets listings have the names again. Call it only once the marks of those that are gone have been forgotten. */
+  handBack(names: readonly string[], setbacks: readonly Setback[]): void {
     for (const name of names) this.inHand.delete(name);
+    for (const { name, version, cause } of setbacks) {
+      if (cause === "cutOff") this.readiness.waitLonger(name, version);
+      else this.readiness.retryLater(name, version);
+    }
   }
 
   absent(names: readonly string[]): string[] {
@@ -136,27 +129,6 @@ export class SpoolDisk {
       throw error;
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
-    }
-  }
-
-  /** Tells whether the file is gone. */
-  private settle({ name, version, action, failure }: Release, changed: Set<string>): boolean {
-    const { folders } = this.settings;
-    const path = this.pathOf(name);
-    if (action === "wait") this.readiness.waitLonger(name, version);
-    if (action === "retry") this.readiness.retryLater(name, version);
-    try {
-      const now = statsIfPresent(path);
-      if (now && (action !== "remove" || !isSameVersion(version, now))) return false;
-      const folder = failure === undefined ? folders.done : folders.failed;
-      if (now && folder !== undefined) changed.add(dirname(moveInto(folder, path, name, failure)));
-      else if (now) unlinkSync(path);
-      changed.add(dirname(path));
-      return true;
-    } catch (error) {
-      this.readiness.retryLater(name, version);
-      this.problem = `cannot take "${name}" out of the spool: ${errorText(error)}`;
-      return false;
     }
   }
 }

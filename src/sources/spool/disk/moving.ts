@@ -14,6 +14,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, extname, join } from "node:path";
+import { crc32 } from "node:zlib";
 import { errorCode } from "../../../errors.ts";
 
 const REASON_SUFFIX = ".reason.txt";
@@ -43,7 +44,10 @@ export function syncPath(path: string): void {
 function freePath(folder: string, name: string): string {
   const extension = /^\.\w{1,10}$/.test(extname(name)) ? extname(name) : "";
   const isLong = Buffer.byteLength(basename(name)) > LONGEST_KEPT_NAME_BYTES;
-  const stem = [...basename(name, extension)].slice(0, isLong ? LONGEST_KEPT_NAME_BYTES / 4 : undefined).join("");
+  const whole = basename(name, extension);
+  const stem = isLong
+    ? `${[...whole].slice(0, LONGEST_KEPT_NAME_BYTES / 4).join("")}-${crc32(whole).toString(16)}`
+    : whole;
   const stamp = new Date().toISOString().replace(/[-:.]/g, "");
   for (let attempt = 0; ; attempt++) {
     const suffix = attempt === 0 ? "" : `.${stamp}${attempt === 1 ? "" : `-${attempt}`}`;
