@@ -99,9 +99,17 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+function parseWithinStack(file: string, text: string, errors: ParseError[]): Node | undefined {
+  try {
+    return parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  } catch {
+    throw new UsageError(`${file}:1: not valid JSON: it is nested too deeply`);
+  }
+}
+
 export function parseDocument(file: string, text: string): Document {
   const errors: ParseError[] = [];
-  const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  const tree = parseWithinStack(file, text, errors);
   const [error] = errors;
   if (error) {
     const problem = SYNTAX_PROBLEMS[printParseErrorCode(error.error)] ?? "a malformed comment";

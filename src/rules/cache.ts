@@ -4,6 +4,7 @@ const ADMIT_ONE_IN = 8;
 export class BoundedCache<T> {
   private readonly entries = new Map<string, T>();
   private bytes = 0;
+  private hasFilled = false;
   private missesWhileFull = 0;
 
   constructor(
@@ -21,7 +22,7 @@ export class BoundedCache<T> {
     if (cost > this.maxBytes / 100) return value;
     // A fleet reports in turn. If it is larger than the cache, admitting every newcomer would evict each device just
     // before it came round again.
-    if (this.bytes + cost > this.maxBytes && ++this.missesWhileFull % ADMIT_ONE_IN !== 0) return value;
+    if (this.hasFilled && ++this.missesWhileFull % ADMIT_ONE_IN !== 0) return value;
     this.entries.set(key, value);
     this.bytes += cost;
     if (this.bytes > this.maxBytes) this.evictOldest();
@@ -38,6 +39,7 @@ export class BoundedCache<T> {
 
   /** Several at a time, since finding a Map's first entry walks past the deleted ones. */
   private evictOldest(): void {
+    this.hasFilled = true;
     for (const key of this.entries.keys()) {
       if (this.bytes <= this.maxBytes * 0.99) return;
       this.entries.delete(key);

@@ -64,6 +64,10 @@ export function sqlTranslator(prefix: keyof typeof STORES): Translator {
       ["max_records", "expiration_time", "checking_time"].map((key) => `persistence_policy.${key}`),
       "NOT CARRIED OVER: cygnet deletes no rows from this store, so schedule that in the database",
     );
+    sink.note(
+      "type",
+      'changed: it also keeps the table cygnet_progress; "cygnet check --connect" prints any GRANT for it',
+    );
     return {
       type,
       url: `${type}://${address}${path}`,

@@ -7,10 +7,19 @@ import { DATA_MODELS, LAYOUTS, secondOrLonger, serverEntries } from "../options.
 
 const EXAMPLE = "mongodb://user:password@host:27017/database";
 
+function isDecodable(text: string): boolean {
+  try {
+    return decodeURIComponent(text) !== "";
+  } catch {
+    return false;
+  }
+}
+
 // A list of hosts is no URL to the URL class.
 const url = v.pipe(
   v.string(),
   v.regex(/^mongodb(\+srv)?:\/\/([^/@]*@)?[^/@?\s]+([/?]\S*)?$/, `a URL such as "${EXAMPLE}"`),
+  v.check(isDecodable, `a URL such as "${EXAMPLE}", with a plain % written as %25`),
   v.check(
     (text) => !/[?&](w=0|journal=false)(&|$)/i.test(text),
     "a URL without w=0 or journal=false, which lose writes",
