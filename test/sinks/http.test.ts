@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { copyFileSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { once } from "node:events";
+import { copyFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { parseJson } from "../../src/event/json.ts";
 import { verdictOf } from "../../src/sinks/http/client.ts";
-import { scratchFolder } from "../support/basics.ts";
-import { provide, skipWithout } from "../support/programs.ts";
+import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
 import { fromPublicEvent, sinkContract } from "./contract.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 import { startWebServer } from "./web-server.ts";
@@ -96,32 +96,41 @@ test("a redirect is followed only with the body, and only within the origin", SL
   assert.deepEqual(seen, [["POST", `Basic ${btoa("ann:p@ss")}`, [1]]]);
 });
 
-const openssl = provide({ program: "openssl", debian: ["openssl"], conda: ["openssl"] });
-const needsOpenssl = { ...SLOW, skip: skipWithout("OpenSSL", openssl) };
+const needsOpenssl = { ...SLOW, skip: withoutOpenssl };
 
 test("an untrusted certificate makes the sink wait, and a renewed file is used at once", needsOpenssl, async () => {
-  using folder = scratchFolder();
-  const at = (name: string) => join(folder.path, name);
-  for (const name of ["old", "new"]) {
-    const subject = ["-subj", `/CN=${name}`, "-addext", "subjectAltName=IP:127.0.0.1"];
-    const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", at(`${name}.key`)];
-    const leaf = ["-addext", "basicConstraints=critical,CA:FALSE", "-out", at(`${name}.pem`)];
-    execFileSync(openssl, ["req", "-x509", ...subject, ...key, ...leaf], { stdio: "ignore" });
-  }
+  using certificates = makeCertificates();
+  using outdated = makeCertificates();
   const stored = [];
-  const tls = { key: readFileSync(at("new.key")), cert: readFileSync(at("new.pem")) };
   await using server = await startWebServer(
     (_, body, response) => response.end(`${stored.push(...seqsIn(body))}`),
-    tls,
+    certificates.serverOptions,
   );
   await using rig = await startRig({
     type: "http",
     url: `https://127.0.0.1:${server.port}`,
-    tls: { ca: at("old.pem") },
+    tls: { ca: outdated.ca },
   });
   await rig.send({ seq: 1 });
   assert.match((await rig.becomes("waiting")).lastError, /certificate/i);
-  copyFileSync(at("new.pem"), at("old.pem"));
+  copyFileSync(certificates.ca, outdated.ca);
   await rig.drained();
   assert.deepEqual(stored, [1]);
+});
+
+test("a 413 that comes before the body is read also splits the batch", SLOW, async () => {
+  const stored = [];
+  const server = createServer((request, response) => {
+    if (request.headers["content-length"] > 100_000) return response.writeHead(413, { connection: "close" }).end();
+    buffer(request).then((body) => response.end(String(stored.push(...seqsIn(body)))));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  try {
+    await using rig = await startRig(sinkAt(server.address().port));
+    await rig.send(range(0, 100).map((seq) => ({ seq, text: "x".repeat(40_000) })));
+    assert.equal((await rig.drained()).dead, 0);
+    assert.deepEqual(stored, range(0, 100));
+  } finally {
+    server.close();
+  }
 });

@@ -32,6 +32,12 @@ export function withoutPostgis() {
 const NOBODY = 65534;
 const asOwner = isRoot ? ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"] : [];
 
+/** Hands a file to the user that the server runs as, and gives its path. */
+export function ownedByPostgres(path: string) {
+  if (isRoot) chownSync(path, NOBODY, NOBODY);
+  return path;
+}
+
 /** The user `postgres` needs no password, and every other does. Use it with `await using`, or call `remove`. */
 export class TestPostgres {
   readonly folder = scratchFolder();
@@ -58,7 +64,7 @@ export class TestPostgres {
 
   private async create() {
     mkdirSync(this.data, { mode: 0o700 });
-    if (isRoot) chownSync(this.data, NOBODY, NOBODY);
+    ownedByPostgres(this.data);
     const [program, ...args] = [...asOwner, initdb, "-U", "postgres", "-E", "UTF8", "--locale=C", "-N", this.data];
     await promisify(execFile)(program, args, { cwd: this.data });
     const access = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";

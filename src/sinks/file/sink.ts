@@ -28,7 +28,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
     const steps = (dataModel === "by-service" ? [service] : [service, name]).map((step) =>
       storeName(step, FOLDER_NAMES),
     );
-    return { key: destinationKey(`${dataModel},${options.names}`, ...steps), names: { path: join(root, ...steps) } };
+    return { key: destinationKey(String(dataModel), ...steps), names: { path: join(root, ...steps) } };
   }
 
   /** One piece of work at a time, so that one that passed its deadline can't interleave with its retry. */

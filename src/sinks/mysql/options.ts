@@ -4,6 +4,9 @@ import { CYGNUS_LAYOUTS, CYGNUS_MYSQL_MODELS, cygnusMysqlOptions } from "../../c
 import { LAYOUTS, serverEntries } from "../options.ts";
 import { checkLayout, sqlEntries } from "../sql/options.ts";
 
+const hasOnlyKnownParameters = (url: string) =>
+  [...(URL.parse(url)?.searchParams.keys() ?? [])].every((name) => name === "socket");
+
 export const mysqlSinkOptions = v.pipe(
   v.strictObject({
     type: v.literal("mysql"),
@@ -12,5 +15,10 @@ export const mysqlSinkOptions = v.pipe(
     ...sqlEntries([...LAYOUTS, ...CYGNUS_LAYOUTS], CYGNUS_MYSQL_MODELS),
   }),
   checkLayout(CYGNUS_MYSQL_MODELS),
+  // An ignored "?ssl=true" would send the password in the clear.
+  v.forward(
+    v.check(({ url }) => hasOnlyKnownParameters(url), 'a URL whose only parameter is "socket"; for TLS, set "tls"'),
+    ["url"],
+  ),
 );
 export type MysqlSinkOptions = v.InferOutput<typeof mysqlSinkOptions>;

@@ -1,3 +1,6 @@
+import * as percent from "node:querystring";
+import { isCygnusLayout } from "../../cygnus/options.ts";
+import { cygnusLayout } from "../../cygnus/sql/layouts.ts";
 import type { Sink, SinkContext } from "../sink.ts";
 import type { Store } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
@@ -8,7 +11,7 @@ import { MysqlSession } from "./session.ts";
 
 export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext): Sink {
   const url = new URL(options.url);
-  const user = options.user ?? decodeURIComponent(url.username);
+  const user = options.user ?? percent.unescape(url.username);
 
   async function config() {
     const certificates = options.tls && (await readCertificates(options.tls, context.baseFolder));
@@ -17,7 +20,7 @@ export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext)
       port: Number(url.port || 3306),
       socketPath: url.searchParams.get("socket") ?? undefined,
       user,
-      password: options.password ?? decodeURIComponent(url.password),
+      password: options.password ?? percent.unescape(url.password),
       ssl: certificates && { ...certificates, rejectUnauthorized: true, verifyIdentity: true },
     };
   }
@@ -25,9 +28,10 @@ export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext)
   const store: Store = {
     dialect,
     address: `MySQL at ${url.host || "its socket"}`,
-    schema: decodeURIComponent(url.pathname.slice(1)) || "cygnet",
+    schema: percent.unescape(url.pathname.slice(1)) || "cygnet",
     grantee: `${dialect.literal(user || "USER_NAME")}@'%'`,
     session: (_database, progressTable) => new MysqlSession({ config, progressTable, timeoutMs: options.timeout }),
   };
-  return createSqlSink(options, context, store);
+  const layout = isCygnusLayout(options.layout) ? cygnusLayout("mysql", options, store) : undefined;
+  return createSqlSink(options, context, store, layout);
 }

@@ -1,5 +1,8 @@
+import * as percent from "node:querystring";
 import type { ClientConfig } from "pg";
 import { parseIntoClientConfig } from "pg-connection-string";
+import { isCygnusLayout } from "../../cygnus/options.ts";
+import { cygnusLayout } from "../../cygnus/sql/layouts.ts";
 import type { Sink, SinkContext } from "../sink.ts";
 import type { Store } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
@@ -11,7 +14,7 @@ import { PostgresSession } from "./session.ts";
 
 export function createPostgresSink(options: PostgresSinkOptions, context: SinkContext): Sink {
   const url = new URL(options.url);
-  const user = options.user ?? decodeURIComponent(url.username);
+  const user = options.user ?? percent.unescape(url.username);
   const insertOnly = new Set<string>();
 
   /** Parsing reads the certificate files that the URL names, so it is done for each connection. */
@@ -32,10 +35,11 @@ export function createPostgresSink(options: PostgresSinkOptions, context: SinkCo
   const store: Store = {
     dialect,
     address: `PostgreSQL at ${url.host || "its socket"}`,
-    database: decodeURIComponent(url.pathname.slice(1)) || user || undefined,
+    database: percent.unescape(url.pathname.slice(1)) || user || undefined,
     grantee: quoted(dialect, user || "USER_NAME"),
     session: (database, progressTable) =>
       new PostgresSession({ config: () => config(database), progressTable, timeoutMs: options.timeout, insertOnly }),
   };
-  return createSqlSink(options, context, store);
+  const layout = isCygnusLayout(options.layout) ? cygnusLayout("postgres", options, store) : undefined;
+  return createSqlSink(options, context, store, layout);
 }

@@ -15,7 +15,6 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const { dialect } = store;
   const { schemaWord, names: rules } = dialect;
   const model = v.parse(v.picklist(DATA_MODELS), options.dataModel);
-  const grouping = options.names === "original" ? `${model},original` : model;
   const [fixedColumns, fill] = options.layout === "rows" ? [ROW_COLUMNS, fillRows] : [SHARED_COLUMNS, fillColumns];
   const settings = { dialect, fixedColumns, maxColumns: options.maxColumns, log };
 
@@ -29,7 +28,7 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
       ...(schemaWord && schema && { [schemaWord]: schema }),
       table,
     };
-    return { key: destinationKey(grouping, ...(schema && !isDefault ? [schema, table] : [table])), names };
+    return { key: destinationKey(model, ...(schema && !isDefault ? [schema, table] : [table])), names };
   }
 
   function tableOf({ destination: { names } }: SubBatch): TableName {

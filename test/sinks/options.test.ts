@@ -1,0 +1,23 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as v from "valibot";
+import { sinkOptions } from "../../src/sinks/registry.ts";
+
+test("options with which a sink would lose or expose events are refused by their key", () => {
+  const postgres = { type: "postgres", url: "postgres://db/iot" };
+  const mysql = { type: "mysql", url: "mysql://db/iot" };
+  for (const [key, options] of [
+    ["dataModel", { ...postgres, dataModel: "by-attribute" }],
+    ["dataModel", { ...postgres, layout: "cygnus-row", dataModel: "by-service" }],
+    ["dataModel", { ...mysql, layout: "cygnus-row", dataModel: "by-entity-database-schema" }],
+    ["layout", { ...postgres, cygnus: { encoding: true } }],
+    ["layout", { ...mysql, layout: "cygnus-row", cygnus: { lastData: { mode: "upsert" } } }],
+    ["progressTable", { ...postgres, progressTable: "a; b" }],
+    ["url", { ...mysql, url: "mysql://db/iot?ssl=true" }],
+    ["url", { ...postgres, url: "db:5432" }],
+    ["retention", { type: "libsql", url: "libsql://db", retention: { maxAge: "1d" } }],
+    ["headers.a", { type: "http", url: "http://hook", headers: { a: "b\r\nc: d" } }],
+  ]) {
+    assert.deepEqual(v.safeParse(sinkOptions, options).issues?.map(v.getDotPath), [key], JSON.stringify(options));
+  }
+});
