@@ -159,7 +159,8 @@ test("it keeps trying a broker that is down, refuses it, or has forgotten it", w
   for (const n of [1, 2]) {
     await broker.stop("SIGKILL");
     await broker.start({ users: { edge: "p@ss-word" } });
-    await until("the subscription", () => gateway.log.match(/reading # from/g)?.length === n);
+    await until("the gateway to connect", () => broker.server.log.includes(" as cygnet"));
+    await sourceReady(gateway);
     using device = await Peer.connect(broker.port, { username: "edge", password: "p@ss-word" });
     await device.publish("a", { n });
     assert.deepEqual(await archivedNumbers(gateway, n), upTo(n));

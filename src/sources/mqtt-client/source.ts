@@ -36,6 +36,7 @@ class BrokerReader implements Source {
   #problem: string | undefined = "not connected yet";
   #reconnectWaitMs = RECONNECT_WAITS_MS.first;
   #resubscribeTimer: ReturnType<typeof setTimeout> | undefined;
+  #isSuccessNews = true;
   #isStopping = false;
 
   constructor(
@@ -187,13 +188,19 @@ class BrokerReader implements Source {
     this.#inBackground(this.context.intake.remember([{ key: FILTERS_KEY, value }]));
   }
 
+  /** Two gateways with one client id connect and drop each other many times a minute. */
   #report(problem: string | undefined): void {
-    if (problem === this.#problem || this.#isStopping) return;
+    if (this.#isStopping) return;
     this.#problem = problem;
     const { address } = this.status();
     const { log } = this.context;
-    if (problem === undefined) log.info(`reading ${this.#plan.filters.join(", ") || "nothing"} from ${address}`);
-    else log.warn(`cannot read from ${address}, and will keep trying: ${problem}`);
+    if (problem !== undefined) {
+      const isLogged = log.warnRarely(problem, `cannot read from ${address}, and will keep trying: ${problem}`);
+      this.#isSuccessNews ||= isLogged;
+    } else if (this.#isSuccessNews) {
+      this.#isSuccessNews = false;
+      log.info(`reading ${this.#plan.filters.join(", ") || "nothing"} from ${address}`);
+    }
   }
 
   #inBackground(work: Promise<unknown>): void {
