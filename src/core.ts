@@ -1,5 +1,7 @@
 // The channel and the ways into it. A running gateway builds on this, and so do commands on a stopped one.
 import { Activity } from "./admin/watching/activity.ts";
+import { History } from "./admin/watching/history.ts";
+import { Lookout } from "./admin/watching/lookout.ts";
 import { Committer } from "./channel/committer.ts";
 import { type OpenChannel, openChannel } from "./channel/open.ts";
 import type { Config } from "./config/load.ts";
@@ -19,6 +21,8 @@ export interface Core extends OpenChannel {
   readonly intakes: ReadonlyMap<string, SourceIntake>;
   readonly traffic: Traffic;
   readonly activity: Activity;
+  readonly history: History;
+  readonly lookout: Lookout;
   /** Takes up edits to Cygnus's mapping files. */
   pollRuleFiles(): void;
 }
@@ -72,6 +76,8 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
     intakes,
     traffic,
     activity,
+    history: new History(channel, activity, clock),
+    lookout: new Lookout(channel, clock),
     pollRuleFiles: watchCygnusFiles(rules, log.child("rules")),
   };
 }

@@ -1,5 +1,6 @@
 // Wires the parts together, and starts and stops them in the order that loses nothing.
 import { createAdminApp } from "./admin/app.ts";
+import { Heartbeat } from "./admin/heartbeat.ts";
 import { cannotListen, hostAndPort } from "./config/listener.ts";
 import type { Config } from "./config/load.ts";
 import { type Core, openCore } from "./core.ts";
@@ -35,7 +36,11 @@ export class Gateway {
 
   /** Opens the channel, and starts nothing. */
   static async open(config: Config, { isForCommand = false } = {}): Promise<Gateway> {
-    const logSettings: LogSettings = { level: isForCommand ? "off" : config.log.level, redact: config.redact };
+    const logSettings: LogSettings = {
+      level: isForCommand ? "off" : config.log.level,
+      format: config.log.format,
+      redact: config.redact,
+    };
     const log = createLog(logSettings);
     return new Gateway(await openCore(config, log, isForCommand), log, logSettings);
   }
@@ -51,6 +56,7 @@ export class Gateway {
     const { committer } = this.core;
     this.isStopping = true;
     this.upkeepAlarm.ring();
+    this.core.activity.recent.wake();
     committer.drain();
     const sourcesStopped = Promise.allSettled(this.sources.values().map((source) => source.stop()));
     await waitAtMost(clock, GRACE_MS, sourcesStopped);
@@ -102,11 +108,13 @@ export class Gateway {
     } catch (error) {
       throw new Error(`admin: ${cannotListen("admin", options, error).message}`);
     }
-    this.log.info(`status is at http://${hostAndPort(options.host, this.admin.port)}/v1/status`);
+    this.log.info(`the console is at http://${hostAndPort(options.host, this.admin.port)}/`);
   }
 
   private async keepUp(): Promise<void> {
+    const heartbeat = new Heartbeat(this);
     while (!this.isStopping) {
+      heartbeat.tick();
       this.core.pollRuleFiles();
       await this.core.upkeep(() => this.isStopping);
       if (!this.isStopping) await this.upkeepAlarm.sleep(UPKEEP_INTERVAL_MS);

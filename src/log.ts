@@ -2,6 +2,7 @@ import { type Clock, systemClock } from "./runtime/clock.ts";
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "off"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
+export const LOG_FORMATS = ["text", "json"] as const;
 
 /** Above `debug`, log changes of state and never a line for each message. */
 export interface Log {
@@ -20,6 +21,7 @@ export interface Log {
 export interface LogSettings {
   /** Read at each line, so it can be changed while running. */
   level: LogLevel;
+  format?: (typeof LOG_FORMATS)[number];
   redact?(text: string): string;
   write?(line: string): void;
   clock?: Clock;
@@ -39,7 +41,12 @@ export function createLog(settings: LogSettings, subject = ""): Log {
   function emit(level: LogLevel, text: string): void {
     if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(settings.level)) return;
     const time = new Date(clock.wallMs()).toISOString();
-    write(`${time} ${level.padEnd(5)} ${subject && `${subject}: `}${printable(redact(text))}\n`);
+    const message = redact(text);
+    const line =
+      settings.format === "json"
+        ? JSON.stringify({ time, level, subject: subject || undefined, message })
+        : `${time} ${level.padEnd(5)} ${subject && `${subject}: `}${message}`;
+    write(`${printable(line)}\n`);
   }
 
   return {

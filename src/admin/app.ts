@@ -6,10 +6,11 @@ import type { Gateway } from "../gateway.ts";
 import { channelRoutes } from "./channel-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
 import { guard } from "./guard.ts";
-import { isReady, statusOf } from "./status.ts";
+import { sinkRoutes } from "./sink-routes.ts";
+import { isReady } from "./status.ts";
+import { watchRoutes } from "./watch-routes.ts";
 
 export function createAdminApp(gateway: Gateway): Hono {
-  const { config } = gateway.core;
   const app = new Hono();
 
   // Probes carry no credentials, so these two come before the guard and tell no details.
@@ -18,8 +19,9 @@ export function createAdminApp(gateway: Gateway): Hono {
     isReady(gateway) ? context.text("ready\n") : context.text("not ready: see /v1/status\n", 503),
   );
 
-  app.use(guard(config.admin));
-  app.get("/v1/status", (context) => context.json(statusOf(gateway)));
+  app.use((context, next) => guard(gateway.core.config.admin)(context, next));
+  app.route("/", watchRoutes(gateway));
+  app.route("/v1/sinks", sinkRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));
   app.route("/v1/channel", channelRoutes(gateway));
   app.route("/", cygnusRoutes(gateway));
@@ -27,7 +29,7 @@ export function createAdminApp(gateway: Gateway): Hono {
   app.notFound((context) => context.json({ error: `there is no ${context.req.method} ${context.req.path}` }, 404));
   app.onError((error, context) => {
     const status = error instanceof HTTPException ? error.status : 500;
-    return context.json({ error: config.redact(errorText(error)) }, status);
+    return context.json({ error: gateway.core.config.redact(errorText(error)) }, status);
   });
   return app;
 }

@@ -2,13 +2,21 @@ import { resolve } from "node:path";
 import { Hono } from "hono";
 import type { Channel } from "../channel/channel.ts";
 import type { VerifyStep } from "../channel/verifying.ts";
-import { text } from "../config/options.ts";
+import { described, text } from "../config/options.ts";
+import { storePause } from "../delivery/pauses.ts";
 import { errorText } from "../errors.ts";
 import type { Gateway } from "../gateway.ts";
-import { knownSink } from "./dead-letter-routes.ts";
-import { readQuery, refuse } from "./request.ts";
+import { knownSink, readQuery, refuse } from "./request.ts";
 
 const MOST_PROBLEMS = 100;
+
+export const backupQuery = { path: described("A new file on the gateway's machine.", text) };
+export const moveQuery = { from: described("The sink's old name.", text), to: described("Its new name.", text) };
+export const forgetQuery = { sink: described("A sink that left the configuration.", text) };
+export const skipQuery = {
+  sink: described("The sink.", text),
+  eventId: described("An event that waits for it.", text),
+};
 
 async function verify({ store }: Channel) {
   const total = { segments: 0, events: 0, problems: [] as string[] };
@@ -27,8 +35,8 @@ export type Verification = Awaited<ReturnType<typeof verify>>;
 const conflict = (error: unknown) => refuse(409, errorText(error));
 
 export function channelRoutes(gateway: Gateway): Hono {
-  const { channel, config, file } = gateway.core;
-  const isConfigured = (sink: string) => Object.hasOwn(config.sinks, sink);
+  const { channel, file } = gateway.core;
+  const isConfigured = (sink: string) => Object.hasOwn(gateway.core.config.sinks, sink);
 
   function removedSink(sink: string): string {
     if (isConfigured(sink)) refuse(409, `sink "${sink}" is still in use: take it out of the configuration first`);
@@ -42,25 +50,26 @@ export function channelRoutes(gateway: Gateway): Hono {
   return new Hono()
     .post("/verify", async (context) => context.json(await verify(channel)))
     .post("/backup", async (context) => {
-      const path = resolve(config.baseFolder, readQuery(context, { path: text }).path);
+      const path = resolve(gateway.core.config.baseFolder, readQuery(context, backupQuery).path);
       return context.json({ path, bytes: await file.backup(path).catch(conflict) });
     })
     .post("/move", async (context) => {
-      const { from, to } = readQuery(context, { from: text, to: text });
+      const { from, to } = readQuery(context, moveQuery);
       removedSink(from);
       if (!isConfigured(to)) refuse(404, `there is no sink "${to}" in the configuration`);
       const { queued, parked, dead } = await betweenBatches(to, () => channel.store.move(from, to)).catch(conflict);
       return context.json({ queued, parked, dead });
     })
     .post("/forget", async (context) => {
-      const sink = removedSink(readQuery(context, { sink: text }).sink);
+      const sink = removedSink(readQuery(context, forgetQuery).sink);
       const { queued, parked, dead } = channel.counts(sink);
       while (!(await channel.store.forgetStep(sink)));
+      await storePause(channel, sink, false);
       gateway.log.warn(`forgot sink "${sink}", and with it ${queued + parked} events and ${dead} dead letters`);
       return context.json({ queued, parked, dead });
     })
     .post("/skip", async (context) => {
-      const { sink, eventId } = readQuery(context, { sink: text, eventId: text });
+      const { sink, eventId } = readQuery(context, skipQuery);
       const result = await betweenBatches(knownSink(gateway, sink), () => channel.store.skip(sink, eventId));
       if (result === "notFound") refuse(404, `no event "${eventId}" is waiting for sink "${sink}"`);
       if (result === "noRoom") refuse(409, "there is no room for another dead letter: replay or purge some first");

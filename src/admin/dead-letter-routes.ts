@@ -2,26 +2,30 @@ import { isUtf8 } from "node:buffer";
 import { type Context, Hono } from "hono";
 import * as v from "valibot";
 import type { Letter, LetterFilter } from "../channel/dead-letters.ts";
-import { duration, text } from "../config/options.ts";
+import { described, duration, text } from "../config/options.ts";
 import { publicEvent, stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Gateway } from "../gateway.ts";
 import { eventOf, letterPages, purgeLetters, replayLetters } from "../intake/replay.ts";
 import { Turns } from "../runtime/turns.ts";
-import { readQuery, refuse } from "./request.ts";
+import { count, knownSink, type Query, readQuery } from "./request.ts";
 
-const count = v.pipe(v.string(), v.regex(/^\d{1,15}$/, "a whole number"), v.transform(Number));
-
-const filterEntries = {
-  id: v.optional(count),
-  sink: v.optional(text),
-  source: v.optional(text),
-  reason: v.optional(text),
-  olderThan: v.optional(duration),
-  newerThan: v.optional(duration),
+export const letterFilterQuery = {
+  id: described("One letter's id.", v.optional(count)),
+  sink: described("The sink that rejected the event.", v.optional(text)),
+  source: described("The source that could not read the message.", v.optional(text)),
+  reason: described("Part of the reason, in any letter case.", v.optional(text)),
+  olderThan: described("A duration such as `7d`.", v.optional(duration)),
+  newerThan: described("A duration such as `1h`.", v.optional(duration)),
 };
 
-type FilterQuery = v.InferOutput<v.ObjectSchema<typeof filterEntries, undefined>>;
+export const letterListQuery = {
+  ...letterFilterQuery,
+  after: described("`nextAfter` of the last page.", v.optional(count)),
+  limit: described("The most letters on the page, up to 1000.", v.optional(count)),
+};
+
+type FilterQuery = Query<typeof letterFilterQuery>;
 
 const MOST_LISTED = 1000;
 const MOST_LISTED_BYTES = 4_000_000;
@@ -38,13 +42,7 @@ function publicLetter(letter: Letter) {
 
 export type PublicLetter = ReturnType<typeof publicLetter>;
 
-export function knownSink({ core }: Gateway, sink: string): string {
-  const known = new Set([...Object.keys(core.config.sinks), ...core.channel.ledger.sinks.keys()]);
-  return known.has(sink) ? sink : refuse(404, `there is no sink "${sink}": the sinks are ${[...known].join(", ")}`);
-}
-
 export function deadLetterRoutes(gateway: Gateway): Hono {
-  const { channel, committer, intakes, config } = gateway.core;
   // Two replays of one letter would deliver it twice.
   const turns = new Turns();
 
@@ -61,13 +59,13 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
   }
 
   async function list(context: Context): Promise<Response> {
-    const query = readQuery(context, { ...filterEntries, after: v.optional(count), limit: v.optional(count) });
+    const query = readQuery(context, letterListQuery);
     const limit = Math.min(query.limit || MOST_LISTED, MOST_LISTED);
     const items: string[] = [];
     let bytes = 0;
     const page = (nextAfter: number | null) =>
       context.body(`{"letters":[${items}],"nextAfter":${nextAfter}}`, 200, { "content-type": "application/json" });
-    for await (const letters of letterPages(channel, filterOf(query), query.after)) {
+    for await (const letters of letterPages(gateway.core.channel, filterOf(query), query.after)) {
       for (const letter of letters) {
         const item = stringifyJson(publicLetter(letter));
         bytes += item.length;
@@ -80,12 +78,13 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
   return new Hono()
     .get("/", list)
     .post("/replay", async (context) => {
-      const filter = filterOf(readQuery(context, filterEntries));
+      const filter = filterOf(readQuery(context, letterFilterQuery));
+      const { channel, committer, intakes, config } = gateway.core;
       const parts = { channel, committer, intakes, sinks: Object.keys(config.sinks), redact: config.redact };
       return context.json(await turns.take(() => replayLetters(parts, filter)));
     })
     .post("/purge", async (context) => {
-      const filter = filterOf(readQuery(context, filterEntries));
-      return context.json({ purged: await turns.take(() => purgeLetters(channel, filter)) });
+      const filter = filterOf(readQuery(context, letterFilterQuery));
+      return context.json({ purged: await turns.take(() => purgeLetters(gateway.core.channel, filter)) });
     });
 }

@@ -1,10 +1,33 @@
 import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
 import * as v from "valibot";
+import { stringifyJson } from "../event/json.ts";
+import type { Gateway } from "../gateway.ts";
+
+export type Query<Entries extends v.ObjectEntries> = v.InferOutput<v.ObjectSchema<Entries, undefined>>;
+
+export const count = v.pipe(v.string(), v.regex(/^\d{1,15}$/, "a whole number"), v.transform(Number));
 
 export function refuse(status: 400 | 404 | 409 | 503, message: string): never {
   throw new HTTPException(status, { message });
 }
+
+/** Keeps big integers exact. */
+export function exactJson(context: Context, body: object): Response {
+  return context.body(stringifyJson(body), 200, { "content-type": "application/json" });
+}
+
+export function knownName(kind: string, name: string, known: readonly string[]): string {
+  if (known.includes(name)) return name;
+  return refuse(404, `there is no ${kind} "${name}": the ${kind}s are ${known.join(", ")}`);
+}
+
+/** The configured ones, and those that left with a backlog or counts. */
+export function sinkNames({ core }: Gateway): string[] {
+  return [...new Set([...Object.keys(core.config.sinks), ...core.channel.ledger.sinks.keys()])];
+}
+
+export const knownSink = (gateway: Gateway, sink: string) => knownName("sink", sink, sinkNames(gateway));
 
 /** An unknown parameter is an error, since a misspelt filter would otherwise purge everything. */
 export function readQuery<Entries extends v.ObjectEntries>(context: Context, entries: Entries) {

@@ -1,28 +1,93 @@
 import { databaseBytes } from "../channel/disk.ts";
-import type { CourierStatus } from "../delivery/courier.ts";
+import { pausedSinks } from "../delivery/pauses.ts";
+import type { CourierStatus } from "../delivery/status.ts";
+import { instantFromMs, instantToMs } from "../event/time.ts";
 import type { Gateway } from "../gateway.ts";
+import { systemClock } from "../runtime/clock.ts";
 import { VERSION } from "../version.ts";
+import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
+import { sinkNames } from "./request.ts";
+import type { Sample } from "./watching/history.ts";
 
 type SinkState = Omit<CourierStatus, "state"> & { state: CourierStatus["state"] | "stopped" | "removed" };
 
-function sinkState({ couriers, core }: Gateway, name: string): SinkState {
-  const state = Object.hasOwn(core.config.sinks, name) ? "stopped" : "removed";
-  return couriers.get(name)?.status() ?? { state, parkedDestinations: [] };
+/** How long past its batch's time-out an event may wait before its sink counts as behind. */
+const SLACK_SECONDS = 3;
+
+function rate({ core }: Gateway, figure: (sample: Sample) => number | undefined): number {
+  const perSecond = core.history.perSecond((sample) => figure(sample) ?? 0, RATE_SECONDS);
+  return Math.max(0, Math.round(100 * perSecond) / 100);
 }
 
-export function statusOf(gateway: Gateway) {
-  const { config, channel, committer } = gateway.core;
-  const { accepted, filtered, refused, shed, letters, damage } = channel.ledger;
-  const sinkNames = [...new Set([...Object.keys(config.sinks), ...channel.ledger.sinks.keys()])];
-  const sources = [...gateway.sources].map(([name, source]) => {
+function sourceStatuses(gateway: Gateway) {
+  const { config, activity } = gateway.core;
+  return [...gateway.sources].map(([name, source]) => {
     const { ready, address, problem } = source.status();
-    return [name, { ready, address: config.redact(address), problem: problem && config.redact(problem) }] as const;
+    const { messages, refused, lastMessageMs, lastRefusal } = activity.of(name);
+    const status = {
+      type: config.sources[name]?.type,
+      ready,
+      address: config.redact(address),
+      problem: problem && config.redact(problem),
+      messages,
+      messagesPerSecond: rate(gateway, (sample) => sample.messages.get(name)),
+      lastMessageAt: lastMessageMs === undefined ? undefined : instantFromMs(lastMessageMs),
+      refused,
+      lastRefusal: lastRefusal && {
+        time: instantFromMs(lastRefusal.timeMs),
+        reason: config.redact(lastRefusal.reason),
+      },
+    };
+    return [name, status] as const;
   });
+}
+
+function sinkStatus(gateway: Gateway, name: string, oldest: string | undefined, isPaused: boolean) {
+  const { config, channel, history } = gateway.core;
+  const options = Object.hasOwn(config.sinks, name) ? config.sinks[name] : undefined;
+  const idle: SinkState = { state: !options ? "removed" : isPaused ? "paused" : "stopped", parkedDestinations: [] };
+  const delivery: SinkState = gateway.couriers.get(name)?.status() ?? idle;
+  const counts = channel.counts(name);
+  const waiting = counts.queued + counts.parked;
+  const oldestSeconds =
+    waiting > 0 && oldest ? Math.max(0, Math.floor((Date.now() - instantToMs(oldest)) / 1000)) : undefined;
+  const isLate = (oldestSeconds ?? 0) > (options?.batch.timeout ?? 0) / 1000 + SLACK_SECONDS;
+  const isStalled = delivery.state !== "ok" && delivery.state !== "parked";
+  const backlog: Backlog = { sink: name, waiting, isStalled, isBehind: delivery.state !== "ok" || isLate };
+  const status = {
+    type: options?.type,
+    ...delivery,
+    ...counts,
+    deliveredPerSecond: rate(gateway, (sample) => sample.sinks.get(name)?.delivered),
+    oldestSeconds,
+    secondsToDrain: secondsToDrain(history, backlog),
+  };
+  return { backlog, status };
+}
+
+function ruleHits({ core: { config, activity } }: Gateway): Record<string, number> {
+  const unused = config.rules.files.flatMap(({ ruleSet }) => ruleSet.ruleNames ?? []).map((name) => [name, 0]);
+  return Object.fromEntries([...unused, ...activity.ruleHits]);
+}
+
+export async function statusOf(gateway: Gateway) {
+  const running = gateway.couriers.size > 0;
+  const outlook = await gateway.core.lookout.outlook();
+  const paused = running ? undefined : await pausedSinks(gateway.core.channel);
+  const { config, channel, committer, history } = gateway.core;
+  const { accepted, filtered, refused, shed, letters, damage } = channel.ledger;
+  const sinks = sinkNames(gateway).map((name) =>
+    sinkStatus(gateway, name, outlook?.oldest.get(name), paused?.has(name) ?? false),
+  );
+  const backlogs = sinks.map(({ backlog }) => backlog);
   return {
     version: VERSION,
     gatewayId: config.gatewayId,
-    running: gateway.couriers.size > 0,
+    running,
+    time: instantFromMs(Date.now()),
+    uptimeSeconds: running ? Math.floor((systemClock.monotonicMs() - gateway.startedAtMs) / 1000) : 0,
     accepted,
+    acceptedPerSecond: rate(gateway, (sample) => sample.accepted),
     filtered,
     refused: refused + committer.uncommitted.refused,
     shed: shed + committer.uncommitted.shed,
@@ -31,17 +96,19 @@ export function statusOf(gateway: Gateway) {
       blockedBy: channel.blockedBy,
       bytes: databaseBytes(config.channel.path),
       maxBytes: config.channel.maxBytes,
+      backlogBytes: outlook?.backlogBytes,
+      freeBytes: outlook && Math.floor(outlook.freeBytes),
+      secondsUntilFull: channel.blockedBy ? 0 : outlook && secondsUntilFull(history, backlogs, outlook),
       deadLetters: letters,
       damage: damage.reports.length > 0 ? damage : undefined,
     },
-    sources: Object.fromEntries(sources),
-    sinks: Object.fromEntries(
-      sinkNames.map((name) => [name, { ...sinkState(gateway, name), ...channel.counts(name) }]),
-    ),
+    sources: Object.fromEntries(sourceStatuses(gateway)),
+    ruleHits: ruleHits(gateway),
+    sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
   };
 }
 
-export type Status = ReturnType<typeof statusOf>;
+export type Status = Awaited<ReturnType<typeof statusOf>>;
 
 export function isReady({ isStopping, core, sources }: Gateway): boolean {
   return (

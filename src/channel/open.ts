@@ -17,6 +17,7 @@ export interface OpenChannel {
 
 /** Rounds of upkeep without a commit, after which the file and the WAL are shrunk. */
 const IDLE_ROUNDS = 2;
+const LEAVES_IT_QUIET = new Set(["read", "upkeepStep", "peek", "outlook", "letters", "parkedLanes", "state"]);
 
 export async function openChannel(config: Config, log: Log, isForCommand: boolean): Promise<OpenChannel> {
   const sinks = Object.keys(config.sinks);
@@ -39,7 +40,7 @@ export async function openChannel(config: Config, log: Log, isForCommand: boolea
   let wasStuck = false;
   channel.watch((method) => {
     logDamage();
-    if (method !== "read" && method !== "upkeepStep" && !channel.blockedBy) quietRounds = 0;
+    if (!LEAVES_IT_QUIET.has(method) && !channel.blockedBy) quietRounds = 0;
   });
 
   return {

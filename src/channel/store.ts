@@ -5,6 +5,7 @@ import { drainedEpochs } from "./epochs.ts";
 import { isEmpty, parkedLanes, type Queue } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
+import { outlook, type PeekLimits, peek } from "./peeking.ts";
 import { type ReadLimits, readFront } from "./reading.ts";
 import { type Burial, bury, type Parcel, settle, skip } from "./settling.ts";
 import { loadState, type SpacedChange, storeState } from "./state.ts";
@@ -32,6 +33,14 @@ export class ChannelStore {
 
   read(queue: Queue, limits: ReadLimits, knownVersion?: string) {
     return readFront(this.keeper, queue, limits, knownVersion);
+  }
+
+  peek(queue: Queue, limits: PeekLimits) {
+    return peek(this.keeper, queue, limits);
+  }
+
+  outlook() {
+    return outlook(this.keeper);
   }
 
   settle(queue: Queue, written: readonly number[], parcels: readonly Parcel[]) {

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
-import { listenerMistakes, missingSink, unreachableSinks } from "./coherence.ts";
+import { listenerMistakes, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
 import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
@@ -11,7 +11,7 @@ import { type Environment, validateWithVariables } from "./variables.ts";
 
 const USUAL_FILE = "cygnet.json";
 
-export interface Config extends Pick<ConfigOptions, "channel" | "admin" | "log" | "sources" | "sinks"> {
+export interface Config extends Pick<ConfigOptions, "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks"> {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
   /** Relative paths start here. The channel's is already absolute. */
@@ -38,7 +38,11 @@ export function loadConfig(path: string | undefined, env: Environment = process.
   const { output, mistakes = [] } = validateWithVariables(configSchema, document.value, { env, baseFolder }, secrets);
   refuseMistakes(document, mistakes);
   const options = output as ConfigOptions;
-  refuseMistakes(document, [...listenerMistakes(options), ...missingSink(options)]);
+  refuseMistakes(document, [
+    ...listenerMistakes(options),
+    ...sharingMistakes(options, baseFolder),
+    ...missingSink(options),
+  ]);
 
   const { gatewayId = hostname(), channel, admin, log, sources, sinks } = options;
   const rules = loadRules(options.rules, { document, baseFolder, gatewayId, sources: Object.keys(sources), sinks });
@@ -55,6 +59,7 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     channel: { ...channel, path: resolve(baseFolder, channel.path) },
     admin,
     log,
+    heartbeat: options.heartbeat,
     sources,
     sinks,
     rules,

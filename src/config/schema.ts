@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { adminOptions } from "../admin/options.ts";
+import { adminOptions, heartbeatOptions } from "../admin/options.ts";
 import { channelOptions } from "../channel/options.ts";
-import { LOG_LEVELS } from "../log.ts";
+import { LOG_FORMATS, LOG_LEVELS } from "../log.ts";
 import { rulesOption } from "../rules/options.ts";
 import { sinkOptions } from "../sinks/registry.ts";
 import { sourceOptions } from "../sources/registry.ts";
@@ -19,9 +19,13 @@ export const configSchema = v.strictObject({
   channel: v.optional(channelOptions, {}),
   admin: v.optional(adminOptions, {}),
   log: v.optional(
-    v.strictObject({ level: described("The least that is logged.", v.optional(v.picklist(LOG_LEVELS), "info")) }),
+    v.strictObject({
+      level: described("The least that is logged.", v.optional(v.picklist(LOG_LEVELS), "info")),
+      format: described("`json` writes each line as an object.", v.optional(v.picklist(LOG_FORMATS), "text")),
+    }),
     {},
   ),
+  heartbeat: described("Sends the status upstream as an event. Unset, none is sent.", v.optional(heartbeatOptions)),
   sources: described("Where messages come from, by name.", v.optional(v.record(componentName, sourceOptions), {})),
   rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
   sinks: described("Where events go, by name.", v.optional(v.record(componentName, sinkOptions), {})),

@@ -3,7 +3,7 @@ import type { Parcel } from "../channel/settling.ts";
 import { errorText } from "../errors.ts";
 import { Alarm, waitAtMost } from "../runtime/clock.ts";
 import { Turns } from "../runtime/turns.ts";
-import type { Unavailable } from "../sinks/sink.ts";
+import type { Sink, Unavailable } from "../sinks/sink.ts";
 import { Attempt, type DeliveryParts, type Leftover } from "./attempt.ts";
 import { type Batch, BatchReader } from "./batch.ts";
 import { withDeadline } from "./deadline.ts";
@@ -13,19 +13,11 @@ import { freshLane, type Lane, Lanes } from "./lanes.ts";
 import { BatchSize, retryDelayMs } from "./pacing.ts";
 import { parcelsOf } from "./parcels.ts";
 import { laneKey, splitBatch } from "./parts.ts";
-
-export interface CourierStatus {
-  state: "ok" | "waiting" | "parked";
-  lastError?: string | undefined;
-  /** Of the batch that is being retried. */
-  firstEventId?: string | undefined;
-  /** The first few. */
-  parkedDestinations: { destination: string; reason: string | undefined; firstEventId: string | undefined }[];
-}
+import { pausedSinks } from "./pauses.ts";
+import { type CourierStatus, courierStatus } from "./status.ts";
 
 const MAINTENANCE_INTERVAL_MS = 5000;
 const CHANNEL_RETRY_MS = 1000;
-const MOST_DESTINATIONS_SHOWN = 20;
 
 export class Courier {
   private readonly lanes = new Lanes();
@@ -37,6 +29,7 @@ export class Courier {
   private readonly aborter = new AbortController();
   private running: Promise<void> = Promise.resolve();
   private isStopping = false;
+  private isPaused = false;
   /** Why the whole sink waits. */
   private outage: string | undefined;
   private notBeforeMs = 0;
@@ -60,25 +53,26 @@ export class Courier {
     const { channel, name } = this.parts;
     for (const id of await channel.store.parkedLanes(name)) this.lanes.parked.set(id, freshLane(id));
     await this.fixed?.load();
+    this.isPaused = (await pausedSinks(channel)).has(name);
+    if (this.isPaused) this.parts.log.warn(`is paused, so its events wait: see "cygnet resume ${name}"`);
     channel.watch(() => this.alarm.ring());
     this.running = this.run();
   }
 
+  get sink(): Sink {
+    return this.parts.sink;
+  }
+
   status(): CourierStatus {
-    const { redact } = this.parts;
-    const parked = this.lanes.parked.values().take(MOST_DESTINATIONS_SHOWN).toArray();
-    const waitsFor = this.outage ?? this.lanes.main.reason;
-    const lastError = waitsFor ?? parked.find((lane) => lane.reason)?.reason;
-    return {
-      state: waitsFor !== undefined ? "waiting" : parked.length > 0 ? "parked" : "ok",
-      lastError: lastError && redact(lastError),
-      firstEventId: this.lanes.main.firstEventId,
-      parkedDestinations: parked.map(({ id, reason, firstEventId }) => ({
-        destination: redact(laneKey(id)),
-        reason: reason && redact(reason),
-        firstEventId,
-      })),
-    };
+    const { lanes, outage, isPaused, notBeforeMs } = this;
+    return courierStatus({ lanes, outage, isPaused, notBeforeMs }, this.parts);
+  }
+
+  /** Resolves once no batch is under way. Resuming retries at once. */
+  async setPaused(isPaused: boolean): Promise<void> {
+    if (isPaused !== this.isPaused) this.parts.log.info(isPaused ? "paused: its events wait" : "resumed");
+    this.isPaused = isPaused;
+    await this.betweenBatches(async () => {});
   }
 
   /** Runs an operator's change to this sink's lanes while no batch is under way, and then tries them all again. */
@@ -116,9 +110,10 @@ export class Courier {
       const { lane, dueAtMs } = this.lanes.next(nowMs, this.mainDueAtMs(nowMs));
       const waitMs = Math.max(dueAtMs, this.notBeforeMs) - nowMs;
       try {
-        if (this.isStopping && waitMs > 0) return;
-        if (this.parts.sink.maintain && nowMs >= this.maintainAtMs) await this.maintain();
-        else if (waitMs <= 0) await this.turns.take(() => this.deliver(lane));
+        if (this.isStopping && (waitMs > 0 || this.isPaused)) return;
+        if (this.isPaused) await this.alarm.sleep(Number.POSITIVE_INFINITY);
+        else if (this.parts.sink.maintain && nowMs >= this.maintainAtMs) await this.maintain();
+        else if (waitMs <= 0) await this.turns.take(async () => this.isPaused || (await this.deliver(lane)));
         else await this.alarm.sleep(this.parts.sink.maintain ? Math.min(waitMs, this.maintainAtMs - nowMs) : waitMs);
       } catch (error) {
         log.warnRarely("channel", `cannot read the channel: ${errorText(error)}`);

@@ -28,6 +28,10 @@ export class Activity {
     return activity;
   }
 
+  messageCounts(): Map<string, number> {
+    return new Map(this.sources.entries().map(([source, { messages }]) => [source, messages]));
+  }
+
   /** A message, or a part of a file, was read. */
   message(source: string, timeMs: number): void {
     const activity = this.of(source);

@@ -1,0 +1,67 @@
+// Status in Prometheus's text format. Labels hold only names from the configuration and the rules files.
+import { instantToMs } from "../event/time.ts";
+import type { Status } from "./status.ts";
+
+type Point = [labels: Record<string, string>, value: number | undefined];
+type Sink = Status["sinks"][string];
+type Source = Status["sources"][string];
+
+export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+const SINK_STATES = ["ok", "waiting", "parked", "paused", "removed"];
+const MOST_RULES = 1000;
+
+const escaped = (text: string) => text.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n");
+const seconds = (instant: string | undefined) => (instant === undefined ? undefined : instantToMs(instant) / 1000);
+
+function family(name: string, help: string, points: Point[] | number | undefined): string {
+  const lines = (Array.isArray(points) ? points : [[{}, points] as Point]).flatMap(([labels, value]) => {
+    const pairs = Object.entries(labels).map(([label, text]) => `${label}="${escaped(text)}"`);
+    return value === undefined ? [] : [`cygnet_${name}${pairs.length > 0 ? `{${pairs}}` : ""} ${value}\n`];
+  });
+  const type = name.endsWith("_total") ? "counter" : "gauge";
+  return `# HELP cygnet_${name} ${help}\n# TYPE cygnet_${name} ${type}\n${lines.join("")}`;
+}
+
+export function metricsOf(status: Status): string {
+  const { channel, version, gatewayId } = status;
+  const bySource = (figure: (source: Source) => number | undefined) =>
+    Object.entries(status.sources).map(([source, each]): Point => [{ source }, figure(each)]);
+  const bySink = (figure: (sink: Sink) => number | undefined) =>
+    Object.entries(status.sinks).map(([sink, each]): Point => [{ sink }, figure(each)]);
+  const states = Object.entries(status.sinks).flatMap(([sink, each]) =>
+    SINK_STATES.map((state): Point => [{ sink, state }, Number(each.state === state)]),
+  );
+  const hits = Object.entries(status.ruleHits).map(([rule, count]): Point => [{ rule }, count]);
+  const families: Parameters<typeof family>[] = [
+    ["info", "Always 1.", [[{ version, gateway: gatewayId }, 1]]],
+    ["uptime_seconds", "Since the gateway started.", status.uptimeSeconds],
+    ["resident_memory_bytes", "The memory that the process holds.", process.memoryUsage.rss()],
+    ["events_accepted_total", "Events that were read and acknowledged.", status.accepted],
+    ["events_filtered_total", "Accepted events that the rules sent to no sink.", status.filtered],
+    ["messages_refused_total", "Messages that could not be read or were turned away.", status.refused],
+    ["messages_shed_total", "QoS 0 messages lost while nothing could be stored.", status.shed],
+    ["channel_blocked", "1 while nothing is acknowledged.", Number(channel.state === "blocked")],
+    ["channel_bytes", "The size of the channel on disk.", channel.bytes],
+    ["channel_max_bytes", "Its configured limit.", channel.maxBytes],
+    ["channel_free_bytes", "The room left for new events.", channel.freeBytes],
+    ["channel_until_full_seconds", "An estimate, while a backlog grows.", channel.secondsUntilFull],
+    ["channel_unreadable_messages", "Unreadable messages kept as dead letters.", channel.deadLetters.unreadable],
+    ["channel_discarded_messages_total", "Those that were purged or pushed out.", channel.deadLetters.discarded],
+    ["channel_damaged_events_total", "Events lost to damage on disk.", channel.damage?.events ?? 0],
+    ["source_ready", "1 while the source can take messages.", bySource(({ ready }) => Number(ready))],
+    ["source_messages_total", "Messages read since the start.", bySource(({ messages }) => messages)],
+    ["source_refused_total", "Messages refused since the start.", bySource(({ refused }) => refused)],
+    ["source_last_message_timestamp_seconds", "When the last came.", bySource((each) => seconds(each.lastMessageAt))],
+    ["rule_hits_total", "Events that the rule applied to since the start.", hits.slice(0, MOST_RULES)],
+    ["sink_state", "1 for the state that the sink is in.", states],
+    ["sink_accepted_total", "Events that were routed to the sink.", bySink(({ accepted }) => accepted)],
+    ["sink_delivered_total", "Events that its store confirmed.", bySink(({ delivered }) => delivered)],
+    ["sink_dropped_total", "Events that were discarded or purged.", bySink(({ dropped }) => dropped)],
+    ["sink_queued_events", "Events that wait their turn.", bySink(({ queued }) => queued)],
+    ["sink_parked_events", "Events that wait for a failing destination.", bySink(({ parked }) => parked)],
+    ["sink_dead_events", "Rejected events kept as dead letters.", bySink(({ dead }) => dead)],
+    ["sink_oldest_event_age_seconds", "Of the oldest waiting event.", bySink((each) => each.oldestSeconds ?? 0)],
+    ["sink_drain_seconds", "An estimate, unless the backlog stays or grows.", bySink((each) => each.secondsToDrain)],
+  ];
+  return families.map((each) => family(...each)).join("");
+}

@@ -1,0 +1,68 @@
+// The routes that show what goes on, and change nothing.
+import { Hono } from "hono";
+import * as v from "valibot";
+import { described, text } from "../config/options.ts";
+import type { Gateway } from "../gateway.ts";
+import { Turns } from "../runtime/turns.ts";
+import { METRICS_TYPE, metricsOf } from "./metrics.ts";
+import { count, exactJson, type Query, readQuery, refuse, sinkNames } from "./request.ts";
+import { statusOf } from "./status.ts";
+import { tap, tapQuery } from "./tap.ts";
+import { trace, traceQuery } from "./trace/trace.ts";
+import { SAMPLE_SECONDS, type Sample, waitingIn } from "./watching/history.ts";
+
+export const devicesQuery = {
+  search: described("Part of the id or the type, in any letter case.", v.optional(text)),
+  order: described("By id, or by when each was last seen.", v.optional(v.picklist(["id", "newest", "stalest"]), "id")),
+  limit: described("The most devices listed.", v.optional(count, "200")),
+};
+
+const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+function devicesOf({ core }: Gateway, { search = "", order, limit }: Query<typeof devicesQuery>) {
+  const { devices } = core.activity;
+  const wanted = search.toLowerCase();
+  const found = devices.list().filter((each) => `${each.entityId}\n${each.entityType}`.toLowerCase().includes(wanted));
+  if (order === "stalest") found.reverse();
+  if (order === "id")
+    found.sort((a, b) => naturalOrder(a.entityId, b.entityId) || naturalOrder(a.entityType, b.entityType));
+  const listed = found.slice(0, limit).map(({ names, values, order: _, ...device }) => ({
+    ...device,
+    values: Object.fromEntries(names.map((name, index) => [name, values[index]])),
+  }));
+  return { devices: listed, total: found.length, partial: devices.isPartial };
+}
+
+function historyOf(gateway: Gateway) {
+  const samples = gateway.core.history.samples();
+  const rates = (figure: (sample: Sample) => number) =>
+    samples
+      .slice(1)
+      .map((sample, index) => Math.max(0, figure(sample) - figure(samples[index] ?? sample)) / SAMPLE_SECONDS);
+  const sinks = sinkNames(gateway).map((sink) => {
+    const deliveredPerSecond = rates((sample) => sample.sinks.get(sink)?.delivered ?? 0);
+    return [sink, { deliveredPerSecond, waiting: samples.slice(1).map((sample) => waitingIn(sample, sink)) }] as const;
+  });
+  const acceptedPerSecond = rates((sample) => sample.accepted);
+  return { stepSeconds: SAMPLE_SECONDS, acceptedPerSecond, sinks: Object.fromEntries(sinks) };
+}
+
+export function watchRoutes(gateway: Gateway): Hono {
+  // One search at a time leaves the channel's thread to intake and delivery.
+  const searches = new Turns();
+  return new Hono()
+    .get("/metrics", async (context) =>
+      context.body(metricsOf(await statusOf(gateway)), 200, { "content-type": METRICS_TYPE }),
+    )
+    .get("/v1/status", async (context) => context.json(await statusOf(gateway)))
+    .get("/v1/history", (context) => context.json(historyOf(gateway)))
+    .get("/v1/devices", (context) => exactJson(context, devicesOf(gateway, readQuery(context, devicesQuery))))
+    .get("/v1/tap", async (context) => {
+      if (gateway.couriers.size === 0 || gateway.isStopping) refuse(503, "the gateway is not running");
+      return exactJson(context, await tap(gateway, readQuery(context, tapQuery), context.req.raw.signal));
+    })
+    .get("/v1/trace", async (context) => {
+      const query = readQuery(context, traceQuery);
+      return exactJson(context, await searches.take(() => trace(gateway, query)));
+    });
+}

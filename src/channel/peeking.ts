@@ -1,0 +1,78 @@
+// Looks into the lanes for an operator. It never writes, and leaves a damaged segment for delivery to set aside.
+import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
+import type { Keeper } from "./keeper.ts";
+import { decodeSegment } from "./segment-text.ts";
+import { contentOf, findSegment, isIntact, type SegmentContent } from "./segments.ts";
+
+export interface PeekLimits {
+  /** The lowest sequence wanted. */
+  from: number;
+  /** It stops after the segment that reaches this many. */
+  events: number;
+  /** Spares decoding the segments that can't hold this name or id. */
+  mentioning?: string | undefined;
+}
+
+export interface Peek {
+  segments: { content: SegmentContent; held: number[] }[];
+  /** Counts the events of skipped segments too. */
+  examined: number;
+  nextFrom: number | undefined;
+}
+
+export interface Outlook {
+  /** What intake may still use. */
+  freeBytes: number;
+  /** Roughly what the waiting events take. */
+  backlogBytes: number;
+  /** When the event at the front of each sink's lanes arrived, whichever is earliest. */
+  oldest: Map<string, string>;
+}
+
+const MOST_SEGMENTS = 200;
+const MOST_TEXT_BYTES = 2_000_000;
+const MOST_LANES_AGED = 20;
+/** The first page of each table and index. */
+const EMPTY_FILE_BYTES = 8 * 4096;
+
+export function peek(keeper: Keeper, queue: Queue, { from, events, mentioning }: PeekLimits): Peek {
+  const result: Peek = { segments: [], examined: 0, nextFrom: undefined };
+  let [segments, textBytes] = [0, 0];
+  for (const hold of holdsOf(keeper, queue, from)) {
+    if (result.examined >= events || segments++ >= MOST_SEGMENTS || textBytes >= MOST_TEXT_BYTES) return result;
+    const held = heldSequences(hold).filter((sequence) => sequence >= from);
+    const row = findSegment(keeper, hold.segment);
+    result.nextFrom = hold.last + 1;
+    if (held.length === 0 || !row || !isIntact(row)) continue;
+    const content = contentOf(row);
+    result.examined += held.length;
+    textBytes += row.text_bytes;
+    if (mentioning === undefined || content.text.includes(JSON.stringify(mentioning))) {
+      result.segments.push({ content, held });
+    }
+  }
+  return { ...result, nextFrom: undefined };
+}
+
+export function peekedEvents({ segments }: Peek) {
+  return segments.flatMap(({ content, held }) => {
+    const wanted = new Set(held);
+    return decodeSegment(content.text, content.epoch, content.sequences).filter(({ sequence }) => wanted.has(sequence));
+  });
+}
+
+export function outlook(keeper: Keeper): Outlook {
+  const oldest = new Map<string, string>();
+  for (const [sink, { queued, parked }] of keeper.ledger.sinks) {
+    if (queued + parked === 0) continue;
+    const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(keeper, sink).slice(0, MOST_LANES_AGED) : [])];
+    const fronts = lanes.map((lane) => peekedEvents(peek(keeper, { sink, lane }, { from: 0, events: 1 }))[0]);
+    const [earliest] = fronts.flatMap((event) => event?.receivedAt ?? []).sort();
+    if (earliest) oldest.set(sink, earliest);
+  }
+  return {
+    freeBytes: Math.max(0, keeper.freeBytes(keeper.disk.plan())),
+    backlogBytes: Math.max(0, keeper.usedBytes() - keeper.ledger.letters.bytes - EMPTY_FILE_BYTES),
+    oldest,
+  };
+}
