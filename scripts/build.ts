@@ -51,6 +51,16 @@ async function embedLibsql(): Promise<BunPlugin> {
   };
 }
 
+/** By default the Kafka library reads its WebAssembly from a file, which the binary does not have. */
+const embedKafkaWasm: BunPlugin = {
+  name: "kafka",
+  setup(build) {
+    build.onResolve({ filter: /^@platformatic\/wasm-utils$/ }, ({ path }) => ({
+      path: Bun.resolveSync(`${path}/bundled`, root),
+    }));
+  },
+};
+
 async function crossTarget(): Promise<Bun.CompileBuildOptions> {
   if (isNative) return {};
   const runtime = `@oven/bun-linux-${arch === "arm64" ? "aarch64" : "x64"}@${Bun.version}`;
@@ -66,7 +76,7 @@ await Bun.build({
   minify: true,
   splitting: true,
   loader: { ".bin": "file" },
-  plugins: [await embedLibsql()],
+  plugins: [await embedLibsql(), embedKafkaWasm],
   compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...(await crossTarget()) },
 });
 console.error(`built ${outfile}`);

@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { fileSinkOptions } from "./file/options.ts";
 import { httpSinkOptions } from "./http/options.ts";
+import { kafkaSinkOptions } from "./kafka/options.ts";
 import { libsqlSinkOptions } from "./libsql/options.ts";
 import { mongodbSinkOptions } from "./mongodb/options.ts";
 import { mysqlSinkOptions } from "./mysql/options.ts";
@@ -11,6 +12,7 @@ import type { Sink, SinkContext } from "./sink.ts";
 export const sinkOptions = v.variant("type", [
   fileSinkOptions,
   httpSinkOptions,
+  kafkaSinkOptions,
   libsqlSinkOptions,
   mongodbSinkOptions,
   mysqlSinkOptions,
@@ -25,6 +27,8 @@ export async function createSink(options: SinkOptions, context: SinkContext): Pr
       return (await import("./file/sink.ts")).createFileSink(options, context);
     case "http":
       return (await import("./http/sink.ts")).createHttpSink(options, context);
+    case "kafka":
+      return (await import("./kafka/sink.ts")).createKafkaSink(options, context);
     case "libsql":
       return (await import("./libsql/sink.ts")).createLibsqlSink(options, context);
     case "mongodb":

@@ -1,0 +1,28 @@
+// Which topics an event goes to, and as what.
+import type { Event } from "../../event/event.ts";
+import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { destinationsByTemplate } from "../name-template.ts";
+import type { Destination } from "../sink.ts";
+import { LONGEST_TOPIC } from "./options.ts";
+
+export interface KafkaLayout {
+  destination(event: Event): Destination;
+  /** Each topic that the event goes to, with the event as that topic is to see it. */
+  sharesOf(event: Event, destination: Destination): (readonly [topic: string, share: Event])[];
+  textOf(share: Event, viaStream: string): string;
+}
+
+export function ownLayout(template: string): KafkaLayout {
+  return {
+    // Kafka takes topics that differ only by a dot for an underscore to be the same, so a name keeps no dot.
+    destination: destinationsByTemplate(template, {
+      word: "topic",
+      mostBytes: LONGEST_TOPIC,
+      forbidden: /[^\w-]/gu,
+      reserved: /^__/,
+    }),
+    sharesOf: (event, { names }) => [[String(names.topic), event]],
+    textOf: (event, stream) =>
+      stringifyJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
+  };
+}
