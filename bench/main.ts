@@ -6,6 +6,7 @@ const BENCHMARKS = new Map([
   ["throughput", "MQTT into PostgreSQL, against Mosquitto with Node-RED"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
+  ["rules", "what an event costs with one rule and with a thousand"],
 ]);
 
 const args = process.argv.slice(2);

@@ -73,7 +73,8 @@ export async function run(args: string[]): Promise<number> {
   ];
   const reports = await Promise.all(trials.map(report));
   for (const { lines, hasFailed } of reports) {
-    const text = lines.map((line) => `${printable(config.redact(line))}\n`).join("");
+    // Advice holds no secret, and its SQL must stay whole even where the password is a word such as "cygnet".
+    const text = lines.map((line) => `${printable(hasFailed ? config.redact(line) : line)}\n`).join("");
     (hasFailed ? process.stderr : process.stdout).write(text);
   }
   return reports.some(({ hasFailed }) => hasFailed) ? 1 : 0;

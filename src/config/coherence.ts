@@ -1,4 +1,5 @@
 // The mistakes that lie between options, each of which is right alone.
+import { resolve } from "node:path";
 import { type KeyPath, keyText, type Mistake } from "./document.ts";
 import { hasCredentials, isLoopback, type ListenerOptions } from "./listener.ts";
 import type { ConfigOptions } from "./schema.ts";
@@ -36,6 +37,31 @@ export function listenerMistakes(config: ConfigOptions): Mistake[] {
     return [{ path: [...path, "port"], text }];
   });
   return [...listeners.flatMap(openListener), ...clashes];
+}
+
+/** What only one component may use, each with the key that names it. */
+function exclusiveUses({ channel, sources, sinks }: ConfigOptions, baseFolder: string) {
+  const at = (path: KeyPath, file: string) => ({ path, resource: resolve(baseFolder, file), what: "path" });
+  const ofSources = Object.entries(sources).flatMap(([name, options]) => {
+    if (options.type === "spool") return [at(["sources", name, "path"], options.path)];
+    if (options.type !== "mqtt-client" || options.clientId === undefined) return [];
+    const resource = `${new URL(options.url).host} ${options.clientId}`;
+    return [{ path: ["sources", name, "clientId"], resource, what: "client id at one broker" }];
+  });
+  const ofSinks = Object.entries(sinks).flatMap(([name, options]) => {
+    if (options.type === "file") return [at(["sinks", name, "path"], options.path)];
+    const isLocal = options.type === "libsql" && options.url.startsWith("file:");
+    return isLocal ? [at(["sinks", name, "url"], options.url.slice("file:".length))] : [];
+  });
+  return [at(["channel", "path"], channel.path), ...ofSources, ...ofSinks];
+}
+
+export function sharingMistakes(config: ConfigOptions, baseFolder: string): Mistake[] {
+  const uses = exclusiveUses(config, baseFolder);
+  return uses.flatMap(({ path, resource, what }, index) => {
+    const other = uses.slice(0, index).find((earlier) => earlier.resource === resource);
+    return other ? [{ path, text: `"${keyText(other.path)}" has the same ${what}: give each its own` }] : [];
+  });
 }
 
 /** The sinks that can never get an event. */

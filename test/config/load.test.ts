@@ -159,9 +159,20 @@ test("two listeners can't share a port", () => {
   assert.ok(load(twice({}, { port: 5050, host: "127.0.0.2" })));
 });
 
+test("two components can't share a folder, a broker session or the channel's file", () => {
+  const twice = (source) => ({ sources: { a: source, b: source }, sinks });
+  assert.match(refusal(twice({ type: "spool", path: "in" })), /"sources.b.path": "sources.a.path" has the same path/);
+  assert.match(refusal({ sinks: { a: FILE_SINK, b: FILE_SINK } }), /"sinks.b.path": "sinks.a.path"/);
+  assert.match(refusal(twice({ type: "mqtt-client", url: "mqtt://b", clientId: "c" })), /"sources.b.clientId"/);
+  assert.match(
+    refusal({ sinks: { s: { type: "libsql", url: "file:./data/channel.db" } } }),
+    /"sinks.s.url": "channel.path"/,
+  );
+});
+
 test("sources whose events could reach no sink are refused", () => {
   const sources = { web: { type: "http" } };
-  const aside = { ...FILE_SINK, routedOnly: true };
+  const aside = { ...FILE_SINK, path: "aside", routedOnly: true };
   assert.match(refusal({ sources }), /"sinks": with no sink, messages would be acknowledged and kept nowhere/);
   assert.match(refusal({ sources, sinks: { aside } }), /"sinks.aside.routedOnly": no rule has "to": \["aside"\]/);
   assert.match(load({ sources, sinks: { ...sinks, aside } }).warnings.join(), /"sinks.aside.routedOnly"/);

@@ -40,10 +40,14 @@ export function mistakeOf(work: () => unknown): string {
 
 export const FILE_SINK = { type: "file", path: "out" };
 
+/** File sinks with these names, each with its own folder. */
+export const fileSinks = (...names: string[]) =>
+  Object.fromEntries(names.map((path) => [path, { ...FILE_SINK, path }]));
+
 /** The rules of these files, applied in turn, with the sinks `a`, `b` and the routed-only `c`. */
 export function rulesOf(...files: Content[]) {
   const named = Object.fromEntries(files.map((content, index) => [`rules${index || ""}.json`, content]));
-  const sinks = { a: FILE_SINK, b: FILE_SINK, c: { ...FILE_SINK, routedOnly: true } };
+  const sinks = { ...fileSinks("a", "b"), c: { ...FILE_SINK, routedOnly: true } };
   return load({ gatewayId: "gw", rules: Object.keys(named), sinks }, {}, named).rules;
 }
 

@@ -202,7 +202,7 @@ test("a setting that Cygnus could not work with is refused with its line", () =>
   const broken = [
     [{ batch_size: "ten" }, {}, "batch_size", /expected a whole number from 1/],
     [{ batch_size: "10 # more" }, {}, "batch_size", /a comment needs a line of its own/],
-    [{ enable_lowercase: "yes" }, {}, "enable_lowercase", /"true", "false"/],
+    [{ enable_lowercase: "yes" }, {}, "enable_lowercase", /true or false/],
     [{ data_model: "dm-by-entity-database-schema" }, {}, "data_model", /expected/],
     [{ last_data_mode: "upsert" }, {}, "last_data_mode", /needs attr_persistence = column/],
     [{ enable_name_mappings: true }, {}, "enable_name_mappings", /lacks the interceptor/],

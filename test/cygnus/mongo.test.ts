@@ -123,7 +123,7 @@ test("columns have a member for each attribute, and by-attribute gives each its 
   await using byAttribute = await open("cygnus-row", "by-attribute");
   await byAttribute.store([{ a: 1, b: "x" }, { b: "y" }]);
   const values = async (name) => (await byAttribute.documents(`sth_/_dev1_Probe_${name}`)).map(withoutId);
-  assert.deepEqual(await values("a"), [{ recvTime, attrType: "", attrValue: 1 }]);
+  assert.deepEqual(await values("a"), [{ recvTime, attrType: "Number", attrValue: 1 }]);
   assert.deepEqual(
     (await values("b")).map(({ attrValue }) => attrValue),
     ["x", "y"],

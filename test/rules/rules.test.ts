@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { withOriginalNames } from "../../src/event/event.ts";
 import { BoundedCache } from "../../src/rules/cache.ts";
 import { createRules } from "../../src/rules/rules.ts";
-import { FILE_SINK, load, mistakeOf, reading, rulesOf } from "../config/support.ts";
+import { FILE_SINK, fileSinks, load, mistakeOf, reading, rulesOf } from "../config/support.ts";
 import { seededRandom } from "../support/basics.ts";
 import { root } from "../support/programs.ts";
 
@@ -112,7 +112,7 @@ test("several files apply in turn, and an entry may be for some sources only", (
     {
       sources: { web: { type: "http" }, bus: { type: "mqtt-listener" } },
       rules: ["one.json", "two.json", { sources: ["bus"], file: "one.json", to: ["b"] }],
-      sinks: { a: FILE_SINK, b: FILE_SINK },
+      sinks: fileSinks("a", "b"),
     },
     {},
     files,
@@ -190,7 +190,7 @@ test("the cache stays within its bound, and still serves a fleet that is larger"
 test("the files in routing/ do what their comments say", () => {
   const names = ["rules.json", "examples/rename.json", "examples/name_mappings.conf", "examples/route.json"];
   const files = Object.fromEntries(names.map((name, at) => [`f${at}`, readFileSync(`${root}/routing/${name}`)]));
-  const sinks = { history: FILE_SINK, alarms: { ...FILE_SINK, routedOnly: true } };
+  const sinks = { ...fileSinks("history"), alarms: { ...FILE_SINK, routedOnly: true } };
   const { rules, warnings } = load({ rules: Object.keys(files), sinks }, {}, files);
   function summary(fields, attributes?) {
     const {

@@ -91,6 +91,7 @@ function refuseSharedPorts(flows: readonly Flow[], adminPort: number): void {
 export function translateAgent(agent: Settings, report: Report, folder: string, adminPort: number) {
   for (const list of ["sources", "channels", "sinks"]) agent.required(list);
   const channels = agent.names("channels");
+  if (report.mistakes.length > 0) return undefined;
   const sources = agent
     .names("sources")
     .flatMap((name) => importSource(name, agent.child("sources", name), channels) ?? []);

@@ -1,5 +1,4 @@
 // Reads an agent's settings, and keeps track of which were read, so that none is dropped silently.
-import { suggestion } from "../../config/nearest.ts";
 import type { Property } from "./properties.ts";
 
 export class Report {
@@ -47,7 +46,10 @@ export class Settings {
   }
 
   names(key: string): string[] {
-    return [...new Set(this.text(key)?.split(/\s+/))];
+    const value = this.text(key);
+    if (!/[#;,"']/.test(value ?? "")) return [...new Set(value?.split(/\s+/))];
+    this.refuseValue(key, "names with spaces between them");
+    return [];
   }
 
   integer(key: string, fallback: number, least: number, most = 2 ** 31 - 1): number {
@@ -58,13 +60,20 @@ export class Settings {
   }
 
   flag(key: string, fallback = false): boolean {
-    return this.choice(key, ["true", "false"], `${fallback}`) === "true";
+    const value = this.text(key)?.toLowerCase() ?? String(fallback);
+    if (value !== "true" && value !== "false") this.refuseValue(key, "true or false");
+    return value === "true";
   }
 
-  choice<T extends string>(key: string, choices: readonly T[], fallback: T, plain = (text: string) => text): T {
+  choice<T extends string>(
+    key: string,
+    choices: readonly T[],
+    fallback: T,
+    plain = (text: string) => text.toLowerCase(),
+  ): T {
     const value = this.text(key) ?? fallback;
     const found = choices.find((choice) => plain(choice) === plain(value));
-    if (found === undefined) this.refuseValue(key, `a known value`, `: ${suggestion(value, choices, "values")}`);
+    if (found === undefined) this.refuseValue(key, `one of ${choices.join(", ")}`);
     return found ?? fallback;
   }
 
@@ -97,9 +106,9 @@ export class Settings {
     this.report.mistakes.push(`${this.placeOf(key)}: ${this.prefix}${key}: ${text}`);
   }
 
-  refuseValue(key: string, wanted: string, advice = ""): void {
+  refuseValue(key: string, wanted: string): void {
     const value = this.text(key) ?? "";
-    const hint = value.includes("#") ? "; a comment needs a line of its own" : advice;
+    const hint = /[#;]/.test(value) ? "; a comment needs a line of its own" : "";
     this.refuse(key, `expected ${wanted}, found ${JSON.stringify(value)}${hint}`);
   }
 

@@ -8,6 +8,7 @@ import type { MongoLayout } from "../../sinks/mongodb/layout.ts";
 import { isMemberName, type Members, toBson } from "../../sinks/mongodb/values.ts";
 import type { Verdict } from "../../sinks/sink.ts";
 import { metadataItems } from "../metadata.ts";
+import { defaultType } from "../sql/values.ts";
 import { type CollectionNames, mappedName } from "./names.ts";
 import type { CygnusMongoModel } from "./options.ts";
 import { arrivalOf, cygnusDate, timeOf } from "./times.ts";
@@ -64,7 +65,9 @@ export function rawLayout({ model, isColumn, hasMetadata }: RawSettings, names: 
     const document: Members = new Map([["_id", id]]);
     document.set("recvTime", timeOf(attribute, event));
     for (const member of NAMING_MEMBERS[model]) document.set(member, naming[member]);
-    document.set("attrType", attribute.type ?? "").set("attrValue", attributeValue(attribute));
+    document
+      .set("attrType", attribute.type ?? defaultType(attribute.value))
+      .set("attrValue", attributeValue(attribute));
     return hasMetadata ? document.set("attrMd", stored(metadataItems(attribute))) : document;
   }
 

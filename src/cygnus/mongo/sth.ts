@@ -7,6 +7,7 @@ import { Judged, verdictOfCode } from "../../sinks/mongodb/errors.ts";
 import { isSameId, refusedOf } from "../../sinks/mongodb/insert.ts";
 import type { MongoLayout } from "../../sinks/mongodb/layout.ts";
 import { type Stream, WRITTEN } from "../../sinks/sink.ts";
+import { defaultType } from "../sql/values.ts";
 import { newPoints, placeInRange, pointChanges, type Sample, sampleValue } from "./aggregate.ts";
 import type { CollectionNames } from "./names.ts";
 import type { CygnusMongoModel, CygnusMongoOptions, Resolution } from "./options.ts";
@@ -78,7 +79,7 @@ export function sthLayout(model: CygnusMongoModel, options: CygnusMongoOptions, 
       for (const attribute of attrs) {
         const value = sampleValue(attribute.value);
         if (options.ignoreWhiteSpaces && typeof value === "string" && value.trim() === "") continue;
-        const { name: attrName, type: attrType = "" } = attribute.original ?? attribute;
+        const { name: attrName, type: attrType = defaultType(attribute.value) } = attribute.original ?? attribute;
         const all = { entityId, entityType, attrName };
         const naming = NAMING_MEMBERS[model].map((member) => [member, all[member].toWellFormed()]);
         const [time, prefix] = [timeOf(attribute, event).toISOString(), JSON.stringify(naming)];
