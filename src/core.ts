@@ -40,9 +40,21 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   const commitIntervalMs = config.channel.commitInterval;
   const activity = new Activity();
   const onStored = activity.stored.bind(activity);
-  const channelBytes = config.channel.maxBytes;
-  const processing = await Processing.open({ channel, channelBytes, clock, log: log.child("processing") });
-  const committer = new Committer({
+  const processing = await Processing.open(config, {
+    channel,
+    channelBytes: config.channel.maxBytes,
+    clock,
+    log: log.child("processing"),
+    commit: (submission) => committer.commit(submission, { canWait: true }, undefined),
+    copyFolder: `${config.channel.path}.enrich`,
+  });
+  await processing.configure(config).catch(async (error: unknown) => {
+    // A missing file must not keep anyone from looking into a stopped gateway.
+    if (isForCommand) return;
+    await opened.close();
+    throw error;
+  });
+  const committer: Committer = new Committer({
     channel,
     clock,
     log: channelLog,
@@ -55,7 +67,7 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   const parts = {
     channel,
     committer,
-    rules,
+    processing,
     gatewayId,
     clock,
     redact,

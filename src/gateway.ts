@@ -50,6 +50,7 @@ export class Gateway {
     await this.startSources();
     this.startAdmin();
     this.upkeep = this.keepUp();
+    void this.core.processing.run();
   }
 
   async stop(): Promise<void> {
@@ -57,6 +58,7 @@ export class Gateway {
     this.isStopping = true;
     this.upkeepAlarm.ring();
     this.core.activity.recent.wake();
+    this.core.processing.stop();
     committer.drain();
     const sourcesStopped = Promise.allSettled(this.sources.values().map((source) => source.stop()));
     await waitAtMost(clock, GRACE_MS, sourcesStopped);

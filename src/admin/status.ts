@@ -104,6 +104,7 @@ export async function statusOf(gateway: Gateway) {
     },
     sources: Object.fromEntries(sourceStatuses(gateway)),
     ruleHits: ruleHits(gateway),
+    processing: gateway.core.processing.status(),
     sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
   };
 }

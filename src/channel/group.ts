@@ -1,5 +1,6 @@
 // Turns the submissions that gathered during one commit into the next.
 import type { Via } from "../event/event.ts";
+import type { Filters } from "../rules/rules.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
@@ -14,6 +15,7 @@ export interface RoutedEntry extends Entry {
   rules?: readonly string[] | undefined;
   /** For processing, and not stored. */
   via?: Via | undefined;
+  filters?: Filters | undefined;
 }
 
 /** What must land together, such as all that one message gave. */
@@ -27,6 +29,8 @@ export interface Submission {
   /** Roughly the memory that it holds. */
   bytes: number;
   needsProcessing?: boolean | undefined;
+  /** Work that the processor does for itself, each time that the group is built. */
+  chore?: (() => void) | undefined;
 }
 
 /** Filters and adds to a group by what it remembers. A group may be processed many times before it is stored. */

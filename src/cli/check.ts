@@ -2,6 +2,7 @@ import { type Config, loadConfig } from "../config/load.ts";
 import { withDeadline } from "../delivery/deadline.ts";
 import { errorText } from "../errors.ts";
 import { createLog, printable } from "../log.ts";
+import { Enricher } from "../processing/enrich/enricher.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { createSink, type SinkOptions } from "../sinks/registry.ts";
 import type { SourceOptions } from "../sources/registry.ts";
@@ -60,6 +61,7 @@ const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 
 export async function run(args: string[]): Promise<number> {
   const { values } = parseCall(args, { ...CONFIG_FLAG, connect: { type: "boolean", default: false } });
   const config = loadConfig(values.config);
+  await Enricher.open(config, { log: createLog({ level: "off" }) });
   const [sources, sinks] = [Object.entries(config.sources), Object.entries(config.sinks)];
   for (const warning of config.warnings) process.stderr.write(`warning: ${printable(warning)}\n`);
   const ruleCount = config.rules.files.reduce((sum, { ruleSet }) => sum + ruleSet.ruleCount, 0);

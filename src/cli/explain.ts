@@ -1,19 +1,12 @@
 import { readFileSync } from "node:fs";
-import { basename, isAbsolute, relative, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { type Explanation, explainMessage, unconnectedSinks } from "../admin/explaining.ts";
 import { fileProblem } from "../config/document.ts";
-import { type Config, loadConfig } from "../config/load.ts";
-import { suggestion } from "../config/nearest.ts";
-import { errorText, UsageError } from "../errors.ts";
-import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
-import { publicEvent, stringifyJson } from "../event/json.ts";
-import { instantFromMs } from "../event/time.ts";
-import { createDecoder } from "../formats/decoder.ts";
-import { type Message, Refusal } from "../formats/message.ts";
-import { createLog, printable } from "../log.ts";
-import { createSink } from "../sinks/registry.ts";
-import type { Sink } from "../sinks/sink.ts";
-import { messageKind, type SourceOptions } from "../sources/registry.ts";
+import { loadConfig } from "../config/load.ts";
+import { UsageError } from "../errors.ts";
+import { stringifyJson } from "../event/json.ts";
+import type { Message } from "../formats/message.ts";
+import { printable } from "../log.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet explain [--config FILE] [--topic TOPIC | --path PATH] [options] FILE|-
@@ -42,20 +35,6 @@ const FLAGS = {
   user: { type: "string" },
 } as const;
 
-const SOURCES_OF_KIND = {
-  topic: "MQTT source: add one, or use --path",
-  path: "HTTP source: add one, or use --topic",
-  file: "spool source: say how the message arrives, with --topic or --path",
-};
-
-interface Explanation {
-  event: ReturnType<typeof publicEvent>;
-  rules: string[];
-  destinations: Record<string, Readonly<Record<string, string>>>;
-  /** Why a sink has no destination for it. */
-  deadLetters?: Record<string, string>;
-}
-
 function readHeaders(lines: readonly string[]): Record<string, string> {
   const headers: Record<string, string> = Object.create(null);
   for (const line of lines) {
@@ -74,53 +53,7 @@ async function readBody(file: string): Promise<Uint8Array> {
   }
 }
 
-function candidateSources(config: Config, kind: Message["kind"], wanted: string | undefined) {
-  const candidates = Object.entries(config.sources).filter(([, options]) => messageKind(options) === kind);
-  if (candidates.length === 0) throw new UsageError(`the configuration has no ${SOURCES_OF_KIND[kind]}`);
-  const names = candidates.map(([name]) => name);
-  if (wanted === undefined) return candidates;
-  if (names.includes(wanted)) return candidates.filter(([name]) => name === wanted);
-  throw new UsageError(`no source "${wanted}" takes a ${kind}: ${suggestion(wanted, names, "sources that do")}`);
-}
-
-/** The name that a spool source would see: the path below its folder, or for a file elsewhere its own name. */
-function spoolAddress(file: string, options: SourceOptions, baseFolder: string): string {
-  const below = "path" in options ? relative(resolve(baseFolder, String(options.path)), file) : "..";
-  return below.startsWith("..") || isAbsolute(below) ? basename(file) : below;
-}
-
-async function decode(config: Config, message: Message, wanted: string | undefined, receivedAtMs: number) {
-  let unmatched: unknown;
-  for (const [source, options] of candidateSources(config, message.kind, wanted)) {
-    const decoder = await createDecoder(options.inputs, message.kind, new Map());
-    const address =
-      message.kind === "file" ? spoolAddress(message.address, options, config.baseFolder) : message.address;
-    try {
-      return { source, readings: decoder.decode({ ...message, address }, { receivedAtMs }).readings };
-    } catch (error) {
-      if (!(error instanceof Refusal && error.kind === "unmatched")) throw error;
-      unmatched ??= error;
-    }
-  }
-  throw unmatched;
-}
-
-function destinationsOf(event: Event, to: readonly string[], config: Config, sinks: ReadonlyMap<string, Sink>) {
-  const found: Pick<Explanation, "destinations" | "deadLetters"> = { destinations: {} };
-  for (const [name, sink] of sinks) {
-    if (!to.includes(name)) continue;
-    try {
-      const { names } = sink.destination(config.sinks[name]?.names === "original" ? withOriginalNames(event) : event);
-      const shown = Object.entries(names).map(([key, text]) => [key, key === "url" ? config.redact(text) : text]);
-      found.destinations[name] = Object.fromEntries(shown);
-    } catch (error) {
-      found.deadLetters = { ...found.deadLetters, [name]: errorText(error) };
-    }
-  }
-  return found;
-}
-
-function describe({ event, rules, destinations, deadLetters = {} }: Explanation): string[] {
+function describe({ event, rules, destinations, deadLetters = {}, processing }: Explanation): string[] {
   const attributes = Object.entries(event.attrs).map(([name, { value, ...details }]) => {
     const more = stringifyJson(details);
     return `    ${name} = ${stringifyJson(value)}${more === "{}" ? "" : `  ${more}`}`;
@@ -138,6 +71,7 @@ function describe({ event, rules, destinations, deadLetters = {} }: Explanation)
     "  attributes:",
     ...attributes,
     `  rules: ${rules.join(", ") || "none"}`,
+    ...(processing ? [`  when running, also: ${processing.join(", ")}`] : []),
     ...(sinks.length ? sinks : ["  to no sink: it is acknowledged, and counted as filtered"]),
   ];
 }
@@ -156,29 +90,11 @@ export async function run(args: string[]): Promise<number> {
     clientId: values["client-id"],
     user: values.user,
   };
-  const receivedAtMs = Date.now();
-  const { source, readings } = await decode(config, message, values.source, receivedAtMs);
-
-  const log = createLog({ level: "warn", redact: config.redact });
-  const sinks = new Map<string, Sink>();
-  for (const [name, options] of Object.entries(config.sinks)) {
-    sinks.set(name, await createSink(options, { name, baseFolder: config.baseFolder, log }));
-  }
-
-  function explain(decoded: Reading, index: number): Explanation {
-    const rules: string[] = [];
-    const { reading, to } = config.rules.apply(decoded, rules, source);
-    const [receivedAt, sequence] = [instantFromMs(receivedAtMs), index + 1];
-    const stamps = { eventId: `${"0".repeat(16)}-${sequence}`, gateway: config.gatewayId, receivedAt, sequence };
-    const event = { ...reading, ...stamps, time: reading.time ?? receivedAt };
-    return { event: publicEvent(event), rules, ...destinationsOf(event, to, config, sinks) };
-  }
-
-  const explanations = readings.map(explain);
+  const { explanations } = await explainMessage(config, await unconnectedSinks(config), message, values.source);
   for (const explanation of explanations) {
     print(values.json ? stringifyJson(explanation) : describe(explanation).map(printable).join("\n"));
   }
-  if (readings.length === 0) process.stderr.write("the message is accepted, and has nothing to store\n");
+  if (explanations.length === 0) process.stderr.write("the message is accepted, and has nothing to store\n");
   const [reason] = explanations.flatMap(({ deadLetters = {} }) => Object.values(deadLetters));
   if (reason !== undefined) throw new Error(`an event would become a dead letter: ${printable(reason)}`);
   return 0;

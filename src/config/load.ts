@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
+import { processingMistakes } from "../processing/coherence.ts";
 import { listenerMistakes, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
 import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
@@ -11,7 +12,8 @@ import { type Environment, validateWithVariables } from "./variables.ts";
 
 const USUAL_FILE = "cygnet.json";
 
-export interface Config extends Pick<ConfigOptions, "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks"> {
+export interface Config
+  extends Pick<ConfigOptions, "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks" | "rollups" | "enrich"> {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
   /** Relative paths start here. The channel's is already absolute. */
@@ -42,11 +44,12 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     ...listenerMistakes(options),
     ...sharingMistakes(options, baseFolder),
     ...missingSink(options),
+    ...processingMistakes(options),
   ]);
 
-  const { gatewayId = hostname(), channel, admin, log, sources, sinks } = options;
+  const { gatewayId = hostname(), channel, admin, log, sources, sinks, rollups, enrich } = options;
   const rules = loadRules(options.rules, { document, baseFolder, gatewayId, sources: Object.keys(sources), sinks });
-  const unreachable = unreachableSinks(options, rules.routesTo);
+  const unreachable = unreachableSinks(options, [...rules.routesTo, ...Object.values(rollups).flatMap(({ to }) => to)]);
   if (unreachable.length === Object.keys(sinks).length) refuseMistakes(document, unreachable);
   const warnings = [
     ...unreachable.map((mistake) => describeMistake(document, mistake)),
@@ -63,6 +66,8 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     sources,
     sinks,
     rules,
+    rollups,
+    enrich,
     warnings,
     redact: createRedactor([...secrets, ...secretsIn({ admin, sources, sinks })]),
   };

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { adminOptions, heartbeatOptions } from "../admin/options.ts";
 import { channelOptions } from "../channel/options.ts";
 import { LOG_FORMATS, LOG_LEVELS } from "../log.ts";
+import { enrichOptions, rollupOptions } from "../processing/options.ts";
 import { rulesOption } from "../rules/options.ts";
 import { sinkOptions } from "../sinks/registry.ts";
 import { sourceOptions } from "../sources/registry.ts";
@@ -28,6 +29,8 @@ export const configSchema = v.strictObject({
   heartbeat: described("Sends the status upstream as an event. Unset, none is sent.", v.optional(heartbeatOptions)),
   sources: described("Where messages come from, by name.", v.optional(v.record(componentName, sourceOptions), {})),
   rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
+  rollups: described("Summaries of windows of time, by name.", v.optional(v.record(componentName, rollupOptions), {})),
+  enrich: described("Joins that add attributes, by name.", v.optional(v.record(componentName, enrichOptions), {})),
   sinks: described("Where events go, by name.", v.optional(v.record(componentName, sinkOptions), {})),
 });
 

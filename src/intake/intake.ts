@@ -20,14 +20,15 @@ import {
   type StateChange,
 } from "../formats/message.ts";
 import type { Log } from "../log.ts";
-import type { Rules } from "../rules/rules.ts";
+import type { Processing } from "../processing/processing.ts";
+import { DROPPED } from "../rules/rules.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { DecodedPart, Intake, Receipt } from "../sources/source.ts";
 
 export interface IntakeParts {
   channel: Channel;
   committer: Committer;
-  rules: Rules;
+  processing: Pick<Processing, "rules" | "selects">;
   gatewayId: string;
   clock: Clock;
   redact(text: string): string;
@@ -186,19 +187,21 @@ export class SourceIntake implements Intake {
     receivedAtMs: number,
     bodyBytes: number,
   ): Submission & { totals: Totals } {
-    const { rules, activity, gatewayId: gateway } = this.parts;
+    const { processing, activity, gatewayId: gateway } = this.parts;
+    const { rules } = processing;
     const receivedAt = instantFromMs(receivedAtMs);
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
     for (const decoded of readings) {
       const matched: string[] = [];
-      const { reading, to } = rules.apply(decoded, matched, this.source);
+      const { reading, to, filters } = rules.apply(decoded, matched, this.source);
       activity?.matched(matched);
-      if (to.length === 0) continue;
+      const isSelected = to !== DROPPED && processing.selects(reading);
+      if (to.length === 0 && !isSelected) continue;
       const entry: RoutedEntry = { reading, gateway, receivedAt, to, source: this.source, rules: matched };
-      if (decoded.origin) {
-        Object.assign(entry, decoded.origin);
+      if (isSelected || filters || decoded.origin) {
+        Object.assign(entry, decoded.origin, { filters });
         needsProcessing = true;
       }
       entries.push(entry);

@@ -7,7 +7,8 @@ import { Table } from "./table.ts";
 
 /** Each table's eighths of the whole. They are apart so that a flood of one kind pushes out no other. */
 const SHARES = { forwarded: 1, dedupe: 2, deadband: 1, rollups: 3, enrich: 1 };
-export type TableName = keyof typeof SHARES;
+type TableName = keyof typeof SHARES;
+export const TABLE_NAMES = Object.keys(SHARES) as TableName[];
 
 /**
  * Replacing every row at once then still fits a transaction (3/40 of the channel, see space.ts), and the pages that
@@ -34,6 +35,8 @@ export interface MemoryParts {
 export class Memory {
   /** The running time when the commit in the making began. */
   nowMs: number;
+  /** The wall clock at that moment. No timer goes by it. */
+  wallMs = 0;
   /** Small rows that are never evicted. */
   readonly notes: Table<unknown>;
   private readonly tables = new Map<TableName, Table<unknown>>();
@@ -47,9 +50,7 @@ export class Memory {
   ) {
     const allBytes = Math.min(parts.channelBytes * CHANNEL_SHARE, MOST_BYTES);
     const table = (name: string, bytes: number) => new Table(spaceOf(name), bytes, stored.get(name) ?? new Map());
-    for (const [name, eighths] of Object.entries(SHARES)) {
-      this.tables.set(name as TableName, table(name, Math.floor((allBytes * eighths) / 8)));
-    }
+    for (const name of TABLE_NAMES) this.tables.set(name, table(name, Math.floor((allBytes * SHARES[name]) / 8)));
     this.notes = table(NOTES, Number.POSITIVE_INFINITY);
     this.runningMs = this.committed().runningMs;
     this.nowMs = this.runningMs;
@@ -57,7 +58,7 @@ export class Memory {
   }
 
   static async load(parts: MemoryParts): Promise<Memory> {
-    const names = [...Object.keys(SHARES), NOTES];
+    const names = [...TABLE_NAMES, NOTES];
     const stored = names.map(async (name) => [name, await parts.channel.store.state(spaceOf(name))] as const);
     return new Memory(parts, new Map(await Promise.all(stored)));
   }
@@ -104,15 +105,16 @@ export class Memory {
 
   begin(): void {
     this.nowMs = this.readRunningMs();
+    this.wallMs = this.parts.clock.wallMs();
   }
 
   seal(): SpacedChange[] {
     const changes: SpacedChange[] = [];
-    for (const table of this.tables.values()) table.seal(changes);
+    for (const table of this.tables.values()) table.addChanges(changes);
     const { counts } = this.committed();
     for (const [name, amount] of this.counted) counts[name] = (counts[name] ?? 0) + amount;
     this.notes.set(NOTES, { runningMs: this.nowMs, counts } satisfies Notes);
-    this.notes.seal(changes);
+    this.notes.addChanges(changes);
     return changes;
   }
 

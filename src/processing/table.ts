@@ -33,6 +33,7 @@ export class Table<T> {
   /** For each key that the commit in the making has changed, its text before that. */
   private readonly journal = new Map<string, string | undefined>();
   private committedBytes: number;
+  private isSealed = false;
   private nextTurn = 0;
   private earliestDueMs = 0;
 
@@ -49,10 +50,6 @@ export class Table<T> {
       this.nextTurn = row[0] + 1;
     }
     this.committedBytes = this.bytes;
-  }
-
-  get size(): number {
-    return this.rows.size;
   }
 
   /** To change the value in place, call `set` with it as well. */
@@ -112,9 +109,10 @@ export class Table<T> {
     return this.earliestDueMs;
   }
 
-  /** Brings the table within its size, and adds a change for each key that differs from what is stored. */
-  seal(changes: SpacedChange[]): void {
-    if (this.journal.size === 0) return;
+  /** Ends this commit's changes, and evicts what does not fit. */
+  seal(): void {
+    if (this.journal.size === 0 || this.isSealed) return;
+    this.isSealed = true;
     for (const key of this.journal.keys()) {
       const row = this.rows.get(key);
       if (!row) continue;
@@ -132,6 +130,11 @@ export class Table<T> {
       this.evict(key, row);
       if (this.bytes <= targetBytes) break;
     }
+  }
+
+  /** One for each key that differs from what is stored. */
+  addChanges(changes: SpacedChange[]): void {
+    this.seal();
     for (const [key, before] of this.journal) {
       const text = this.rows.get(key)?.text;
       if (text !== before) changes.push({ space: this.space, key, value: text ?? null });
@@ -140,6 +143,7 @@ export class Table<T> {
 
   keep(): void {
     this.journal.clear();
+    this.isSealed = false;
     this.committedBytes = this.bytes;
   }
 
@@ -149,8 +153,8 @@ export class Table<T> {
       else this.rows.set(key, { value: parseRow<T>(text)[1], text, bytes: rowBytes(key, text) });
       this.earliestDueMs = 0;
     }
-    this.journal.clear();
     this.bytes = this.committedBytes;
+    this.keep();
   }
 
   private dueMs(value: T): number {

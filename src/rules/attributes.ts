@@ -1,14 +1,14 @@
 import type { Attribute } from "../event/event.ts";
 import { BoundedCache } from "./cache.ts";
-import type { AttributeNames, AttributeStep } from "./rule-set.ts";
+import type { AttributeChange, AttributeStep, BandedAttribute } from "./rule-set.ts";
 
 const CACHE_BYTES = 4_000_000;
 
-type Change = AttributeNames | "drop" | "keep";
+type Change = AttributeChange | "drop" | "keep";
 
 interface Claim {
   attribute: Attribute;
-  wanted: AttributeNames;
+  wanted: AttributeChange;
   name: string;
 }
 
@@ -34,7 +34,9 @@ function settleNames(claims: readonly Claim[]): void {
 
 function granted({ attribute, wanted, name }: Claim): Attribute {
   if (wanted === attribute) return attribute;
-  const result: Attribute = { ...attribute, name };
+  const result: BandedAttribute = { ...attribute, name };
+  if (wanted.convert) result.value = wanted.convert(attribute.value);
+  if (wanted.deadband) result.deadband = wanted.deadband;
   if (wanted.type !== undefined) result.type = wanted.type;
   if (name !== wanted.name) result.wantedName = wanted.name;
   else if (result.wantedName !== undefined && name !== attribute.name) delete result.wantedName;
@@ -57,7 +59,7 @@ export class AttributeChanger {
       const change = this.changeOf(step, attribute);
       isChanged ||= change !== "keep";
       if (change === "drop") continue;
-      const wanted = change === "keep" ? (attribute as AttributeNames) : change;
+      const wanted = change === "keep" ? (attribute as AttributeChange) : change;
       claims.push({ attribute, wanted, name: wanted.name });
     }
     if (!isChanged) return attrs;
@@ -70,6 +72,7 @@ export class AttributeChanger {
     const known = this.changes.get(key);
     if (known) return known;
     const change = step.change({ name, type });
-    return this.changes.add(key, change !== "drop" && change.name === name && change.type === type ? "keep" : change);
+    const isSame = change !== "drop" && change.name === name && change.type === type;
+    return this.changes.add(key, isSame && !change.convert && !change.deadband ? "keep" : change);
   }
 }

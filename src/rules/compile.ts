@@ -2,11 +2,15 @@
 import { basename } from "node:path";
 import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../config/document.ts";
 import { validate } from "../config/validate.ts";
+import type { Value } from "../event/event.ts";
+import { compileCondition } from "./conditions.ts";
+import { compileField } from "./fields.ts";
 import { Mistakes } from "./mistakes.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
 import { compilePattern, type Groups, type Pattern } from "./pattern.ts";
-import { type AttributeStep, type Draft, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
+import { type AttributeStep, type Dedupe, type Draft, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
 import { compileTemplate } from "./template.ts";
+import { compileConversion } from "./values.ts";
 
 export interface Known {
   gatewayId: string;
@@ -41,7 +45,27 @@ function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, oute
     mistakes.add([...path, "drop"], 'a dropped attribute gets no new name: remove "drop", or "rename" and "retype"');
   }
   const [rename, retype] = [template("rename", name, "name"), template("retype", type, "type")];
-  return { name, type, rename, retype, drop: options.drop };
+  const { drop, deadband: width, atLeastEvery: atLeastEveryMs = Number.POSITIVE_INFINITY } = options;
+  if (width === undefined && options.atLeastEvery !== undefined) {
+    mistakes.add([...path, "atLeastEvery"], 'this goes with "deadband": add one, or 0 to store every change');
+  }
+  const deadband = width === undefined ? undefined : { width, atLeastEveryMs };
+  const convert = compileConversion(options);
+  if (drop && (convert || deadband)) {
+    mistakes.add([...path, "drop"], 'a dropped attribute has no value to change: remove "drop", or the changes');
+  }
+  return { name, type, rename, retype, drop, convert, deadband };
+}
+
+function compileDedupe({ by, window }: NonNullable<RuleOptions["dedupe"]>): Dedupe {
+  const readers = by.map(compileField);
+  return {
+    windowMs: window,
+    fieldsOf(reading) {
+      const values = readers.map((read) => read(reading) ?? undefined);
+      return values.includes(undefined) ? undefined : [by, values as Value[]];
+    },
+  };
 }
 
 function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[]): (named: Named) => AttributeStep {
@@ -52,7 +76,7 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
   const stepFor = (outer: Named): AttributeStep => ({
     key: outer.size ? prefix + JSON.stringify([...outer.values()]) : prefix,
     change(attribute) {
-      for (const { name, type, rename, retype, drop } of rules) {
+      for (const { name, type, rename, retype, drop, convert, deadband } of rules) {
         const nameGroups = matchIfSet(name, attribute.name);
         const typeGroups = nameGroups && matchIfSet(type, attribute.type ?? "");
         if (!nameGroups || !typeGroups) continue;
@@ -61,6 +85,8 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
         return {
           name: rename?.fill(nameGroups, named) || attribute.name,
           type: retype?.fill(typeGroups, named) || attribute.type,
+          convert,
+          deadband,
         };
       }
       return attribute;
@@ -85,6 +111,9 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, known: 
   if (options.drop && (options.to || options.continue)) {
     mistakes.add([...path, "drop"], 'a dropped event goes no further: remove "drop", or "to" and "continue"');
   }
+  if (options.drop && options.dedupe) {
+    mistakes.add([...path, "drop"], 'every such event is dropped, not just the repeats: remove "drop", or "dedupe"');
+  }
   if (!arePatternsSound) return () => true;
 
   const groups = tests.flatMap(({ pattern }) => groupNames(pattern));
@@ -101,6 +130,9 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, known: 
       compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
     ),
   );
+  const condition = options.when.attrs && compileCondition(options.when.attrs);
+  const dedupe = options.dedupe && compileDedupe(options.dedupe);
+  const hasDeadband = options.attributes.some(({ deadband }) => deadband !== undefined);
 
   return (draft: Draft): boolean => {
     const matches: Groups[] = [];
@@ -109,6 +141,7 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, known: 
       if (!match) return true;
       matches.push(match);
     }
+    if (condition && !draft.holds(condition)) return true;
     const named = new Map([
       ...Object.entries({ ...draft.identity, source: draft.source, gateway: known.gatewayId }),
       ...tests.flatMap(({ pattern }, index) => namedGroups(pattern, matches[index] ?? [])),
@@ -122,6 +155,8 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, known: 
     draft.matched.push(label);
     draft.isDropped = options.drop;
     if (options.attributes.length) draft.steps.push(stepFor(named));
+    if (dedupe) draft.dedupe = dedupe;
+    draft.hasDeadband ||= hasDeadband;
     for (const sink of options.to ?? []) draft.to.add(sink);
     return options.continue;
   };
@@ -139,13 +174,15 @@ export function compileRules(document: Document, known: Known): RuleSet {
   refuseMistakes(document, invalid);
   const options = output?.rules ?? [];
   const mistakes = new Mistakes();
+  const ruleNames = options.map((rule, index) => rule.name ?? `${basename(document.file)}#${index + 1}`);
   const rules = options.map((rule, index) =>
-    compileRule(rule, rule.name ?? `${basename(document.file)}#${index + 1}`, ["rules", index], known, mistakes),
+    compileRule(rule, ruleNames[index] ?? "", ["rules", index], known, mistakes),
   );
   refuseMistakes(document, mistakes.all);
   return {
     kind: "rules",
     ruleCount: rules.length,
+    ruleNames,
     routesTo: options.flatMap((rule) => rule.to ?? []),
     warnings: unreachableRules(document, options),
     decide(draft) {

@@ -1,16 +1,65 @@
 // What a rules file, and the configuration's `rules`, may say.
 import * as v from "valibot";
-import { described, text } from "../config/options.ts";
+import { described, duration, text } from "../config/options.ts";
+import { example } from "./examples.ts";
 
 const optionalString = (description: string) => described(description, v.optional(v.string()));
 const flag = (description: string) => described(description, v.optional(v.boolean(), false));
-const sinkNames = v.pipe(v.array(text), v.nonEmpty('at least one sink; to discard events, use "drop": true'));
+export const sinkNames = v.pipe(v.array(text), v.nonEmpty('at least one sink; to discard events, use "drop": true'));
+
+export const someTime = v.pipe(duration, v.minValue(1, "a duration above zero"));
+
+const finite = v.pipe(v.number(), v.finite("a finite number"));
+const optionalNumber = (description: string) => described(description, v.optional(finite));
+const scalar = v.union([v.string(), finite, v.boolean(), v.null()], "text, a number, true, false or null");
+
+const valueTest = v.pipe(
+  v.strictObject({
+    eq: described("The value is this.", v.optional(scalar)),
+    ne: described("The value is anything but this.", v.optional(scalar)),
+    gt: optionalNumber("It is a number above this."),
+    gte: optionalNumber("It is a number of at least this."),
+    lt: optionalNumber("It is a number below this."),
+    lte: optionalNumber("It is a number of at most this."),
+    in: described("The value is one of these.", v.optional(v.pipe(v.array(scalar), v.nonEmpty("at least one value")))),
+    exists: described("Whether the event has the attribute. The other tests need it to.", v.optional(v.boolean())),
+  }),
+  v.check((test) => Object.keys(test).length > 0, 'a test such as { "gt": 80 }'),
+  v.check((test) => test.exists !== false || Object.keys(test).length === 1, 'no other test beside "exists": false'),
+);
+export type ValueTestOptions = v.InferOutput<typeof valueTest>;
+
+const dedupe = v.strictObject({
+  by: described(
+    "The fields that are the same in a resend: `time`, attributes' names, or `attrs` for all of those.",
+    v.optional(v.pipe(v.array(text), v.nonEmpty("at least one field")), ["time", "attrs"]),
+  ),
+  window: described("How long after its arrival an event is remembered.", v.optional(someTime, "10m")),
+});
 
 const attributeRule = v.strictObject({
   name: optionalString("A pattern for the attribute's name. Unset, any name."),
   type: optionalString('A pattern for its type, which is "" when the sender stated none.'),
   rename: described("A template for the new name.", v.optional(text)),
   retype: described("A template for the new type.", v.optional(text)),
+  map: described(
+    "Values to replace, and what replaces each. These are not scaled or cast.",
+    v.optional(v.record(v.string(), scalar)),
+  ),
+  scale: optionalNumber("Multiplies a number, or text that spells one."),
+  offset: optionalNumber("Is added after `scale`."),
+  cast: described(
+    "Converts the value, after `scale` and `offset`. One that can't be converted stays as it is.",
+    v.optional(v.picklist(["number", "integer", "string", "boolean"])),
+  ),
+  deadband: described(
+    "Leaves the attribute out until it differs by more than this from the value that was last stored.",
+    v.optional(v.pipe(finite, v.minValue(0, "a number from 0 up"))),
+  ),
+  atLeastEvery: described(
+    "With `deadband`: also stores a value whose time is this far from that of the last one stored.",
+    v.optional(someTime),
+  ),
   drop: flag("Removes the attribute."),
 });
 
@@ -25,6 +74,7 @@ const rule = v.strictObject({
         servicePath: optionalString("The service path."),
         entityId: optionalString("The entity's id."),
         entityType: optionalString("The entity's type."),
+        attrs: described("Tests on values, by the attribute's name.", v.optional(v.record(v.string(), valueTest))),
       }),
       {},
     ),
@@ -45,12 +95,17 @@ const rule = v.strictObject({
     "Each attribute takes the first of these that matches.",
     v.optional(v.array(attributeRule), []),
   ),
+  dedupe: described("Stores once what an entity sends again.", v.optional(dedupe)),
   to: described("The sinks that get the event.", v.optional(sinkNames)),
   drop: flag("Discards the event. It is acknowledged and counted."),
   continue: flag("Lets later rules see the event too, with this rule's changes."),
 });
 
-export const rulesFile = v.strictObject({ $schema: v.optional(v.string()), rules: v.array(rule) });
+export const rulesFile = v.strictObject({
+  $schema: v.optional(v.string()),
+  rules: v.array(rule),
+  examples: described("Messages and what they must become, for `cygnet test`.", v.optional(v.array(example), [])),
+});
 export type RuleOptions = v.InferOutput<typeof rule>;
 export type AttributeRuleOptions = v.InferOutput<typeof attributeRule>;
 

@@ -1,15 +1,38 @@
 // What a rules file of any kind compiles to. The engine caches the answers, so nothing here has to be quick.
-import type { Identity } from "../event/event.ts";
+import type { Attribute, Identity, Reading, Value } from "../event/event.ts";
 
 export interface AttributeNames {
   name: string;
   type: string | undefined;
 }
 
+export interface Deadband {
+  width: number;
+  atLeastEveryMs: number;
+}
+
+/** The rules remember nothing, so they only mark the attribute for processing. */
+export interface BandedAttribute extends Attribute {
+  deadband?: Deadband | undefined;
+}
+
+export interface AttributeChange extends AttributeNames {
+  convert?: ((value: Value) => Value) | undefined;
+  deadband?: Deadband | undefined;
+}
+
+export interface Dedupe {
+  windowMs: number;
+  /** The names of the chosen fields and their values, or undefined if the reading lacks one. */
+  fieldsOf(reading: Reading): Value[] | undefined;
+}
+
+export type Condition = (attrs: Attribute[]) => boolean;
+
 export interface AttributeStep {
   /** Steps with the same key give the same answers. */
   readonly key: string;
-  change(attribute: AttributeNames): AttributeNames | "drop";
+  change(attribute: AttributeNames): AttributeChange | "drop";
 }
 
 /** What happens to the events of one identity. Each rule set in turn adds to it. */
@@ -22,11 +45,17 @@ export interface Draft {
   readonly matched: string[];
   readonly to: Set<string>;
   readonly steps: AttributeStep[];
+  dedupe?: Dedupe;
+  hasDeadband?: boolean;
+  /** Tests the event at hand, as the steps so far leave it. The engine keeps a draft for each way that this goes. */
+  holds(condition: Condition): boolean;
 }
 
 export interface RuleSet {
   readonly kind: "rules" | "name-mappings" | "grouping-rules";
   readonly ruleCount: number;
+  /** For status to list the rules that have not applied yet. */
+  readonly ruleNames?: readonly string[];
   /** The sinks that its rules name. */
   readonly routesTo: readonly string[];
   /** What is allowed but probably not meant, each with its file and line. */

@@ -1,13 +1,27 @@
 // The engine: asks the rule sets once for each identity, and applies the remembered answer to each event.
-import type { Identity, Reading } from "../event/event.ts";
+import type { Attribute, Identity, Reading } from "../event/event.ts";
 import { AttributeChanger } from "./attributes.ts";
 import { BoundedCache } from "./cache.ts";
-import { type AttributeStep, type Draft, IDENTITY_FIELDS, type RuleSet } from "./rule-set.ts";
+import {
+  type AttributeStep,
+  type Condition,
+  type Dedupe,
+  type Draft,
+  IDENTITY_FIELDS,
+  type RuleSet,
+} from "./rule-set.ts";
+
+/** What the rules leave to processing, since it takes a memory. */
+export interface Filters {
+  dedupe: Dedupe | undefined;
+  hasDeadband: boolean;
+}
 
 export interface Routed {
   reading: Reading;
   /** The sinks that get it; empty when it is dropped or routed nowhere. Equal lists are the same array. */
   to: readonly string[];
+  filters?: Filters | undefined;
 }
 
 export interface Rules {
@@ -33,13 +47,27 @@ interface Plan {
   steps: readonly AttributeStep[];
   matched: readonly string[];
   to: readonly string[];
+  filters: Filters | undefined;
+  condition?: undefined;
+}
+
+/** Stands in the cache where the plan depends on values. Each answer leads to another key. */
+interface Question {
+  condition: Condition;
+  /** What earlier rules do to the attributes before the test. */
+  steps: readonly AttributeStep[];
 }
 
 const CACHE_BYTES = 24_000_000;
-const NOWHERE: readonly string[] = Object.freeze([]);
+
+/** The route of a dropped event. Unlike one that merely has no sink, it is in no rollup either. */
+export const DROPPED: readonly string[] = Object.freeze([]);
+
+/** No source's name starts with either sign. */
+const keyAfter = (key: string, answer: boolean) => (answer ? "+" : "!") + key;
 
 /** Lengths keep names that hold the separator apart. */
-function identityKey(source: string, { service, servicePath, entityId, entityType }: Identity): string {
+export function identityKey(source: string, { service, servicePath, entityId, entityType }: Identity): string {
   const lengths = `${service.length},${servicePath.length},${entityType.length}`;
   return `${source},${lengths},${service}${servicePath}${entityType}${entityId}`;
 }
@@ -49,43 +77,75 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   const byDefault = sinkNames.filter((name) => !sinks[name]?.routedOnly);
   if (stages.length === 0) return { apply: (reading) => ({ reading, to: byDefault }) };
 
-  const plans = new BoundedCache<Plan>(CACHE_BYTES, 300);
+  const plans = new BoundedCache<Plan | Question>(CACHE_BYTES, 300);
   const routes = new BoundedCache<readonly string[]>(1_000_000, 100);
   const attributes = new AttributeChanger();
 
   function routeOf({ isDropped, to }: Draft): readonly string[] {
-    if (isDropped) return NOWHERE;
+    if (isDropped) return DROPPED;
     if (to.size === 0) return byDefault;
     const names = sinkNames.filter((name) => to.has(name));
     const key = JSON.stringify(names);
     return routes.get(key) ?? routes.add(key, names);
   }
 
-  function planFor(source: string, { service, servicePath, entityId, entityType }: Identity): Plan {
+  function afterSteps(steps: readonly AttributeStep[], given: Attribute[]): Attribute[] {
+    let attrs = given;
+    for (const step of steps) attrs = attributes.apply(step, attrs);
+    return attrs;
+  }
+
+  /** Follows the cached questions to the plan that this reading's values lead to. */
+  function planOf(source: string, reading: Reading): Plan {
+    let key = identityKey(source, reading);
+    for (let found = plans.get(key); found; found = plans.get(key)) {
+      if (!found.condition) return found;
+      key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs)));
+    }
+    key = identityKey(source, reading);
+    const plan = planFor(source, reading, (question) => {
+      if (!plans.get(key)) plans.add(key, question);
+      const answer = question.condition(afterSteps(question.steps, reading.attrs));
+      key = keyAfter(key, answer);
+      return answer;
+    });
+    return plans.get(key) ? plan : (plans.add(key, plan) as Plan);
+  }
+
+  function planFor(source: string, given: Identity, ask: (question: Question) => boolean): Plan {
+    const { service, servicePath, entityId, entityType } = given;
     const original = { service, servicePath, entityId, entityType };
-    const draft: Draft = { source, identity: original, isDropped: false, matched: [], to: new Set(), steps: [] };
+    const draft: Draft = {
+      source,
+      identity: original,
+      isDropped: false,
+      matched: [],
+      to: new Set(),
+      steps: [],
+      holds: (condition) => ask({ condition, steps: [...draft.steps] }),
+    };
     for (const { sources, ruleSet, to = [] } of stages) {
       if (draft.isDropped || (sources && !sources.includes(source))) continue;
       ruleSet?.decide(draft);
       for (const name of to) draft.to.add(name);
     }
-    const { identity, steps, matched } = draft;
+    const { identity, steps, matched, dedupe, hasDeadband = false } = draft;
+    const filters = dedupe || hasDeadband ? { dedupe, hasDeadband } : undefined;
     const isRenamed = IDENTITY_FIELDS.some((field) => identity[field] !== original[field]);
-    return { renaming: isRenamed ? { identity, original } : undefined, steps, matched, to: routeOf(draft) };
+    return { renaming: isRenamed ? { identity, original } : undefined, steps, matched, to: routeOf(draft), filters };
   }
 
   return {
     apply(reading, matched, source = "") {
-      const key = identityKey(source, reading);
-      const plan = plans.get(key) ?? plans.add(key, planFor(source, reading));
+      const plan = planOf(source, reading);
+      const { filters } = plan;
       matched?.push(...plan.matched);
-      let { attrs } = reading;
-      for (const step of plan.steps) attrs = attributes.apply(step, attrs);
+      const attrs = afterSteps(plan.steps, reading.attrs);
       // A reading that lost its last attribute has nothing left to store.
-      const to = attrs.length === 0 && reading.attrs.length > 0 ? NOWHERE : plan.to;
-      if (!plan.renaming) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to };
+      const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;
+      if (!plan.renaming) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, filters };
       const { identity, original } = plan.renaming;
-      return { reading: { ...reading, ...identity, attrs, original: reading.original ?? original }, to };
+      return { reading: { ...reading, ...identity, attrs, original: reading.original ?? original }, to, filters };
     },
   };
 }

@@ -29,7 +29,7 @@ interface Row {
 }
 
 /** Leaves out the empty rows, and those that cannot be read. */
-function* rowsOf(lines: readonly string[], start: number, delimiter: string): Generator<Row, undefined> {
+export function* rowsOf(lines: readonly string[], start: number, delimiter: string): Generator<Row, undefined> {
   for (let index = start; index < lines.length; ) {
     const span = rowSpan(lines, index, delimiter);
     const record = recordAt(lines, index, span);
@@ -94,9 +94,14 @@ function statedHeader(lines: readonly string[], start: number, delimiters: strin
   return { delimiter: delimiters.find(fits) ?? delimiters.at(-1) ?? ",", names, units: [], length: start };
 }
 
+/** Excel's `sep=;` line. */
+export function declaredDelimiter(firstLine: string): string | undefined {
+  return /^"?sep=(.)"?[\s;,]*$/i.exec(firstLine)?.[1];
+}
+
 export function findHeader(allLines: readonly string[], input: Input): Header {
   const lines = [...linesAhead(allLines, 0)];
-  const declared = /^"?sep=(.)"?[\s;,]*$/i.exec(lines[0] ?? "")?.[1];
+  const declared = declaredDelimiter(lines[0] ?? "");
   const start = declared === undefined ? 0 : 1;
   const stated = input.options.delimiter ?? declared;
   const delimiters = stated === undefined || stated === '"' ? DELIMITERS : [stated];

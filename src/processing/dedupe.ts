@@ -1,0 +1,90 @@
+// Remembers a fingerprint of each event for its rule's window.
+import type { Reading } from "../event/event.ts";
+import type { Dedupe } from "../rules/rule-set.ts";
+import { identityKey } from "../rules/rules.ts";
+import { fingerprint } from "./fingerprint.ts";
+import type { Memory } from "./memory.ts";
+import type { Table } from "./table.ts";
+
+/** Fingerprints of one window length, oldest first. They are stored in runs, since a row each would be slow. */
+type Run = [print: string, untilMs: number][];
+
+/** Keeps a row short of the size at which the database gives it a page of its own. */
+const RUN_LENGTH = 24;
+/** Runs expire together, so that a trickle of events does not cause a commit each to forget them. */
+const EXPIRY_STEP_MS = 10_000;
+
+const lastMs = (run: Run) => run.at(-1)?.[1] ?? 0;
+
+export class Deduplicator {
+  private readonly runs: Table<Run>;
+  private readonly untilMs = new Map<string, number>();
+  /** What `untilMs` had before each change of the commit in the making. */
+  private journal: [print: string, untilMs: number | undefined][] = [];
+  /** For each window length, the key of the run that is being filled. */
+  private readonly filling = new Map<number, string>();
+  private nextKey = 0;
+
+  constructor(private readonly memory: Memory) {
+    this.runs = memory.table<Run>("dedupe", "the oldest events are forgotten before their window ends", (_, run) => {
+      this.forget(run);
+      return lastMs(run) > memory.nowMs;
+    });
+    this.runs.hooks.dueMs = (run) => Math.ceil(lastMs(run) / EXPIRY_STEP_MS) * EXPIRY_STEP_MS;
+    for (const [key, run] of this.runs.entries()) {
+      this.nextKey = Math.max(this.nextKey, Number(key) + 1);
+      for (const [print, untilMs] of run) this.untilMs.set(print, Math.max(untilMs, this.untilMs.get(print) ?? 0));
+    }
+  }
+
+  isDuplicate(reading: Reading, { fieldsOf, windowMs }: Dedupe): boolean {
+    const fields = fieldsOf(reading);
+    if (!fields) return false;
+    const { nowMs } = this.memory;
+    const print = fingerprint([identityKey("", reading), fields]);
+    const knownUntilMs = this.untilMs.get(print);
+    if (knownUntilMs !== undefined && knownUntilMs > nowMs) {
+      this.memory.count("duplicates");
+      return true;
+    }
+    this.journal.push([print, knownUntilMs]);
+    this.untilMs.set(print, nowMs + windowMs);
+    this.append(print, windowMs);
+    return false;
+  }
+
+  expire(): void {
+    for (const [key, run] of this.runs.due(this.memory.nowMs)) {
+      this.runs.delete(key);
+      this.forget(run);
+    }
+  }
+
+  end(isStored: boolean): void {
+    for (const [print, untilMs] of isStored ? [] : this.journal.reverse()) {
+      if (untilMs === undefined) this.untilMs.delete(print);
+      else this.untilMs.set(print, untilMs);
+    }
+    this.journal = [];
+  }
+
+  private append(print: string, windowMs: number): void {
+    let key = this.filling.get(windowMs) ?? "";
+    let run = this.runs.get(key);
+    if (!run || run.length >= RUN_LENGTH) {
+      [key, run] = [String(this.nextKey++), []];
+      this.filling.set(windowMs, key);
+    }
+    run.push([print, this.memory.nowMs + windowMs]);
+    this.runs.set(key, run);
+  }
+
+  private forget(run: Run): void {
+    for (const [print, untilMs] of run) {
+      // It may have come again after its window, and be in a later run too.
+      if (this.untilMs.get(print) !== untilMs) continue;
+      this.journal.push([print, untilMs]);
+      this.untilMs.delete(print);
+    }
+  }
+}
