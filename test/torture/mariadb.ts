@@ -14,7 +14,7 @@ export async function mariadb(): Promise<Store> {
     sink: { type: "mysql", url: server.urlOf("plant", "root", link.port) },
     server: {
       link,
-      commit: /commit$/i,
+      commit: /COMMIT/,
       stop: (asCrash) => (asCrash ? server.kill() : server.stop()),
       start: () => server.start(),
     },
