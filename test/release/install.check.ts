@@ -39,18 +39,20 @@ for (const command of ["npm start", "node_modules/.bin/deno task start"]) {
       cwd: clone,
       env,
       detached: true,
-      stdio: ["ignore", "pipe", "ignore"],
+      stdio: ["ignore", "pipe", "inherit"],
     });
+    const closed = once(child, "close");
     let printed = "";
     child.stdout.on("data", (text) => (printed += text));
     try {
-      const [hint] = await until("the hint", () => /curl .*(?=\n)/.exec(printed), 300_000);
+      await until("the hint", () => /curl .*\n/.test(printed) || child.exitCode !== null, 300_000);
+      const [hint] = /curl .*/.exec(printed) ?? [];
       assert.equal(steps[0], hint);
       assert.equal(shell(hint, clone), '{"accepted":1}');
       await until("the row", () => /room1.*21\.5/.test(shell(steps[1], clone)));
     } finally {
-      process.kill(-child.pid, "SIGTERM");
-      await once(child, "close");
+      if (child.exitCode === null) process.kill(-child.pid, "SIGTERM");
+      await closed;
     }
   });
 }
