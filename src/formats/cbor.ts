@@ -3,8 +3,9 @@ import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../errors.ts";
 import type { Value } from "../event/event.ts";
-import { checkNesting } from "./limits.ts";
+import { checkDigitCount, checkNesting, checkValueCount } from "./limits.ts";
 import { Refusal } from "./message.ts";
+import { nameText } from "./scope.ts";
 import { base64, exactInteger, finiteOrNull, shortFloat } from "./values.ts";
 
 const MAJOR = { bytes: 2, text: 3, array: 4, map: 5, tag: 6, simple: 7 };
@@ -18,7 +19,17 @@ export function startsLikeCbor(bytes: Uint8Array): boolean {
   return (first >= 0x80 && first <= 0xbf) || (first === 0xd9 && second === 0xd9 && third === 0xf7);
 }
 
-function hasMore(tokens: SequenceEvents, count: number, length: unknown): boolean {
+class Tokens extends SequenceEvents {
+  private count = 0;
+
+  override read() {
+    // A member of a map is two tokens.
+    checkValueCount(++this.count / 2);
+    return super.read();
+  }
+}
+
+function hasMore(tokens: Tokens, count: number, length: unknown): boolean {
   if (length !== Number.POSITIVE_INFINITY) return count < Number(length);
   const [major, info] = tokens.peek() ?? [];
   if (major !== MAJOR.simple || info !== INDEFINITE) return true;
@@ -26,7 +37,7 @@ function hasMore(tokens: SequenceEvents, count: number, length: unknown): boolea
   return false;
 }
 
-function readPieces<T>(tokens: SequenceEvents): T[] {
+function readPieces<T>(tokens: Tokens): T[] {
   const pieces: T[] = [];
   while (hasMore(tokens, 0, Number.POSITIVE_INFINITY)) pieces.push(tokens.read()?.[2] as T);
   return pieces;
@@ -34,14 +45,17 @@ function readPieces<T>(tokens: SequenceEvents): T[] {
 
 function tagged(tag: number, content: Value): Value {
   if ((tag === TAG.bignum || tag === TAG.negativeBignum) && typeof content === "string") {
-    const magnitude = BigInt(`0x0${Buffer.from(content, "base64").toString("hex")}`);
+    const hex = Buffer.from(content, "base64").toString("hex");
+    checkDigitCount(hex.length * Math.log10(16));
+    const magnitude = BigInt(`0x0${hex}`);
     return exactInteger(tag === TAG.bignum ? magnitude : -1n - magnitude);
   }
-  if (tag === TAG.decimalFraction && Array.isArray(content)) return finiteOrNull(Number(`${content[1]}e${content[0]}`));
-  return content;
+  if (tag !== TAG.decimalFraction || !Array.isArray(content)) return content;
+  const [exponent, mantissa] = content.map(nameText);
+  return finiteOrNull(Number(`${mantissa}e${exponent}`));
 }
 
-function readMap(tokens: SequenceEvents, length: unknown, depth: number): Value {
+function readMap(tokens: Tokens, length: unknown, depth: number): Value {
   const entries: [string, Value][] = [];
   while (hasMore(tokens, entries.length, length)) {
     const key = readItem(tokens, depth);
@@ -51,7 +65,7 @@ function readMap(tokens: SequenceEvents, length: unknown, depth: number): Value 
   return Object.fromEntries(entries);
 }
 
-function readItem(tokens: SequenceEvents, depth: number): Value {
+function readItem(tokens: Tokens, depth: number): Value {
   const [major, info, content] = tokens.read() ?? [];
   if (major === MAJOR.array || major === MAJOR.map || major === MAJOR.tag) checkNesting(depth + 1);
   switch (major) {
@@ -81,7 +95,7 @@ function readItem(tokens: SequenceEvents, depth: number): Value {
 
 /** The items of a CBOR sequence, which is usually just one. */
 export function readCbor(bytes: Uint8Array): Value[] {
-  const tokens = new SequenceEvents(bytes);
+  const tokens = new Tokens(bytes);
   const items: Value[] = [];
   try {
     while (tokens.peek()) items.push(readItem(tokens, 0));

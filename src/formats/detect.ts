@@ -11,6 +11,8 @@ import { isBlank, splitLines } from "./text.ts";
 
 export const SPARKPLUG_NAMESPACE = "spBv1.0";
 
+const JSON_START = /^(?:\[\s*)?\{\s*(?:"|$)|^\[\s*$/;
+
 const BY_CONTENT_TYPE = new Map<string | undefined, Format>([
   ["application/senml+json", "senml"],
   ["application/senml+cbor", "senml"],
@@ -51,6 +53,8 @@ export function formatOfText(text: string, message: Message, bytes: Uint8Array):
   const lines = [...linesAhead(splitLines(text), 0)].filter((line) => !isBlank(line));
   const first = lines.find(holdsPoint);
   if (first !== undefined && isLineProtocol(first)) return "line-protocol";
+  // JSON after a comment or a damaged line must not pass for CSV.
+  if (JSON_START.test(lines.slice(1).find((line) => !/^\s*(?:#|\/\/)/.test(line)) ?? "")) return "auto";
   if (lines.length > 1) return "csv";
   if (text.includes("|")) return "ultralight";
   if (contentType(message) === "application/x-www-form-urlencoded" && looksLikeForm(text.trim())) return "form";

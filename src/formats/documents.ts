@@ -1,6 +1,7 @@
 // The formats that are written in JSON or CBOR, and the choice among them by shape.
 import type { Value } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { isForwardedEvent, readForwarded } from "./cygnet.ts";
 import { readJson } from "./json.ts";
 import { invalidJson, readLooseJsonIfValid, type Spelling, spellingIn } from "./json-text.ts";
 import { type LineReader, linesAhead, singleLineReader } from "./lines.ts";
@@ -11,7 +12,14 @@ import type { Scope } from "./scope.ts";
 import { readSenml } from "./senml.ts";
 import { isBlank } from "./text.ts";
 
-const READERS = { json: readJson, ngsi: readNgsi, senml: readSenml, ttn: readTtn, chirpstack: readChirpstack };
+const READERS = {
+  json: readJson,
+  ngsi: readNgsi,
+  senml: readSenml,
+  ttn: readTtn,
+  chirpstack: readChirpstack,
+  cygnet: readForwarded,
+};
 const SENML_VALUES = ["v", "vs", "vb", "vd", "s"];
 
 /** With `auto`, each document's shape decides. */
@@ -24,6 +32,7 @@ export function isDocumentFormat(format: Format): format is DocumentFormat {
 function formatByShape(document: Value, { input }: Scope): keyof typeof READERS {
   const first = Array.isArray(document) ? document[0] : document;
   if (!isValueObject(first)) return "json";
+  if (isForwardedEvent(first)) return "cygnet";
   if (isTtn(first)) return "ttn";
   if (isChirpstack(first)) return "chirpstack";
   if (first === document && isNgsiEnvelope(first)) return "ngsi";

@@ -1,6 +1,7 @@
 // Readings as `name=value&…`, in the body or, when there is none, in the query string.
 import type { Value } from "../event/event.ts";
 import { isTimeName, readJson } from "./json.ts";
+import { checkAttributeCount } from "./limits.ts";
 import type { Scope } from "./scope.ts";
 import { isBlank } from "./text.ts";
 import { bareValue, withUniqueNames } from "./values.ts";
@@ -22,6 +23,7 @@ function takeQueryFields(scope: Scope): [string, string][] {
 
 export function readForm(text: string, scope: Scope): void {
   const fields = isBlank(text) ? takeQueryFields(scope) : [...new URLSearchParams(text.trim())];
+  checkAttributeCount(fields.length);
   const named = withUniqueNames(fields.map(([name, content]) => ({ name, content })));
   const members = named.map(({ name, content }): [string, Value] => {
     const staysText = scope.input.usedPaths.includes(name) || (!scope.input.fields.time && isTimeName(name));

@@ -4,7 +4,7 @@ import { captureNames, compileMatch, type Matcher } from "./match.ts";
 import { type Message, Refusal } from "./message.ts";
 import type { InputOptions, TEMPLATES } from "./options.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
-import { compileTimeFormat } from "./time/written.ts";
+import { compileTimeFormat, type TimeFormat } from "./time/written.ts";
 import { type Zone, zoneOf } from "./time/zone.ts";
 
 /** Where a record holds something: one path, or a template of several. */
@@ -22,7 +22,7 @@ export interface Input {
   /** The paths that `fields` uses, which are not attributes. */
   usedPaths: string[];
   zone: Zone;
-  timeFormat: RegExp | undefined;
+  timeFormat: TimeFormat | undefined;
 }
 
 export interface Matched {

@@ -1,7 +1,7 @@
 // JSON text as devices write it.
 import type { Value } from "../event/event.ts";
 import { parseJson } from "../event/json.ts";
-import { checkNesting, MAX_NESTING, quoted } from "./limits.ts";
+import { checkDigitCount, checkNesting, checkValueCount, MAX_INTEGER_DIGITS, MAX_NESTING, quoted } from "./limits.ts";
 import { Refusal } from "./message.ts";
 
 const NOT_FINITE = /-?\b(?:nan|inf|infinity)\b/gi;
@@ -30,14 +30,19 @@ function hasManyBrackets(text: string): boolean {
   return false;
 }
 
-/** Refuses deep nesting before the parser spends memory on it. Tells whether a bracket or a string is left open. */
-function scanNesting(text: string): boolean {
+/** Refuses what is past a limit before the parser spends time on it. Tells whether something is left open. */
+function scanLimits(text: string): boolean {
   let depth = 0;
+  let digits = 0;
+  let values = 1;
   let isInString = false;
   for (let at = 0; at < text.length; at++) {
-    const character = text[at];
+    const character = text.charAt(at);
+    digits = !isInString && character >= "0" && character <= "9" ? digits + 1 : 0;
+    checkDigitCount(digits);
     if (character === '"') isInString = !isInString;
     else if (isInString) at += character === "\\" ? 1 : 0;
+    else if (character === ",") checkValueCount(++values);
     else if (character === "{" || character === "[") checkNesting(++depth);
     else if (character === "}" || character === "]") depth--;
   }
@@ -55,7 +60,7 @@ function parseIfValid(text: string): Value | undefined {
 
 /** Strict JSON only. */
 export function readJsonIfValid(text: string): Value | undefined {
-  if (text.length > 2 * MAX_NESTING && hasManyBrackets(text)) scanNesting(text);
+  if (text.length > MAX_INTEGER_DIGITS || (text.length > 2 * MAX_NESTING && hasManyBrackets(text))) scanLimits(text);
   return parseIfValid(text);
 }
 
@@ -68,7 +73,7 @@ export function readLooseJsonIfValid(text: string): Value | undefined {
 }
 
 export function invalidJson(text: string): Refusal {
-  if (scanNesting(text)) return new Refusal(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
+  if (scanLimits(text)) return new Refusal(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
   try {
     JSON.parse(text);
   } catch (error) {

@@ -35,12 +35,17 @@ export function attributesOf(record: ValueObject, flatten: boolean, except?: str
   return flatten ? withUniqueNames(attrs) : attrs;
 }
 
-/** `outer` is the whole message, when the record is the part of it that `fields.readings` names. */
-function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: ValueObject): void {
+/** The whole message, when a record is the part of it that `fields.readings` names. */
+interface Outer {
+  message: ValueObject;
+  timeName: string | undefined;
+}
+
+function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: Outer): void {
   const { fields, usedPaths, options } = scope.input;
   const prefix = outer && `${options.fields.readings}.`;
   const inRecord = (path: string) => (prefix && path.startsWith(prefix) ? path.slice(prefix.length) : path);
-  const lookUp: Lookup = (path) => valueAt(record, inRecord(path)) ?? valueAt(outer, path);
+  const lookUp: Lookup = (path) => valueAt(record, inRecord(path)) ?? valueAt(outer?.message, path);
 
   let rest = record;
   for (const path of usedPaths) rest = withoutPath(rest, inRecord(path));
@@ -55,7 +60,7 @@ function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: 
   if (attrs.length === 0) return;
 
   const entityId = scope.entityId(lookUp);
-  const timeName = fields.time?.text ?? ownTimeName ?? (outer && Object.keys(outer).find(isTimeName));
+  const timeName = fields.time?.text ?? ownTimeName ?? outer?.timeName;
   const stated = fields.time ? fieldValue(fields.time, lookUp) : timeName && lookUp(timeName);
   const time = scope.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
   scope.add(entityId, scope.entityType(lookUp), time, attrs);
@@ -76,9 +81,10 @@ function readEnvelope(envelope: ValueObject, path: string, scope: Scope, spell: 
   for (const record of objectsIn(records, quoted(path))) readRecord({ ...shared, ...record }, scope, spell);
 }
 
-function readPart(outer: ValueObject, path: string, scope: Scope, spell: Spelling): void {
-  const part = valueAt(outer, path);
+function readPart(message: ValueObject, path: string, scope: Scope, spell: Spelling): void {
+  const part = valueAt(message, path);
   if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
+  const outer = { message, timeName: Object.keys(message).find(isTimeName) };
   for (const record of objectsIn(part, quoted(path))) readRecord(record, scope, spell, outer);
 }
 

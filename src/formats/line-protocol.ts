@@ -4,7 +4,7 @@ import { checkAttributeCount, quoted } from "./limits.ts";
 import { type LineReader, singleLineReader } from "./lines.ts";
 import { Refusal } from "./message.ts";
 import { fieldValue, type Lookup, type Scope } from "./scope.ts";
-import { exactInteger, finiteOrNull, isJsonNumber, scalarValue, withUniqueNames } from "./values.ts";
+import { finiteOrNull, integerOf, isJsonNumber, scalarValue, withUniqueNames } from "./values.ts";
 
 const INTEGER = /^(?:-?\d+i|\d+u)$/;
 const FLOAT = /^-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
@@ -58,7 +58,7 @@ function readFieldValue(cursor: Cursor, name: string): Value {
   }
   const text = cursor.until(", ", "");
   if (isJsonNumber(text)) return scalarValue(text);
-  if (INTEGER.test(text)) return exactInteger(BigInt(text.slice(0, -1)));
+  if (INTEGER.test(text)) return integerOf(text.slice(0, -1));
   if (FLOAT.test(text)) return finiteOrNull(Number(text));
   if (TRUE.test(text) || FALSE.test(text)) return TRUE.test(text);
   throw new Refusal(`the field ${quoted(name)} is ${quoted(text)}, which is no number, boolean or quoted string`);

@@ -29,9 +29,11 @@ const CHIRPSTACK: Layout = {
 
 function radioAttributes(gateways: Value | undefined): Attribute[] {
   if (!Array.isArray(gateways) || gateways.length === 0) return [];
-  const rssiOf = (gateway: Value) => member(gateway, "rssi") ?? 0;
-  const strength = (gateway: Value) => Number(nameText(rssiOf(gateway)));
-  const best = gateways.reduce((strongest, next) => (strength(next) > strength(strongest) ? next : strongest));
+  const rssiOf = (gateway: Value) => {
+    const rssi = member(gateway, "rssi");
+    return typeof rssi === "number" ? rssi : 0;
+  };
+  const best = gateways.reduce((strongest, next) => (rssiOf(next) > rssiOf(strongest) ? next : strongest));
   return [
     { name: "rssi", value: rssiOf(best) },
     { name: "snr", value: member(best, "snr") ?? 0 },

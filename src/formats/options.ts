@@ -19,6 +19,7 @@ export const FORMATS = [
   "chirpstack",
   "sparkplug",
   "csv",
+  "cygnet",
 ] as const;
 export type Format = (typeof FORMATS)[number];
 export const DATE_ORDERS = ["dmy", "mdy"] as const;
@@ -53,7 +54,7 @@ function entries(isFileName: boolean) {
   const timeZone = checkedText(isTimeZone, 'a time zone such as "Europe/Madrid", "UTC" or "+05:30"');
   const timeFormat = checkedText(
     (input) => !!compileTimeFormat(input),
-    'a format with a whole date, such as "%Y%m%d %H%M%S", made of %Y %y %m %b %d %j %H %I %M %S %f %p %z and %%',
+    '"spreadsheet", "epoch", or a format with a whole date such as "%Y%m%d %H%M", made of %Y %y %m %b %d %j %H %I %M %S %f %p %z and %%',
   );
   const encoding = checkedText(isEncoding, 'an encoding such as "utf-8", "windows-1250" or "shift_jis"');
   const delimiter = checkedText((input) => /^[^"\r\n]$/.test(input), "one character other than a quote or a line end");
@@ -71,7 +72,10 @@ function entries(isFileName: boolean) {
     flatten: described("Turns nested objects into attributes named `a_b_c`.", v.optional(v.boolean(), false)),
     timeZone: described("The zone of times that have no offset.", v.optional(timeZone, "UTC")),
     dateOrder: described("Whether 03/04/2026 has the day or the month first.", v.optional(v.picklist(DATE_ORDERS))),
-    timeFormat: described("How times are written, in the manner of strptime.", v.optional(timeFormat)),
+    timeFormat: described(
+      "How times are written: as for strptime, or `spreadsheet` or `epoch`.",
+      v.optional(timeFormat),
+    ),
     encoding: described("The encoding of text that has no byte order mark.", v.optional(encoding)),
     columns: described('The names for CSV that has no header. "" skips a column.', v.optional(columns)),
     delimiter: described("The CSV delimiter. Unset, it is found from the header.", v.optional(delimiter)),

@@ -20,6 +20,8 @@ const KINDS = new Map([
   ["vb", "true or false"] as const,
 ]);
 const RELATIVE_BELOW_NS = 2n ** 28n * 1_000_000_000n;
+/** A longer one, added to every record, would multiply the size of the pack. */
+const LARGEST_BASE = Number.MAX_VALUE;
 
 /** Null stands for NaN. */
 type Amount = number | bigint | null;
@@ -55,6 +57,7 @@ function checkedEntry(record: ValueObject): Entry {
 function sum(base: Amount | undefined, own: Amount): Amount {
   if (base === undefined) return own;
   if (base === null || own === null) return null;
+  if (base > LARGEST_BASE || base < -LARGEST_BASE) throw new Refusal("a SenML base value is too large");
   const isExact = (amount: number | bigint) => typeof amount === "bigint" || Number.isSafeInteger(amount);
   return isExact(base) && isExact(own)
     ? exactInteger(BigInt(base) + BigInt(own))
@@ -84,15 +87,15 @@ function timeOf({ bt, t }: Entry, scope: Scope, spell: Spelling): Instant | unde
   return instant === UNSET ? undefined : instant;
 }
 
-function attributeOf(name: string, entry: Entry): Attribute | undefined {
+function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
   const total = entry.s === undefined ? undefined : sum(entry.bs, entry.s);
   const value = entry.v === undefined ? (entry.vs ?? entry.vb ?? entry.vd) : sum(entry.bv, entry.v);
   if (value === undefined && total === undefined) return undefined;
   const unit = entry.u ?? entry.bu;
   const metadata = unit ? unitMetadata(unit) : [];
   if (value !== undefined && total !== undefined) metadata.push({ name: "sum", value: total });
-  const attribute = { name, value: value === undefined ? (total ?? null) : value };
-  return metadata.length > 0 ? { ...attribute, metadata } : attribute;
+  const content = { value: value === undefined ? (total ?? null) : value };
+  return metadata.length > 0 ? { ...content, metadata } : content;
 }
 
 export function readSenml(pack: Value, scope: Scope, spell: Spelling): void {
@@ -101,9 +104,10 @@ export function readSenml(pack: Value, scope: Scope, spell: Spelling): void {
   for (const record of objectsIn(pack, "the SenML pack")) {
     const entry = { ...bases, ...checkedEntry(record) };
     bases = { bn: entry.bn, bt: entry.bt, bu: entry.bu, bv: entry.bv, bs: entry.bs };
+    const content = contentOf(entry);
+    if (!content) continue;
     const { entity, name } = namesOf(entry);
-    const attribute = attributeOf(name || "value", entry);
-    if (!attribute) continue;
+    const attribute = { name: name || "value", ...content };
     const lookUp: Lookup = (path) => valueAt(record, path);
     const entityId = scope.entityId(lookUp, entity);
     list.add(entityId, scope.entityType(lookUp), timeOf(entry, scope, spell) ?? scope.queryTime(entityId), attribute);

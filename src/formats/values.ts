@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer";
 import type { Attribute, Metadata, Value } from "../event/event.ts";
 import { readJsonIfValid } from "./json-text.ts";
+import { checkDigitCount } from "./limits.ts";
 
 const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 const NOT_FINITE = /^[+-]?(?:nan|inf|infinity)$/i;
@@ -9,6 +10,11 @@ const NOT_FINITE = /^[+-]?(?:nan|inf|infinity)$/i;
 export function exactInteger(integer: bigint): number | bigint {
   const rough = Number(integer);
   return Number.isSafeInteger(rough) ? rough : integer;
+}
+
+export function integerOf(digits: string): number | bigint {
+  checkDigitCount(digits.length);
+  return exactInteger(BigInt(digits));
 }
 
 export function finiteOrNull(number: number): number | null {
@@ -37,7 +43,7 @@ export function isJsonNumber(text: string): boolean {
 export function scalarValue(text: string): Value {
   if (JSON_NUMBER.test(text)) {
     const number = Number(text);
-    return Math.abs(number) > Number.MAX_SAFE_INTEGER && !/[.eE]/.test(text) ? BigInt(text) : finiteOrNull(number);
+    return Math.abs(number) > Number.MAX_SAFE_INTEGER && !/[.eE]/.test(text) ? integerOf(text) : finiteOrNull(number);
   }
   if (text.length > "+infinity".length) return text;
   const word = text.toLowerCase();

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import * as v from "valibot";
 import { parseJson, publicAttribute, stringifyJson } from "../../src/event/json.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
+import { FileReader } from "../../src/formats/file/reader.ts";
 import { Refusal } from "../../src/formats/message.ts";
 import { fileInputOptions } from "../../src/formats/options.ts";
 
@@ -67,4 +68,16 @@ export function assertEvents(events, sample) {
 
 export function refusalOf(sample) {
   return new RegExp(sample.refusal.map((text) => text.replace(/\W/g, "\\$&")).join("|"), "i");
+}
+
+/** Reads a file as the spool does, in chunks of that size. A bad line shows as its reason. */
+export async function streamed(content, input, chunkBytes: number) {
+  const bytes = Buffer.from(content);
+  async function* chunks() {
+    for (let at = 0; at < bytes.length; at += chunkBytes) yield bytes.subarray(at, at + chunkBytes);
+  }
+  const file = { name: "dev", size: bytes.length, head: bytes.subarray(0, chunkBytes), chunks };
+  const reader = await FileReader.create(inputsOf({ match: "{entityId}", ...input }));
+  const entries = (await Array.fromAsync(reader.read(file, arrival))).flatMap((batch) => batch.entries);
+  return entries.map((entry) => (entry.reading ? shown(entry.reading) : entry.refusal.message));
 }

@@ -19,8 +19,8 @@ export function cellsOf(record: string, delimiter: string): string[] | undefined
   // A call to the library costs many times what a row does, so rows that need no unescaping go around it.
   for (let index = 0; index < cells.length; index++) {
     const cell = cells[index]?.trim() ?? "";
-    if (!cell.includes('"')) cells[index] = cell;
-    else if (cell[0] === '"' && cell.indexOf('"', 1) === cell.length - 1) cells[index] = cell.slice(1, -1).trim();
+    if (cell[0] !== '"') cells[index] = cell;
+    else if (cell.indexOf('"', 1) === cell.length - 1) cells[index] = cell.slice(1, -1).trim();
     else return parseQuoted(record, delimiter, !record.includes("\n"))?.map((text) => text.trim());
   }
   return cells;

@@ -1,7 +1,6 @@
 // CSV as loggers and spreadsheets write it: a row is an event.
 import type { Attribute, Value } from "../../event/event.ts";
-import type { Conventions } from "../conventions.ts";
-import { checkAttributeCount } from "../limits.ts";
+import { checkAttributeCount, quoted } from "../limits.ts";
 import type { LineReader } from "../lines.ts";
 import { Refusal } from "../message.ts";
 import { fieldValue, type Lookup, type Scope } from "../scope.ts";
@@ -11,15 +10,14 @@ import { scalarValue } from "../values.ts";
 import { cellsOf, rowSpan } from "./cells.ts";
 import { attributeColumns, columnIndex, timeColumn } from "./columns.ts";
 import { findHeader, type Header, repeatsHeader } from "./header.ts";
+import { regionalValue } from "./numbers.ts";
 
-const WITH_DECIMAL_COMMA = /^-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:\.\d{3}){1,9}),\d+(?:[eE][+-]?\d+)?$/;
-const WITH_THOUSANDS = /^-?[1-9]\d{0,2}(?:\.\d{3}){1,9}$/;
+/** A day from 2009 to 2064 with a time of day. As an epoch it would pass for an unset clock, and be dropped. */
+const SPREADSHEET_TIME = /^[45]\d{4}[.,]\d{4,}$/;
 
-function regionalValue(cell: string, mark: Conventions["decimalMark"]): Value {
-  const hasComma = WITH_DECIMAL_COMMA.test(cell);
-  if (hasComma) mark.learn(",");
-  const isRegional = (hasComma || WITH_THOUSANDS.test(cell)) && mark.ask() === ",";
-  return scalarValue(isRegional ? cell.replaceAll(".", "").replace(",", ".") : cell);
+function refuseSpreadsheetTime(cell: Value | undefined): void {
+  if (typeof cell !== "string" || !SPREADSHEET_TIME.test(cell)) return;
+  throw new Refusal(`the time ${quoted(cell)} may count days or seconds: set "timeFormat" to "spreadsheet" or "epoch"`);
 }
 
 /** Where the time is. `date` is the column to join with it, when it holds only the time of day. */
@@ -37,7 +35,7 @@ function rowReader(header: Header, scope: Scope): (cells: string[]) => void {
   checkAttributeCount(columns.length);
   const { time, date } = timeColumns(header, scope);
   const indexes = new Map(input.usedPaths.map((path) => [path, columnIndex(names, path)]));
-  const mayBeRegional = header.delimiter !== "," || input.options.decimalMark === ",";
+  const mayBeRegional = header.delimiter !== "," || input.options.decimalMark !== undefined;
 
   return (cells) => {
     const lookUp: Lookup = (path) => cells[indexes.get(path) ?? -1] || undefined;
@@ -51,6 +49,7 @@ function rowReader(header: Header, scope: Scope): (cells: string[]) => void {
       attrs.push(metadata ? { name, value, metadata } : { name, value });
     }
     if (attrs.length === 0) return;
+    if (!input.timeFormat) refuseSpreadsheetTime(stated);
     const entityId = scope.entityId(lookUp, header.station);
     const instant = scope.time(isJoined ? `${cells[date]} ${stated}` : stated, names[time] ?? "", entityId);
     scope.add(entityId, scope.entityType(lookUp), instant, attrs);

@@ -16,8 +16,6 @@ import {
 } from "../text.ts";
 
 export const CHUNK_BYTES = 256 * 1024;
-const LF = 0x0a;
-const CR = 0x0d;
 
 /** A file that can be read from its start more than once. */
 export interface FileBytes {
@@ -64,6 +62,7 @@ function isValid(decoder: TextDecoder, chunk?: Uint8Array): boolean {
 async function inspect(file: FileBytes, stated: string | undefined): Promise<{ encoding: string; lineEnd: string }> {
   const utf8 = new TextDecoder("utf-8", { fatal: true });
   let encoding: string | undefined;
+  let wide: TextDecoder | undefined;
   let bytes = 0;
   let lineBytes = 0;
   let hasLf = false;
@@ -71,11 +70,15 @@ async function inspect(file: FileBytes, stated: string | undefined): Promise<{ e
     if (bytes === 0) {
       refuseWorkbook(chunk);
       encoding = knownEncoding(chunk, stated);
+      if (encoding && textDecoder(encoding).encoding.startsWith("utf-16")) wide = textDecoder(encoding);
     }
     if (!encoding && !isValid(utf8, chunk)) encoding = FALLBACK_ENCODING;
     bytes += chunk.length;
-    hasLf ||= chunk.includes(LF);
-    lineBytes = chunk.includes(hasLf ? LF : CR) ? 0 : lineBytes + chunk.length;
+    // In UTF-16 the byte of a line end can also be half of another character.
+    const text = wide?.decode(chunk, { stream: true });
+    const holds = (character: string) => text?.includes(character) ?? chunk.includes(character.charCodeAt(0));
+    hasLf ||= holds("\n");
+    lineBytes = holds(hasLf ? "\n" : "\r") ? 0 : lineBytes + chunk.length;
     if (lineBytes > MAX_MESSAGE_BYTES) throw tooLarge("a line of the file", MAX_MESSAGE_BYTES);
     if (bytes > Math.max(file.size, MAX_STREAM_BYTES)) throw tooLarge("the decompressed file", MAX_STREAM_BYTES);
   }

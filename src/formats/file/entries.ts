@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer";
 import type { Reading } from "../../event/event.ts";
 import { FILE_HEADERS } from "../conventions.ts";
+import { mayDependOnMark } from "../csv/numbers.ts";
 import { atLine, type LineReader, recordAt } from "../lines.ts";
 import { asRefusal, type Message, type Refusal } from "../message.ts";
 import type { Scope } from "../scope.ts";
@@ -33,7 +34,7 @@ function loneMessage(record: string, reader: LineReader, { message, conventions 
   const headers: Record<string, string> = { [FILE_HEADERS.format]: reader.format };
   // A later line may be the one that tells how this one's dates and numbers are meant.
   const dateOrder = /\b\d\d?[-/.]\d\d?[-/.]\d\d/.test(record) && conventions.dateOrder.ask();
-  const decimalMark = reader.format === "csv" && /\d\.\d{3}\b/.test(record) && conventions.decimalMark.ask();
+  const decimalMark = reader.format === "csv" && mayDependOnMark(record) && conventions.decimalMark.ask();
   if (dateOrder) headers[FILE_HEADERS.dateOrder] = dateOrder;
   if (decimalMark) headers[FILE_HEADERS.decimalMark] = decimalMark;
   // The byte order mark overrides the input's `encoding`, which is that of the file.

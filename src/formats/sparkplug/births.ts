@@ -1,6 +1,4 @@
 // What the latest birth of each node and device declared. It is stored with the birth's events, and so outlives a restart.
-import type { Value } from "../../event/event.ts";
-import { parseJson, stringifyJson } from "../../event/json.ts";
 import type { StateChange } from "../message.ts";
 
 const KEY_PREFIX = "sparkplug/";
@@ -12,7 +10,7 @@ export interface Definition {
   name: string;
   alias?: string | undefined;
   datatype?: number | undefined;
-  unit?: Value | undefined;
+  unit?: string | undefined;
   /** Of a template. */
   members?: Record<string, Definition> | undefined;
 }
@@ -39,7 +37,7 @@ export class Births {
     for (const [key, text] of state) {
       if (!key.startsWith(KEY_PREFIX)) continue;
       const [, group, node, device = ""] = key.split("/");
-      this.keep(`${group}/${node}`, device, parseJson(text) as unknown as Definition[], text);
+      this.keep(`${group}/${node}`, device, JSON.parse(text), text);
     }
   }
 
@@ -60,7 +58,7 @@ export class Births {
 
   /** Call `forget` first. */
   remember(node: string, device: string, definitions: Definition[]): void {
-    const text = stringifyJson(definitions);
+    const text = JSON.stringify(definitions);
     for (const oldest of this.nodes.keys()) {
       if (this.bytes + text.length <= MAX_REMEMBERED_BYTES) break;
       this.forget(oldest, "");

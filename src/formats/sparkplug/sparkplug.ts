@@ -6,11 +6,11 @@ import { plainAddress } from "../input.ts";
 import { checkNesting, quoted } from "../limits.ts";
 import { EventList } from "../list.ts";
 import { Refusal, type Reply, type StateChange } from "../message.ts";
-import { NO_FIELDS, type Scope } from "../scope.ts";
+import { NO_FIELDS, nameText, type Scope } from "../scope.ts";
 import { instantOf, UNSET } from "../time/epoch.ts";
 import { type Birth, Births, type Definition } from "./births.ts";
 import { decodePayload, type Metric, type Payload, rebirthCommand } from "./payload.ts";
-import { DATATYPES, heldValue, propertyValues } from "./values.ts";
+import { DATATYPES, heldValue, propertyValues, repeatedBytes } from "./values.ts";
 
 const WITH_READINGS = /^[ND](?:BIRTH|DATA)$/;
 const WITHOUT_READINGS = /^[ND](?:DEATH|CMD)$/;
@@ -41,7 +41,7 @@ function definitionOf(metric: Metric, depth = 0): Definition {
   checkNesting(depth);
   const { name = "", alias, datatype, properties, template } = metric;
   const members = template?.metrics.map((item) => [item.name ?? "", definitionOf(item, depth + 1)] as const);
-  const unit = properties && propertyValues(properties).engUnit;
+  const unit = properties && nameText(propertyValues(properties).engUnit);
   return { name, alias, datatype, unit, members: members && Object.fromEntries(members) };
 }
 
@@ -103,6 +103,7 @@ export class Sparkplug {
       if (metric.template?.isDefinition || NOT_A_READING.test(name ?? "")) continue;
       const isDeclared = definition || metric.datatype || topic.type.endsWith("BIRTH");
       if (!name || !isDeclared) throw this.undeclared(metric, topic, scope);
+      scope.charge(repeatedBytes(metric));
       list.add(entityId, entityType, timeOf(metric, payload), attributeOf(name, metric, definition));
     }
   }

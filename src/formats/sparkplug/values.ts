@@ -1,7 +1,7 @@
 // Sparkplug's datatypes as values.
 import { Buffer } from "node:buffer";
 import type { Value, ValueObject } from "../../event/event.ts";
-import { checkNesting, MAX_EVENT_BYTES, tooLarge } from "../limits.ts";
+import { checkNesting } from "../limits.ts";
 import { Refusal } from "../message.ts";
 import { base64, exactInteger, finiteOrNull, shortFloat } from "../values.ts";
 import type { Definition } from "./births.ts";
@@ -10,6 +10,7 @@ import type { Holder, PropertySet } from "./payload.ts";
 const INTEGERS = ["Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"];
 const SCALARS = [...INTEGERS, "Float", "Double", "Boolean", "String", "DateTime"];
 const OTHERS = ["Text", "UUID", "DataSet", "Bytes", "File", "Template", "PropertySet", "PropertySetList"];
+const CELL_BYTES = 128;
 const LATEST_DATE_MS = 8.64e15;
 
 /** By number. 0 stands for an unknown type. */
@@ -45,9 +46,14 @@ function arrayValue(bytes: Buffer, type: string): Value[] {
   });
 }
 
+/** A DataSet names its columns once, and its value has them in every row. */
+export function repeatedBytes({ dataSet, template }: Holder): number {
+  const rowBytes = dataSet?.columns.reduce((total, name) => total + name.length + CELL_BYTES, 0) ?? 0;
+  const inMembers = template?.metrics.reduce((total, metric) => total + repeatedBytes(metric), 0) ?? 0;
+  return rowBytes * (dataSet?.rows.length ?? 0) + inMembers;
+}
+
 function rowsValue({ columns, types, rows }: NonNullable<Holder["dataSet"]>): Value {
-  const rowBytes = columns.reduce((total, name) => total + name.length + 32, 0);
-  if (rowBytes * rows.length > MAX_EVENT_BYTES) throw tooLarge("a Sparkplug DataSet", MAX_EVENT_BYTES);
   return rows.map(({ cells }) =>
     Object.fromEntries(columns.map((name, index) => [name, heldValue({ ...cells[index], datatype: types[index] })])),
   );

@@ -5,7 +5,15 @@ import type { Convention } from "../conventions.ts";
 import { quoted } from "../limits.ts";
 import { Refusal } from "../message.ts";
 import { instantOf, instantOfEpoch, isDecimal, UNSET } from "./epoch.ts";
-import { type DateOrder, provenOrder, type TimeParts, usualTimeParts, writtenMs } from "./written.ts";
+import {
+  type DateOrder,
+  provenOrder,
+  spreadsheetMs,
+  type TimeFormat,
+  type TimeParts,
+  usualTimeParts,
+  writtenMs,
+} from "./written.ts";
 import type { Zone } from "./zone.ts";
 
 const AMBIGUOUS = "ambiguous";
@@ -19,7 +27,7 @@ export class TimeReader {
 
   constructor(
     public zone: Zone,
-    private readonly format: RegExp | undefined,
+    private readonly format: TimeFormat | undefined,
     private readonly dateOrder: Convention<DateOrder>,
   ) {}
 
@@ -44,17 +52,13 @@ export class TimeReader {
 
   /** Whether the text has the form of a time, possible or not. */
   looksLikeTime(text: string): boolean {
-    return text.length <= LONGEST_TIME && (isDecimal(text) || !!this.format?.test(text) || !!usualTimeParts(text));
+    return text.length <= LONGEST_TIME && (isDecimal(text) || this.partsOf(text) !== undefined);
   }
 
   private interpret(value: Value, entityId: string): Instant | undefined {
     if (typeof value === "object" || typeof value === "boolean") return undefined;
-    const text = String(value).trim();
-    if (text.length > LONGEST_TIME) return undefined;
-    const stated = this.format?.exec(text)?.groups;
-    // With a stated format, digits that miss it are a damaged date and not an epoch.
-    const isEpoch = !this.format && isDecimal(text);
-    const instant = isEpoch ? instantOfEpoch(text) : this.resolve(stated ?? usualTimeParts(text), entityId);
+    const text = String(value);
+    const instant = text.length > LONGEST_TIME ? undefined : this.instantIn(text.trim(), entityId);
     if (this.zone.changesClocks && instant !== undefined && instant !== UNSET && instant !== AMBIGUOUS) {
       if (!this.previous || this.previous.size > MAX_REMEMBERED_ENTITIES) this.previous = new Map();
       this.previous.set(entityId, instant);
@@ -62,7 +66,17 @@ export class TimeReader {
     return instant;
   }
 
-  private resolve(parts: TimeParts | undefined, entityId: string): Instant | undefined {
+  private partsOf(text: string): TimeParts | undefined {
+    return (this.format instanceof RegExp && this.format.exec(text)?.groups) || usualTimeParts(text);
+  }
+
+  private instantIn(text: string, entityId: string): Instant | undefined {
+    const { format } = this;
+    if (format === "spreadsheet" && /^\d{1,7}(?:[.,]\d+)?$/.test(text))
+      return this.local(spreadsheetMs(text), "", entityId);
+    // With any other stated format, digits that miss it are a damaged date.
+    if ((!format || format === "epoch") && isDecimal(text)) return instantOfEpoch(text);
+    const parts = this.partsOf(text);
     if (!parts) return undefined;
     let order: DateOrder | undefined;
     if (parts.first !== undefined) {
@@ -74,8 +88,11 @@ export class TimeReader {
     }
     const ms = writtenMs(parts, order);
     if (Number.isNaN(ms)) return undefined;
-    const finer = parts.fraction?.slice(3);
-    if (parts.offset) return instantOf(ms, finer);
+    const finer = parts.fraction?.slice(3) ?? "";
+    return parts.offset ? instantOf(ms, finer) : this.local(ms, finer, entityId);
+  }
+
+  private local(ms: number, finer: string, entityId: string): Instant | undefined {
     const [earlier, later] = this.zone.instantsOf(ms);
     const previous = later === undefined ? undefined : this.previous?.get(entityId);
     return instantOf(later !== undefined && previous && earlier <= instantToMs(previous) ? later : earlier, finer);

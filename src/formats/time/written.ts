@@ -6,6 +6,8 @@ export type DateOrder = "dmy" | "mdy";
 /** The named groups of a pattern. `first` and `second` are a day and a month in an unknown order. */
 export type TimeParts = Partial<Record<string, string>>;
 
+/** As spreadsheets count them. */
+const DAYS_FROM_1900_TO_1970 = 25_569;
 const MONTHS = "january february march april may june july august september october november december".split(" ");
 const MONTH_NAME = "(?<monthName>[a-z]{3,9})\\.?";
 const HALF_DAY = "(?<half>[ap])\\.?m\\.?";
@@ -41,8 +43,12 @@ const DIRECTIVES: Partial<Record<string, string>> = {
   "%": "%",
 };
 
+/** A pattern, or one of the two kinds of number: days since 1900 on the local clock, or an epoch by its size. */
+export type TimeFormat = RegExp | "spreadsheet" | "epoch";
+
 /** Undefined for an unknown or repeated directive, or a format without a whole date. */
-export function compileTimeFormat(format: string): RegExp | undefined {
+export function compileTimeFormat(format: string): TimeFormat | undefined {
+  if (format === "spreadsheet" || format === "epoch") return format;
   const used = [...format.matchAll(/%(.?)/g)].map(([, letter = ""]) => letter);
   const has = (letters: string) => used.some((letter) => letters.includes(letter));
   if (!used.every((letter) => DIRECTIVES[letter])) return undefined;
@@ -97,6 +103,11 @@ function sinceMidnightMs({ hour = "0", minute = "0", seconds = "0", fraction = "
   const total = wholeSeconds * 1000 + Number(fraction.slice(0, 3).padEnd(3, "0"));
   // 24:00 is how ISO 8601 and some loggers write the end of a day.
   return total <= 86_400_000 ? total : Number.NaN;
+}
+
+/** The local clock's milliseconds since 1970, to the second, since a count of days is seldom saved more exactly. */
+export function spreadsheetMs(days: string): number {
+  return Math.round((Number(days.replace(",", ".")) - DAYS_FROM_1900_TO_1970) * 86_400) * 1000;
 }
 
 /** Milliseconds since 1970: in UTC if the time has an offset, else on the local clock. NaN if there is no such time. */
