@@ -15,7 +15,8 @@ const readings = Array.from({ length: DEVICES }, (_, device) => ({
   attrs: ATTRIBUTES.map((name, value) => ({ name, value })),
 }));
 
-function measure(ruleCount: number) {
+/** Gives a function that applies the rules to each device's reading, and tells the microseconds an event. */
+function prepare(ruleCount: number) {
   const misses = Array.from({ length: ruleCount - 1 }, (_, index) => ({
     when: { entityId: `dev\\d+-${index}[a-z]+` },
   }));
@@ -24,21 +25,20 @@ function measure(ruleCount: number) {
   const document = parseDocument("rules", JSON.stringify({ rules: [...misses, hit] }));
   const ruleSet = compileRules(document, { gatewayId: "bench", sinks: ["out"] });
   const rules = createRules([{ ruleSet }], { out: { routedOnly: false } });
-  function roundMicroseconds() {
+  return () => {
     const start = performance.now();
     for (const reading of readings) {
       if (rules.apply(reading).reading.attrs[1].name !== "terature") throw new Error("the rule did not apply");
     }
     return ((performance.now() - start) * 1000) / DEVICES;
-  }
-  const first = roundMicroseconds();
-  const later = Array.from({ length: ROUNDS }, roundMicroseconds).sort((a, b) => a - b)[ROUNDS / 2];
-  return { first, later };
+  };
 }
 
-measure(1);
-const [one, thousand] = [measure(1), measure(1000)];
-for (const [label, { first, later }] of Object.entries({ "1 rule": one, "1,000 rules": thousand })) {
-  console.log(`${label}: ${first.toFixed(1)} µs for an entity's first event, then ${later.toFixed(2)} µs`);
+const contenders = [prepare(1), prepare(1000)];
+// They take turns, so that other load on the machine falls on both.
+const [first, ...later] = Array.from({ length: ROUNDS + 1 }, () => contenders.map((round) => round()));
+const medians = contenders.map((_, at) => later.map((times) => times[at]).sort((a, b) => a - b)[ROUNDS / 2]);
+for (const [at, label] of ["1 rule", "1,000 rules"].entries()) {
+  console.log(`${label}: ${first[at].toFixed(0)} µs for an entity's first event, then ${medians[at].toFixed(2)} µs`);
 }
-console.log(`1,000 rules cost ${(thousand.later / one.later).toFixed(2)} times what one does`);
+console.log(`1,000 rules cost ${(medians[1] / medians[0]).toFixed(2)} times what one does`);

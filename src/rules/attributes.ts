@@ -3,13 +3,27 @@ import { BoundedCache } from "./cache.ts";
 import type { AttributeChange, AttributeStep, BandedAttribute } from "./rule-set.ts";
 
 const CACHE_BYTES = 4_000_000;
+const RECENT_FOR_A_NAME = 4;
+const LONGEST_RECENT = 100;
 
 type Change = AttributeChange | "drop" | "keep";
+
+interface Recent {
+  stepKey: string;
+  type: string | undefined;
+  change: Change;
+}
 
 interface Claim {
   attribute: Attribute;
   wanted: AttributeChange;
   name: string;
+}
+
+/** For the usual short reading, comparing is cheaper than the Map that settling takes. */
+function mayClash(claims: readonly Claim[]): boolean {
+  const isContested = (claim: Claim) => claims.some((other) => other !== claim && other.name === claim.name);
+  return claims.length > 16 || claims.some((claim) => claim.name !== claim.attribute.name && isContested(claim));
 }
 
 /** Attributes that keep their name hold it first, then the renamed ones in order. The others fall back. */
@@ -50,6 +64,8 @@ function granted({ attribute, wanted, name }: Claim): Attribute {
 /** Applies steps to attributes, and remembers what each step made of each name. */
 export class AttributeChanger {
   private readonly changes = new BoundedCache<Change>(CACHE_BYTES, 150);
+  /** By the name alone, which needs no key to be built and hashed. */
+  private readonly recent = new BoundedCache<Recent[]>(CACHE_BYTES / 2, 1000);
 
   /** Gives the same array if nothing changes. */
   apply(step: AttributeStep, attrs: Attribute[]): Attribute[] {
@@ -63,11 +79,21 @@ export class AttributeChanger {
       claims.push({ attribute, wanted, name: wanted.name });
     }
     if (!isChanged) return attrs;
-    settleNames(claims);
+    if (mayClash(claims)) settleNames(claims);
     return claims.map(granted);
   }
 
-  private changeOf(step: AttributeStep, { name, type }: Attribute): Change {
+  private changeOf(step: AttributeStep, attribute: Attribute): Change {
+    const { name, type } = attribute;
+    const recent = this.recent.get(name) ?? this.recent.add(name, []);
+    for (const known of recent) if (known.stepKey === step.key && known.type === type) return known.change;
+    const change = this.lookUp(step, attribute);
+    if (step.key.length + (type?.length ?? 0) > LONGEST_RECENT) return change;
+    if (recent.push({ stepKey: step.key, type, change }) > RECENT_FOR_A_NAME) recent.shift();
+    return change;
+  }
+
+  private lookUp(step: AttributeStep, { name, type }: Attribute): Change {
     const key = type === undefined ? `${step.key}:${name}` : `${step.key}${type.length}:${type}${name}`;
     const known = this.changes.get(key);
     if (known) return known;

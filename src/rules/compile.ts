@@ -7,7 +7,7 @@ import { compileCondition } from "./conditions.ts";
 import { compileField } from "./fields.ts";
 import { Mistakes } from "./mistakes.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
-import { compilePattern, type Groups, type Pattern } from "./pattern.ts";
+import { compilePattern, type Groups, type Pattern, PatternSet } from "./pattern.ts";
 import { type AttributeStep, type Dedupe, type Draft, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
 import { compileTemplate } from "./template.ts";
 import { compileConversion } from "./values.ts";
@@ -20,6 +20,13 @@ export interface Known {
 type Named = ReadonlyMap<string, string>;
 
 const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
+
+/** What the rules of one file share. */
+interface FileParts {
+  known: Known;
+  mistakes: Mistakes;
+  patterns: Record<(typeof TESTED_FIELDS)[number], PatternSet>;
+}
 
 const groupNames = (pattern: Pattern | undefined) => [...(pattern?.groupNumbers.keys() ?? [])];
 
@@ -100,10 +107,10 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
 }
 
 /** Gives a function that applies the rule to a draft, and says whether later rules are still to be tried. */
-function compileRule(options: RuleOptions, label: string, path: KeyPath, known: Known, mistakes: Mistakes) {
+function compileRule(options: RuleOptions, label: string, path: KeyPath, { known, mistakes, patterns }: FileParts) {
   const before = mistakes.all.length;
   const tests = TESTED_FIELDS.flatMap((field) => {
-    const pattern = mistakes.attempt([...path, "when", field], options.when[field], compilePattern);
+    const pattern = mistakes.attempt([...path, "when", field], options.when[field], patterns[field].add);
     return pattern ? [{ field, pattern }] : [];
   });
   const arePatternsSound = mistakes.all.length === before;
@@ -175,9 +182,9 @@ export function compileRules(document: Document, known: Known): RuleSet {
   const options = output?.rules ?? [];
   const mistakes = new Mistakes();
   const ruleNames = options.map((rule, index) => rule.name ?? `${basename(document.file)}#${index + 1}`);
-  const rules = options.map((rule, index) =>
-    compileRule(rule, ruleNames[index] ?? "", ["rules", index], known, mistakes),
-  );
+  const patterns = Object.fromEntries(TESTED_FIELDS.map((field) => [field, new PatternSet()])) as FileParts["patterns"];
+  const parts = { known, mistakes, patterns };
+  const rules = options.map((rule, index) => compileRule(rule, ruleNames[index] ?? "", ["rules", index], parts));
   refuseMistakes(document, mistakes.all);
   return {
     kind: "rules",

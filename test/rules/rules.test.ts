@@ -51,6 +51,10 @@ test("a pattern must match the whole field", () => {
     [matches("ab", "a"), matches("ab", "a|ab"), matches("ab", "a|b"), matches("a\nb", ".*")],
     [0, 1, 0, 1],
   );
+  assert.deepEqual(
+    [matches("ab", ".*(?<!b)"), matches("ac", ".*(?<!b)"), matches("", ""), matches("É", "(?i)é")],
+    [0, 1, 1, 1],
+  );
   assert.equal(matches(`${"a".repeat(5000)}!`, "(a+)+"), 0);
 });
 

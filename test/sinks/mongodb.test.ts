@@ -1,12 +1,14 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { Decimal128 } from "mongodb";
 import { parseJson } from "../../src/event/json.ts";
 import { load, mistakeOf } from "../config/support.ts";
+import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
 import { withoutMongodb as skip, TestMongodb } from "../support/mongodb.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink, TIME } from "./direct.ts";
-import { SLOW } from "./rig.ts";
+import { SLOW, startRig } from "./rig.ts";
 import { eventsOf, PASSWORD } from "./sql-stores.ts";
 
 const options = { ...SLOW, skip };
@@ -166,4 +168,27 @@ test("options that would lose events are refused", () => {
   assert.match(refusal({ layout: "cygnus-row", dataModel: "by-entity-type" }), /"sinks.m.dataModel": expected one of/);
   assert.match(refusal({ cygnus: {} }), /"sinks.m.layout"/);
   assert.match(refusal({ retention: { maxDocuments: 5 } }), /"sinks.m.retention.maxDocuments": expected "maxBytes"/);
+});
+
+test("a replica set behind TLS is written to once its authority is trusted", {
+  ...SLOW,
+  skip: skip || withoutOpenssl,
+}, async () => {
+  using files = makeCertificates();
+  const pem = `${files.server.cert}.both`;
+  writeFileSync(pem, files.serverOptions.cert + files.serverOptions.key);
+  const tlsFlags = ["--tlsMode", "allowTLS", "--tlsCertificateKeyFile", pem, "--tlsCAFile", files.ca];
+  await using server = await TestMongodb.start([...tlsFlags, "--replSet", "set"]);
+  const members = [{ _id: 0, host: `127.0.0.1:${server.port}` }];
+  await server.use((client) => client.db("admin").command({ replSetInitiate: { _id: "set", members } }));
+  const sink = { type: "mongodb", url: `mongodb://127.0.0.1:${server.port}/plant?replicaSet=set`, timeout: "4s" };
+  await using rig = await startRig({ ...sink, tls: files.client });
+  await rig.send({ seq: 1 });
+  assert.match((await rig.becomes("waiting")).lastError, /certificate/);
+  await rig.restart("SIGTERM", { ...sink, tls: { ca: files.ca, ...files.client } });
+  await rig.drained();
+  assert.deepEqual(
+    (await server.documents("plant", "probe")).map(({ seq }) => seq),
+    [1],
+  );
 });
