@@ -92,7 +92,7 @@ const flags = readFlags();
 if (flags.help) {
   console.log("Usage: npm run torture -- [FLAGS]");
   for (const [name, [value, subject]] of Object.entries(FLAGS))
-    console.log(`  --${`${name} ${value}`.padEnd(26)}${subject}`);
+    console.log(`  --${`${name} ${value}`.padEnd(24)}  ${subject}`);
   process.exit(0);
 }
 const plan = planFrom(flags);
