@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { $, type BunPlugin } from "bun";
 import manifest from "../package.json";
+import { readConsoleFiles } from "../src/admin/console-files.ts";
 
 const root = resolve(import.meta.dir, "..");
 const { values } = parseArgs({ options: { arch: { type: "string", default: process.arch }, out: { type: "string" } } });
@@ -61,6 +62,18 @@ const embedKafkaWasm: BunPlugin = {
   },
 };
 
+/** The binary has no folder to read the console's files from, so it gets them ready-made. */
+async function embedConsole(): Promise<BunPlugin> {
+  const files = JSON.stringify(await readConsoleFiles());
+  return {
+    name: "console",
+    setup(build) {
+      const contents = `export const readConsoleFiles = async () => (${files});`;
+      build.onLoad({ filter: /src\/admin\/console-files\.ts$/ }, () => ({ contents, loader: "js" }));
+    },
+  };
+}
+
 async function crossTarget(): Promise<Bun.CompileBuildOptions> {
   if (isNative) return {};
   const runtime = `@oven/bun-linux-${arch === "arm64" ? "aarch64" : "x64"}@${Bun.version}`;
@@ -76,7 +89,7 @@ await Bun.build({
   minify: true,
   splitting: true,
   loader: { ".bin": "file" },
-  plugins: [await embedLibsql(), embedKafkaWasm],
+  plugins: [await embedLibsql(), await embedConsole(), embedKafkaWasm],
   compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...(await crossTarget()) },
 });
 console.error(`built ${outfile}`);

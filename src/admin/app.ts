@@ -4,8 +4,10 @@ import { cygnusRoutes } from "../cygnus/admin-routes.ts";
 import { errorText } from "../errors.ts";
 import type { Gateway } from "../gateway.ts";
 import { channelRoutes } from "./channel-routes.ts";
+import { consoleRoutes } from "./console-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
 import { guard } from "./guard.ts";
+import { playgroundRoutes } from "./playground.ts";
 import { sinkRoutes } from "./sink-routes.ts";
 import { isReady } from "./status.ts";
 import { watchRoutes } from "./watch-routes.ts";
@@ -21,6 +23,8 @@ export function createAdminApp(gateway: Gateway): Hono {
 
   app.use((context, next) => guard(gateway.core.config.admin)(context, next));
   app.route("/", watchRoutes(gateway));
+  app.route("/", consoleRoutes());
+  app.route("/v1/explain", playgroundRoutes(gateway));
   app.route("/v1/sinks", sinkRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));
   app.route("/v1/channel", channelRoutes(gateway));

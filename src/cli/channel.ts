@@ -3,6 +3,7 @@ import type { Verification } from "../admin/channel-routes.ts";
 import { UsageError } from "../errors.ts";
 import { type Ask, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
+import { withProgress } from "./progress.ts";
 
 export const help = `Usage: cygnet channel ACTION [--config FILE] [--json]
 
@@ -11,7 +12,9 @@ export const help = `Usage: cygnet channel ACTION [--config FILE] [--json]
   move OLD NEW    hands the backlog, dead letters and progress marks of a renamed sink to its new name
   forget SINK     discards what is kept for a sink that left the configuration
 
-Each works whether or not the gateway is running.`;
+Each works whether or not the gateway is running.
+
+Example: cygnet channel backup /mnt/usb/channel.db`;
 
 interface Action {
   names: string[];
@@ -63,7 +66,9 @@ export async function run(args: string[]): Promise<number> {
   const action = actions.get(name);
   if (!action) throw new UsageError(`unknown action "${name}": use ${[...actions.keys()].join(", ")}`);
   const { values, positionals } = parseCall(args, flags, ["ACTION", ...action.names]);
-  const { result, lines, failed } = await withGateway(values.config, (ask) => action.run(ask, positionals.slice(1)));
+  const { result, lines, failed } = await withGateway(values.config, (ask) =>
+    withProgress(() => `channel ${name} is under way`, action.run(ask, positionals.slice(1))),
+  );
   report(values.json, result, lines);
   return failed ? 1 : 0;
 }

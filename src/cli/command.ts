@@ -1,5 +1,7 @@
 import { type ParseArgsOptionsConfig, parseArgs } from "node:util";
+import * as v from "valibot";
 import { errorText, UsageError } from "../errors.ts";
+import { stringifyJson } from "../event/json.ts";
 import { printable } from "../log.ts";
 
 /** What each file in this folder exports. */
@@ -12,6 +14,7 @@ export interface Command {
 
 export const CONFIG_FLAG = { config: { type: "string", short: "c" } } as const;
 export const JSON_FLAG = { json: { type: "boolean", default: false } } as const;
+export const TEXT_FLAG = { type: "string" } as const;
 
 /** `names` are the positional arguments that must be there, such as `["SINK", "ID"]`. `[FILE]` is optional. */
 export function parseCall<const Options extends ParseArgsOptionsConfig>(
@@ -33,6 +36,13 @@ export function parseCall<const Options extends ParseArgsOptionsConfig>(
   }
 }
 
+/** Reads a flag's value as the configuration would. `schema` takes a number if the text is one. */
+export function flagValue<T>(flag: string, given: string, schema: v.BaseSchema<unknown, T, v.BaseIssue<unknown>>): T {
+  const result = v.safeParse(schema, /^\d+(\.\d+)?$/.test(given) ? Number(given) : given);
+  if (result.success) return result.output;
+  throw new UsageError(`cannot read --${flag}: expected ${result.issues[0].message}, found "${printable(given)}"`);
+}
+
 /** Results go to standard output, and everything else to standard error. */
 export function print(line: string): void {
   process.stdout.write(`${line}\n`);
@@ -40,5 +50,5 @@ export function print(line: string): void {
 
 /** Prints a result as JSON, or as the lines for people. */
 export function report(json: boolean, result: object, lines: string[]): void {
-  print(json ? JSON.stringify(result) : lines.map(printable).join("\n"));
+  print(json ? stringifyJson(result) : lines.map(printable).join("\n"));
 }

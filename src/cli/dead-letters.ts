@@ -1,10 +1,13 @@
+import { deadLetterCount } from "../admin/console/wording.ts";
 import type { PublicLetter } from "../admin/dead-letter-routes.ts";
+import type { Status } from "../admin/status.ts";
 import { UsageError } from "../errors.ts";
 import { stringifyJson } from "../event/json.ts";
 import type { ReplayResult } from "../intake/replay.ts";
 import { printable } from "../log.ts";
 import { type Ask, withGateway } from "./admin-client.ts";
-import { CONFIG_FLAG, JSON_FLAG, parseCall, print, report } from "./command.ts";
+import { CONFIG_FLAG, JSON_FLAG, parseCall, print, report, TEXT_FLAG as TEXT } from "./command.ts";
+import { withProgress } from "./progress.ts";
 
 export const help = `Usage: cygnet dead-letters list|replay|purge [--config FILE] [--json] [filters]
 
@@ -17,7 +20,6 @@ Filters, of which a letter must pass all:
 
 Example: cygnet dead-letters replay --sink history --reason "check constraint"`;
 
-const TEXT = { type: "string" } as const;
 const FILTERS = { sink: TEXT, source: TEXT, reason: TEXT, "older-than": TEXT, "newer-than": TEXT, id: TEXT };
 
 type Filter = Record<string, string | undefined>;
@@ -43,8 +45,13 @@ async function list(ask: Ask, filter: Filter, json: boolean): Promise<number> {
   return 0;
 }
 
+function changeLetters<T>(ask: Ask, action: "replay" | "purge", filter: Filter): Promise<T> {
+  const progress = async () => `${deadLetterCount(await ask<Status>("GET", "/v1/status"))} dead letters are left`;
+  return withProgress(progress, ask<T>("POST", `/v1/dead-letters/${action}`, filter));
+}
+
 async function replay(ask: Ask, filter: Filter, json: boolean): Promise<number> {
-  const result = await ask<ReplayResult>("POST", "/v1/dead-letters/replay", filter);
+  const result = await changeLetters<ReplayResult>(ask, "replay", filter);
   const failures = result.failures.map(({ id, reason }) => `  ${id}: ${reason}`);
   report(json, result, [
     `replayed ${result.replayed}, and kept ${result.failed} that could not be replayed`,
@@ -54,7 +61,7 @@ async function replay(ask: Ask, filter: Filter, json: boolean): Promise<number> 
 }
 
 async function purge(ask: Ask, filter: Filter, json: boolean): Promise<number> {
-  const result = await ask<{ purged: number }>("POST", "/v1/dead-letters/purge", filter);
+  const result = await changeLetters<{ purged: number }>(ask, "purge", filter);
   report(json, result, [`purged ${result.purged}`]);
   return 0;
 }

@@ -1,69 +1,116 @@
+import {
+  ago,
+  amount,
+  counted,
+  deadLetterCount,
+  drainText,
+  fullText,
+  perSecond,
+  size,
+  span,
+  troublesOf,
+} from "../admin/console/wording.ts";
 import type { Status } from "../admin/status.ts";
-import { withGateway } from "./admin-client.ts";
+import { errorText } from "../errors.ts";
+import { printable } from "../log.ts";
+import { sleep, systemClock } from "../runtime/clock.ts";
+import { runningGateway, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
+import { printAll } from "./listing.ts";
 
-export const help = `Usage: cygnet status [--config FILE] [--json]
+export const help = `Usage: cygnet status [--config FILE] [--json] [--watch]
 
 Shows what has come in, what waits for each sink, and what is stuck and why. If the gateway is not running, it shows
-the channel's counts and exits with 1.`;
+the channel's counts and exits with 1.
+
+  --watch    shows it afresh each second until Ctrl-C, also over a restart; with --json, a line each time
+
+Example: cygnet status --watch`;
 
 const COUNTS = ["queued", "parked", "delivered", "dead", "dropped"] as const;
+const MOST_RULES_SHOWN = 15;
+const WATCH_INTERVAL_MS = 1000;
+const CLEAR_SCREEN = "\x1b[H\x1b[2J";
 
-const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(1)} MB`;
-
-function table(rows: string[][]): string[] {
-  const width = (column: number) => Math.max(...rows.map((row) => row[column]?.length ?? 0));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(width(column)))
-      .join("  ")
-      .trimEnd(),
-  );
+/** Columns whose heading starts with ">" are set to the right. */
+function table(headings: string[], rows: string[][]): string[] {
+  if (rows.length === 0) return [];
+  const all = [headings.map((heading) => heading.replace(">", "")), ...rows];
+  const widths = headings.map((_, column) => Math.max(...all.map((row) => row[column]?.length ?? 0)));
+  const fit = (cell: string, column: number) =>
+    headings[column]?.startsWith(">") ? cell.padStart(widths[column] ?? 0) : cell.padEnd(widths[column] ?? 0);
+  return all.map((row) => row.map(fit).join("  ").trimEnd());
 }
 
-function problems({ channel, sources, sinks }: Status): string[] {
-  const stuckAt = (eventId: string | undefined) => (eventId ? ` (first event: ${eventId})` : "");
-  return [
-    ...(channel.blockedBy ? [`not acknowledging: ${channel.blockedBy}`] : []),
-    ...(channel.damage?.reports.map(({ time, text }) => `damage found at ${time}: ${text}`) ?? []),
-    ...Object.entries(sources).flatMap(([name, { problem }]) => (problem ? [`source ${name}: ${problem}`] : [])),
-    ...Object.entries(sinks).flatMap(([name, sink]) => [
-      ...(sink.state === "waiting" ? [`sink ${name} waits: ${sink.lastError}${stuckAt(sink.firstEventId)}`] : []),
-      ...sink.parkedDestinations.map(
-        ({ destination, reason = "not tried yet", firstEventId }) =>
-          `sink ${name} has parked ${destination}: ${reason}${stuckAt(firstEventId)}`,
-      ),
-    ]),
-  ];
+function sourceTable({ sources, time }: Status): string[] {
+  const rows = Object.entries(sources).map(([name, source]) => [
+    name,
+    source.ready ? "ready" : "not ready",
+    perSecond(source.messagesPerSecond),
+    ago(source.lastMessageAt, time),
+    amount(source.refused),
+    source.address,
+  ]);
+  return table(["SOURCE", "STATE", ">RATE", "LAST MESSAGE", ">REFUSED", "ADDRESS"], rows);
+}
+
+function sinkTable({ sinks }: Status): string[] {
+  const rows = Object.entries(sinks).map(([name, sink]) => [
+    name,
+    sink.state,
+    perSecond(sink.deliveredPerSecond),
+    ...COUNTS.map((count) => amount(sink[count])),
+    sink.oldestSeconds === undefined ? "-" : span(sink.oldestSeconds),
+    drainText(sink),
+  ]);
+  const counts = COUNTS.map((count) => `>${count.toUpperCase()}`);
+  return table(["SINK", "STATE", ">RATE", ...counts, ">OLDEST", "BACKLOG"], rows);
+}
+
+function ruleTable({ ruleHits, running }: Status): string[] {
+  const hits = running ? Object.entries(ruleHits).sort(([, a], [, b]) => b - a) : [];
+  const rows = hits.slice(0, MOST_RULES_SHOWN).map(([name, count]) => [name, amount(count)]);
+  const more = hits.length > rows.length ? [`and ${hits.length - rows.length} more, which --json lists`] : [];
+  return [...table(["RULE", ">HITS"], rows), ...more];
 }
 
 function describe(status: Status): string[] {
-  const { channel, sources, sinks } = status;
-  const sourceRows = Object.entries(sources).map(([name, { ready, address }]) => [
-    name,
-    ready ? "ready" : "not ready",
-    address,
-  ]);
-  const sinkRows = Object.entries(sinks).map(([name, sink]) => [
-    name,
-    sink.state,
-    ...COUNTS.map((count) => String(sink[count])),
-  ]);
+  const { channel, running, accepted, filtered, refused, shed } = status;
+  const letters = deadLetterCount(status);
   const sections = [
     [
-      `gateway ${status.gatewayId} is ${status.running ? "running" : "not running"}`,
-      `accepted ${status.accepted}, filtered ${status.filtered}, refused ${status.refused}, shed ${status.shed}`,
-      `channel: ${megabytes(channel.bytes)} of ${megabytes(channel.maxBytes)}, ${channel.deadLetters.unreadable} unreadable messages kept`,
+      `gateway ${status.gatewayId} is ${running ? `running, for ${span(status.uptimeSeconds)}` : "not running"}`,
+      `accepted ${amount(accepted)} (${perSecond(status.acceptedPerSecond)}), filtered ${amount(filtered)}, ` +
+        `refused ${amount(refused)}, shed ${amount(shed)}`,
+      `channel: ${size(channel.bytes)} of ${size(channel.maxBytes)}, ${fullText(status)}`,
     ],
-    sourceRows.length > 0 ? table([["SOURCE", "STATE", "ADDRESS"], ...sourceRows]) : [],
-    table([["SINK", "STATE", ...COUNTS.map((count) => count.toUpperCase())], ...sinkRows]),
-    problems(status),
+    sourceTable(status),
+    sinkTable(status),
+    ruleTable(status),
+    [
+      ...troublesOf(status).flatMap(({ text, advice }) => (advice ? [text, `  ${advice}`] : [text])),
+      ...(letters > 0 ? [`${counted(letters, "dead letter")}: see "cygnet dead-letters list"`] : []),
+    ],
   ];
   return sections.flatMap((lines) => (lines.length > 0 ? ["", ...lines] : [])).slice(1);
 }
 
+async function watch(configPath: string | undefined, json: boolean): Promise<number> {
+  const ask = runningGateway(configPath);
+  for (;;) {
+    const lines = await ask<Status>("GET", "/v1/status").then(
+      (status) => (json ? [JSON.stringify(status)] : describe(status)),
+      (error: unknown) => [json ? JSON.stringify({ running: false, error: errorText(error) }) : errorText(error)],
+    );
+    const text = lines.map(printable).join("\n");
+    if (!(await printAll([json ? text : process.stdout.isTTY ? CLEAR_SCREEN + text : `${text}\n`]))) return 0;
+    await sleep(systemClock, WATCH_INTERVAL_MS);
+  }
+}
+
 export async function run(args: string[]): Promise<number> {
-  const { values } = parseCall(args, { ...CONFIG_FLAG, ...JSON_FLAG });
+  const { values } = parseCall(args, { ...CONFIG_FLAG, ...JSON_FLAG, watch: { type: "boolean", short: "w" } });
+  if (values.watch) return await watch(values.config, values.json);
   const status = await withGateway(values.config, (ask) => ask<Status>("GET", "/v1/status"));
   report(values.json, status, describe(status));
   return status.running ? 0 : 1;

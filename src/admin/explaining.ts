@@ -1,0 +1,110 @@
+// What one message would become, for `explain`, `test` and the console's playground. Nothing is stored or sent.
+import { basename, isAbsolute, relative, resolve } from "node:path";
+import type { Config } from "../config/load.ts";
+import { suggestion } from "../config/nearest.ts";
+import { errorText, UsageError } from "../errors.ts";
+import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
+import { publicEvent } from "../event/json.ts";
+import { instantFromMs } from "../event/time.ts";
+import { createDecoder } from "../formats/decoder.ts";
+import { type Message, Refusal } from "../formats/message.ts";
+import { createLog } from "../log.ts";
+import { createPreview } from "../processing/preview.ts";
+import { createSink } from "../sinks/registry.ts";
+import type { Sink } from "../sinks/sink.ts";
+import { messageKind, type SourceOptions } from "../sources/registry.ts";
+
+const SOURCES_OF_KIND = {
+  topic: "MQTT source: add one, or use --path",
+  path: "HTTP source: add one, or use --topic",
+  file: "spool source: say how the message arrives, with --topic or --path",
+};
+
+export interface Explanation {
+  event: ReturnType<typeof publicEvent>;
+  rules: string[];
+  destinations: Record<string, Readonly<Record<string, string>>>;
+  /** Why a sink has no destination for it. */
+  deadLetters?: Record<string, string>;
+  /** The steps that it also goes through, whose effect depends on what a running gateway remembers. */
+  processing?: string[] | undefined;
+}
+
+function candidateSources(config: Config, kind: Message["kind"], wanted: string | undefined) {
+  const candidates = Object.entries(config.sources).filter(([, options]) => messageKind(options) === kind);
+  if (candidates.length === 0) throw new UsageError(`the configuration has no ${SOURCES_OF_KIND[kind]}`);
+  const names = candidates.map(([name]) => name);
+  if (wanted === undefined) return candidates;
+  if (names.includes(wanted)) return candidates.filter(([name]) => name === wanted);
+  throw new UsageError(`no source "${wanted}" takes a ${kind}: ${suggestion(wanted, names, "sources that do")}`);
+}
+
+/** The name that a spool source would see: the path below its folder, or for a file elsewhere its own name. */
+function spoolAddress(file: string, options: SourceOptions, baseFolder: string): string {
+  const below = "path" in options ? relative(resolve(baseFolder, String(options.path)), file) : "..";
+  return below.startsWith("..") || isAbsolute(below) ? basename(file) : below;
+}
+
+async function decode(config: Config, message: Message, wanted: string | undefined, receivedAtMs: number) {
+  let unmatched: unknown;
+  for (const [source, options] of candidateSources(config, message.kind, wanted)) {
+    const decoder = await createDecoder(options.inputs, message.kind, new Map());
+    const address =
+      message.kind === "file" ? spoolAddress(message.address, options, config.baseFolder) : message.address;
+    try {
+      return { source, readings: decoder.decode({ ...message, address }, { receivedAtMs }).readings };
+    } catch (error) {
+      if (!(error instanceof Refusal && error.kind === "unmatched")) throw error;
+      unmatched ??= error;
+    }
+  }
+  throw unmatched;
+}
+
+function destinationsOf(event: Event, to: readonly string[], config: Config, sinks: ReadonlyMap<string, Sink>) {
+  const found: Pick<Explanation, "destinations" | "deadLetters"> = { destinations: {} };
+  for (const [name, sink] of sinks) {
+    if (!to.includes(name)) continue;
+    try {
+      const { names } = sink.destination(config.sinks[name]?.names === "original" ? withOriginalNames(event) : event);
+      const shown = Object.entries(names).map(([key, text]) => [key, key === "url" ? config.redact(text) : text]);
+      found.destinations[name] = Object.fromEntries(shown);
+    } catch (error) {
+      found.deadLetters = { ...found.deadLetters, [name]: errorText(error) };
+    }
+  }
+  return found;
+}
+
+export async function unconnectedSinks(config: Config): Promise<Map<string, Sink>> {
+  const log = createLog({ level: "warn", redact: config.redact });
+  const sinks = new Map<string, Sink>();
+  for (const [name, options] of Object.entries(config.sinks)) {
+    sinks.set(name, await createSink(options, { name, baseFolder: config.baseFolder, log }));
+  }
+  return sinks;
+}
+
+/** Throws a Refusal if the message would be refused, and a UsageError if no source could be sent it. */
+export async function explainMessage(
+  config: Config,
+  sinks: ReadonlyMap<string, Sink>,
+  message: Message,
+  wantedSource: string | undefined,
+) {
+  const receivedAtMs = Date.now();
+  const { source, readings } = await decode(config, message, wantedSource, receivedAtMs);
+  const preview = await createPreview(config, createLog({ level: "warn", redact: config.redact }));
+
+  function explain(decoded: Reading, index: number): Explanation {
+    const rules: string[] = [];
+    const { reading, to, steps } = preview(config.rules.apply(decoded, rules, source));
+    const [receivedAt, sequence] = [instantFromMs(receivedAtMs), index + 1];
+    const stamps = { eventId: `${"0".repeat(16)}-${sequence}`, gateway: config.gatewayId, receivedAt, sequence };
+    const event = { ...reading, ...stamps, time: reading.time ?? receivedAt };
+    const processing = steps.length > 0 ? steps : undefined;
+    return { event: publicEvent(event), rules, processing, ...destinationsOf(event, to, config, sinks) };
+  }
+
+  return { source, explanations: readings.map(explain) };
+}

@@ -1,0 +1,94 @@
+// Finds a source that can read the demo fleet's messages, and sends to it as a device would.
+import { explainMessage } from "../../admin/explaining.ts";
+import type { ListenerOptions } from "../../config/listener.ts";
+import type { Config } from "../../config/load.ts";
+import { UsageError } from "../../errors.ts";
+import { callListener, ownAddress } from "../own-listener.ts";
+import { type DemoDevice, demoDevice } from "./fleet.ts";
+
+export interface Target {
+  source: string;
+  listener: ListenerOptions & { type: "http" | "mqtt-listener" };
+  match: string;
+}
+
+export interface Sender {
+  /** Gives the reason if the gateway turned the reading away. Rejects if the gateway can't be reached. */
+  send(device: DemoDevice): Promise<string | undefined>;
+  close(): Promise<void>;
+}
+
+function addressOf(match: string, { entityId, entityType }: DemoDevice): string {
+  const fillings: Record<string, string> = { "{entityId}": entityId, "{entityType}": entityType, "#": entityId };
+  return match.replace(/\{\w+\}|[+*#]+/g, (wildcard) => fillings[wildcard] ?? "demo");
+}
+
+async function isReadable(config: Config, { source, listener, match }: Target): Promise<boolean> {
+  const device = demoDevice(0);
+  const kind = listener.type === "http" ? "path" : "topic";
+  const message = {
+    kind,
+    address: addressOf(match, device),
+    body: Buffer.from(JSON.stringify(device.read())),
+  } as const;
+  const explained = await explainMessage(config, new Map(), message, source).catch(() => undefined);
+  return message.address.includes(device.entityId) && Boolean(explained?.explanations.length);
+}
+
+/** It never publishes to an outside broker, where others would take the readings for real. */
+export async function findTarget(config: Config, wanted: string | undefined): Promise<Target> {
+  const targets = Object.entries(config.sources).flatMap(([source, listener]) => {
+    if ((listener.type !== "http" && listener.type !== "mqtt-listener") || source !== (wanted ?? source)) return [];
+    return listener.inputs.map(({ match }) => ({ source, listener, match }));
+  });
+  const rank = ({ match }: Target) => Number(!match.includes("{entityType}"));
+  for (const target of targets.sort((a, b) => rank(a) - rank(b))) if (await isReadable(config, target)) return target;
+  throw new UsageError(
+    `${wanted === undefined ? "no source can" : `there is no source "${wanted}" that can`} take the demo readings: ` +
+      'they need an "http" or "mqtt-listener" source with an input for JSON, such as "site/{entityType}/{entityId}"',
+  );
+}
+
+function httpSender({ listener, match }: Target): Sender {
+  return {
+    async send(device) {
+      const path = encodeURI(addressOf(match, device));
+      const { status, text } = await callListener(listener, "POST", path, JSON.stringify(device.read()));
+      return status === 200 ? undefined : `${status} ${text}`;
+    },
+    async close() {},
+  };
+}
+
+async function mqttSender({ listener, match }: Target): Promise<Sender> {
+  const { default: mqtt } = await import("mqtt");
+  const { token, users = {} } = listener;
+  const [username, password] = token === undefined ? (Object.entries(users)[0] ?? []) : ["demo", token];
+  const client = await mqtt.connectAsync(
+    `mqtt://${ownAddress(listener)}`,
+    { username, password, reconnectPeriod: 0 },
+    false,
+  );
+  const failures = new Set<(error: Error) => void>();
+  const failAll = () => {
+    for (const fail of failures) fail(new Error("the connection was closed"));
+  };
+  client.on("error", failAll).on("close", failAll);
+  return {
+    send: (device) =>
+      new Promise((resolve, reject) => {
+        failures.add(reject);
+        if (!client.connected) failAll();
+        client.publish(addressOf(match, device), JSON.stringify(device.read()), { qos: 1 }, (error) => {
+          failures.delete(reject);
+          if (error) reject(error);
+          else resolve(undefined);
+        });
+      }),
+    close: () => client.endAsync(true),
+  };
+}
+
+export async function connect(target: Target): Promise<Sender> {
+  return target.listener.type === "http" ? httpSender(target) : await mqttSender(target);
+}
