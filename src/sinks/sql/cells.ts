@@ -1,7 +1,7 @@
 // Which values a column holds, and in what form.
 import type { Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
-import type { Cell, ColumnType, Dialect, NewType } from "./dialect.ts";
+import type { Cell, ColumnType, Dialect } from "./dialect.ts";
 
 export type Present = Exclude<Value, null>;
 
@@ -13,7 +13,7 @@ const UNSTORABLE_ESCAPE = /(?<!\\)(?:\\\\)*\\u(?:0000|d[89a-f])/;
 const LONG_INTEGER = /\d{19}/;
 const STARTS_WITH_DATE = /^\d{4}-\d\d-\d\d/;
 
-export function newTypeOf(value: Present): NewType {
+export function newTypeOf(value: Present): "number" | "text" | "bool" | "integer" | "json" {
   if (typeof value === "number") return "number";
   if (typeof value === "string") return "text";
   if (typeof value === "boolean") return "bool";
