@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { rmSync, statSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { until } from "../support/basics.ts";
 import { sinkContract } from "./contract.ts";
@@ -74,6 +74,21 @@ test("a file that is deleted under the gateway is made anew", SLOW, async () => 
   await rig.send({ seq: 2 });
   await rig.drained();
   assert.deepEqual(await seqsIn(place), [2]);
+});
+
+test("a file that is no database is left alone, and the events wait", SLOW, async () => {
+  await using place = localLibsqlPlace();
+  const text = "my notes\n".repeat(100);
+  writeFileSync(place.name, text);
+  await using rig = await startRig(place.sink());
+  await rig.send({ seq: 1 });
+  assert.match((await rig.becomes("waiting")).lastError, /not a database/);
+  assert.match((await rig.gateway.command("check", "--connect")).stderr, /is not a SQLite database/);
+  assert.equal(readFileSync(place.name, "utf8"), text);
+  rmSync(place.name);
+  await rig.drained();
+  assert.deepEqual(await seqsIn(place), [1]);
+  assert.equal((await rig.gateway.command("check", "--connect")).code, 0);
 });
 
 for (const later of ["retry", "reading of the mark"]) {

@@ -108,7 +108,8 @@ test("narrow and special columns of a user's table are filled, and extra keeps w
 test("a view and a table with row security, which COPY refuses, are written too", options, async () => {
   const place = await open();
   await place.run(`CREATE TABLE base (entity_id text, seq integer, note text); CREATE VIEW shown AS SELECT * FROM base;
-    ALTER TABLE base ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY open ON base USING (true)`);
+    ALTER TABLE base ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY open ON base USING (true);
+    CREATE RULE echo AS ON INSERT TO base DO ALSO SELECT 1`);
   await using sink = await directSink(place.sink());
   for (const entityType of ["base", "shown"]) await sink.store([{ seq: 1, note: "it's \\" }], { entityType });
   const row = { entity_id: "dev1", seq: 1, note: "it's \\" };

@@ -146,6 +146,7 @@ export function mariadbPlaces(flags: string[] = []) {
       port: server.port,
       sink: ({ port, password = PASSWORD } = {}) => ({
         type: "mysql",
+        allowPublicKeyRetrieval: true,
         url: server.urlOf(name, `writer:${password}`, port),
       }),
       run: (sql: string) => server.query(`SET sql_mode = 'ANSI_QUOTES'; ${sql}`, name),

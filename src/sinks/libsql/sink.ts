@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { errorCode, errorText } from "../../errors.ts";
 import { startThread, type Thread } from "../../runtime/threads.ts";
-import { checkWritable } from "../folders.ts";
+import { checkWritable, withFile } from "../folders.ts";
 import type { Sink, SinkContext } from "../sink.ts";
 import { lockWaitMs } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
@@ -18,6 +18,16 @@ function sinkOn(options: LibsqlSinkOptions, context: SinkContext, database: stri
     address: database,
     session: (_database, progressTable) => new LibsqlSession(openLink, progressTable),
   });
+}
+
+const SQLITE_HEADER = "SQLite format 3\0";
+
+/** Opens no connection, since a running gateway must stay the file's only writer. */
+async function checkFile(path: string): Promise<void> {
+  await checkWritable(dirname(path));
+  if (!existsSync(path)) return;
+  const { buffer, bytesRead } = await withFile(path, "r+", (file) => file.read(Buffer.alloc(SQLITE_HEADER.length)));
+  if (bytesRead > 0 && buffer.toString("latin1") !== SQLITE_HEADER) throw new Error(`${path} is not a SQLite database`);
 }
 
 function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
@@ -56,11 +66,7 @@ function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
       if (retention && running && !signal.aborted) await trim().catch(warn("delete old rows"));
       return outcomes;
     },
-    async check(signal) {
-      await checkWritable(dirname(path));
-      if (existsSync(path)) await sink.check?.(signal);
-      return [];
-    },
+    check: () => checkFile(path).then(() => []),
     async maintain(signal) {
       if (retention) await trim();
       await sink.maintain?.(signal);

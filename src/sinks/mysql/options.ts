@@ -11,6 +11,10 @@ export const mysqlSinkOptions = v.pipe(
   v.strictObject({
     type: v.literal("mysql"),
     ...serverEntries(["mysql", "mariadb"], "mysql://user:password@host:3306/database"),
+    allowPublicKeyRetrieval: described(
+      "Lets MySQL 8's usual login work without TLS. Whoever can alter the traffic can then learn the password.",
+      v.optional(v.boolean(), false),
+    ),
     cygnus: described("Settings of the two Cygnus layouts.", v.optional(cygnusMysqlOptions)),
     ...sqlEntries([...LAYOUTS, ...CYGNUS_LAYOUTS], CYGNUS_MYSQL_MODELS),
   }),

@@ -1,5 +1,6 @@
 import { connect, type Socket } from "node:net";
 import mysql, { type Connection, type ConnectionOptions, type RowDataPacket } from "mysql2/promise";
+import { errorText } from "../../errors.ts";
 import type { Stream } from "../sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals } from "../sql/statements.ts";
@@ -16,6 +17,14 @@ const PACKET_OVERHEAD_BYTES = 1024;
 const AT_REST = "SET wait_timeout = 600";
 
 const secondsOf = (ms: number) => Math.min(Math.ceil(ms / 1000), 31_536_000);
+
+/** The driver's own advice names options that the sink does not have. */
+function explainLogin(error: unknown): never {
+  if (!errorText(error).includes("allowPublicKeyRetrieval")) throw error;
+  throw new Error(
+    'the server checks this password only over TLS: set "tls", or on a network that you trust "allowPublicKeyRetrieval"',
+  );
+}
 
 export class MysqlSession implements Session {
   isOpen = true;
@@ -34,14 +43,16 @@ export class MysqlSession implements Session {
     // Our own socket, since the driver can't drop one that is still connecting, or whose peer is silent.
     const address = config.socketPath ? { path: config.socketPath } : { host: config.host, port: config.port };
     this.socket = connect(address).setNoDelay(true).on("error", lose).on("close", lose);
-    this.connection = await mysql.createConnection({
-      ...config,
-      stream: this.socket,
-      charset: "utf8mb4",
-      multipleStatements: true,
-      connectTimeout: 0,
-      flags: ["-LOCAL_FILES"],
-    });
+    this.connection = await mysql
+      .createConnection({
+        ...config,
+        stream: this.socket,
+        charset: "utf8mb4",
+        multipleStatements: true,
+        connectTimeout: 0,
+        flags: ["-LOCAL_FILES"],
+      })
+      .catch(explainLogin);
     this.connection.on("error", lose);
     const lockSeconds = secondsOf(lockWaitMs(this.settings.timeoutMs));
     // The mode makes the server refuse a value that it would cut, and read backslashes as our literals mean them.

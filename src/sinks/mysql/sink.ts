@@ -21,6 +21,7 @@ export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext)
       socketPath: url.searchParams.get("socket") ?? undefined,
       user,
       password: options.password ?? percent.unescape(url.password),
+      allowPublicKeyRetrieval: options.allowPublicKeyRetrieval,
       ssl: certificates && { ...certificates, rejectUnauthorized: true, verifyIdentity: true },
     };
   }

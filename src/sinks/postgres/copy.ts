@@ -55,6 +55,11 @@ export class Script implements Submittable {
 
   handleCommandComplete(): void {}
 
+  // A rule on a user's table can make an INSERT return rows.
+  handleRowDescription(): void {}
+
+  handleDataRow(): void {}
+
   handleError(error: Error): void {
     this.end.reject(error);
   }
