@@ -47,6 +47,7 @@ export class Gateway {
 
   async start(): Promise<void> {
     await this.startCouriers();
+    await this.core.processing.fitChannel();
     await this.startSources();
     this.startAdmin();
     this.upkeep = this.keepUp();

@@ -26,6 +26,8 @@ export interface Commit {
   wantedBytes: number;
   /** False lets a group that exceeds one transaction be split. */
   isIndivisible: boolean;
+  /** It deletes more state than it adds data, so it needs no free room. */
+  makesRoom?: boolean;
 }
 
 export type CommitResult =
@@ -81,7 +83,7 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
   if (bytes > limitBytes) return { kind: "tooLarge", bytes, limitBytes };
 
   const wantedBytes = Math.max(commit.wantedBytes, segment ? segment.data.length + stateBytes + SLACK_BYTES : 0);
-  const isShort = () => wantedBytes > 0 && keeper.freeBytes(plan) < wantedBytes;
+  const isShort = () => !commit.makesRoom && wantedBytes > 0 && keeper.freeBytes(plan) < wantedBytes;
   if (isShort()) {
     while (merge() && isShort());
     // On a disk that is too full for even an empty channel, dropping would lose the backlog and gain nothing.

@@ -175,7 +175,8 @@ export class Committer {
     let result: CommitResult | undefined;
     try {
       const appended = processor?.process(given) ?? given;
-      const terms = { wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
+      const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
+      const terms = { makesRoom, wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
       const commit = { ...groupCommit(appended, this.epoch, carried), ...terms };
       result = await channel.store.append(commit);
       if (result.kind === "stored") channel.appendedBytes += commit.text.length;

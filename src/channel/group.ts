@@ -29,6 +29,8 @@ export interface Submission {
   /** Roughly the memory that it holds. */
   bytes: number;
   needsProcessing?: boolean | undefined;
+  /** It deletes more than it adds, so a full channel takes it too. */
+  makesRoom?: boolean | undefined;
   /** Work that the processor does for itself, each time that the group is built. */
   chore?: (() => void) | undefined;
 }

@@ -86,6 +86,10 @@ export class Memory {
     return Math.floor(this.runningMs);
   }
 
+  get isOverLimit(): boolean {
+    return this.tables.values().some((table) => table.isOverLimit);
+  }
+
   nextDueMs(nowMs: number): number {
     return Math.min(...this.tables.values().map((table) => table.nextDueMs(nowMs)));
   }

@@ -102,6 +102,12 @@ export class Processing implements Processor {
     while (hasMore) await this.chore(step);
   }
 
+  /** Comes before the sources start. What was remembered for a larger channel might fill this one for good. */
+  async fitChannel(): Promise<void> {
+    const step = { entries: [], bytes: 0, needsProcessing: true, makesRoom: true };
+    while (this.memory.isOverLimit) await this.parts.commit(step);
+  }
+
   /** Until `stop`, sees to what falls due with no event arriving. */
   async run(): Promise<void> {
     while (!this.isStopped) {

@@ -52,6 +52,11 @@ export class Table<T> {
     this.committedBytes = this.bytes;
   }
 
+  /** Only after its limit was lowered. Each commit then takes a step towards it. */
+  get isOverLimit(): boolean {
+    return this.committedBytes > this.maxBytes;
+  }
+
   /** To change the value in place, call `set` with it as well. */
   get(key: string): T | undefined {
     return this.rows.get(key)?.value;
@@ -111,7 +116,7 @@ export class Table<T> {
 
   /** Ends this commit's changes, and evicts what does not fit. */
   seal(): void {
-    if (this.journal.size === 0 || this.isSealed) return;
+    if (this.isSealed) return;
     this.isSealed = true;
     for (const key of this.journal.keys()) {
       const row = this.rows.get(key);

@@ -1,0 +1,147 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { freePort, seededRandom, until } from "../support/basics.ts";
+import { TestGateway } from "../support/gateway.ts";
+import { expectedOf, ROLLUPS, RULES, resultOf, samplesOf } from "./batch.ts";
+
+const SLOW = { timeout: 300_000 };
+const START_MS = Date.UTC(2025, 5, 1);
+
+async function prepare(config: object, files: Record<string, string>) {
+  const port = await freePort();
+  const sink = (path: string) => ({ type: "file", path, batch: { timeout: "20ms" } });
+  const sinks = { raw: sink("raw"), cloud: { ...sink("cloud"), routedOnly: true } };
+  const gateway = await TestGateway.prepare({ sources: { web: { type: "http", port } }, sinks, ...config }, files);
+  async function post(device: string, body: object) {
+    const init = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(30_000) };
+    const response = await fetch(`http://127.0.0.1:${port}/ingest/Meter/${device}`, init);
+    assert.equal(response.status, 200, await response.text());
+    return true;
+  }
+  /** A file sink may write an event again after a kill, under the same id. */
+  async function stored(name: string) {
+    await gateway.drained(name);
+    const folder = join(gateway.folder.path, name);
+    const paths = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith(".jsonl"));
+    const lines = paths.flatMap((path) => readFileSync(join(folder, path), "utf8").split("\n").filter(Boolean));
+    const events = new Map(lines.map((line) => JSON.parse(line)).map((event) => [event.eventId, event]));
+    const sequenceOf = ({ eventId }) => Number(eventId.split("-")[1]);
+    return [...events.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
+  }
+  return { gateway, post, stored, [Symbol.asyncDispose]: () => gateway.remove() };
+}
+
+const valuesOf = ({ attrs }) => Object.fromEntries(Object.keys(attrs).map((name) => [name, attrs[name].value]));
+
+test("across SIGKILLs, dedupe and rollups equal a batch computation of the same input", SLOW, async () => {
+  await using rig = await prepare(
+    { rules: "r.json", rollups: ROLLUPS },
+    { "r.json": JSON.stringify({ rules: RULES }) },
+  );
+  const { gateway, post, stored } = rig;
+  await gateway.start();
+  const inputs = Array.from({ length: 8 }, (_, index) => samplesOf(`dev${index}`, 300, index));
+  const total = inputs.flat().length;
+  let sent = 0;
+  const sending = inputs.map(async (samples) => {
+    for (let next = 0; next < samples.length; next += 4) {
+      const some = samples.slice(next, next + 4);
+      const body = some.map(({ seq, level, seconds }) => ({ seq, level, time: new Date(START_MS + seconds * 1000) }));
+      await until("an acknowledgement", () => post(some[0].device, body), 120_000);
+      sent += some.length;
+    }
+  });
+  const random = seededRandom(1);
+  const sentAtKills = [];
+  for (let kill = 1; kill <= 6; kill++) {
+    while (sent < (total * kill) / 8) await sleep(1);
+    await sleep(random() * 4);
+    sentAtKills.push(sent);
+    await gateway.stop("SIGKILL");
+    await gateway.start();
+  }
+  await Promise.all(sending);
+  assert.ok(sentAtKills.filter((count) => count < total).length >= 3, `killed at ${sentAtKills} of ${total}`);
+
+  const [raw, cloud] = [await stored("raw"), await stored("cloud")];
+  const expected = inputs.map(expectedOf);
+  for (const [index, { stored: seqs, results }] of expected.entries()) {
+    const own = (events) => events.filter(({ entityId }) => entityId === `dev${index}`);
+    assert.deepEqual(
+      own(raw).map((event) => valuesOf(event).seq),
+      seqs,
+    );
+    const startOf = ({ time }) => (Date.parse(time) - START_MS) / 1000;
+    assert.deepEqual(
+      own(cloud).map((event) => resultOf(startOf(event), valuesOf(event))),
+      results,
+    );
+  }
+  const { accepted, filtered, processing } = await gateway.status();
+  const late = expected.reduce((sum, each) => sum + each.late, 0);
+  assert.ok(late > 50 && filtered > 50);
+  assert.deepEqual(processing.rollups.minutely, { results: cloud.length, partial: 0, late });
+  assert.deepEqual([accepted, filtered], [filtered + raw.length + cloud.length, processing.duplicates]);
+});
+
+test("with no sink for the readings, only their rollup leaves, once the device falls silent", SLOW, async () => {
+  const sinks = { cloud: { type: "file", path: "cloud", routedOnly: true, batch: { timeout: "20ms" } } };
+  const rollups = { r: { window: "1h", closeAfter: "100ms", functions: ["avg"], to: ["cloud"] } };
+  await using rig = await prepare({ sinks, rollups }, {});
+  await rig.gateway.start();
+  await rig.post(
+    "dev1",
+    [1, 2].map((n) => ({ n, time: "2025-06-01T10:30:00Z" })),
+  );
+  await until("the result", async () => (await rig.gateway.status()).sinks.cloud.delivered === 1);
+  assert.deepEqual((await rig.stored("cloud")).map(valuesOf), [{ n_avg: 1.5, partial: false }]);
+  assert.equal((await rig.gateway.status()).filtered, 2);
+});
+
+test("an enrich file is followed, and its last good rows outlast damage, removal and a restart", SLOW, async () => {
+  const enrich = { sites: { file: "sites.csv", refresh: "100ms" } };
+  await using rig = await prepare({ enrich }, { "sites.csv": "entityId,site,n\ndev1,north,9\n" });
+  const { gateway, post, stored } = rig;
+  const path = join(gateway.folder.path, "sites.csv");
+  await gateway.start();
+  await post("dev1", { n: 1 });
+  await post("dev2", { n: 2 });
+  writeFileSync(path, "entityId;site\ndev1;south\n");
+  await until("the new rows", () => gateway.log.includes("again: 1 rows"));
+  writeFileSync(path, "entityId,site\ndev1,east\ndev1,west\n");
+  const problem = await until("the problem", async () => (await gateway.status()).processing.enrich.sites.problem);
+  assert.match(problem, /line 3: an earlier row has the key "dev1" too/);
+  await post("dev1", { n: 3 });
+  await gateway.stop("SIGKILL");
+  rmSync(path);
+  await gateway.start();
+  await post("dev1", { n: 4 });
+  const expected = [{ n: 1, site: "north" }, { n: 2 }, { n: 3, site: "south" }, { n: 4, site: "south" }];
+  assert.deepEqual((await stored("raw")).map(valuesOf), expected);
+  assert.equal((await gateway.status()).processing.enrich.sites.missed, 1);
+});
+
+test("explain shows what needs no memory, and names the rest", SLOW, async () => {
+  const rules = [{ dedupe: {}, attributes: [{ name: "t", scale: 0.1, deadband: 1 }] }];
+  const files = { "r.json": JSON.stringify({ rules }), "s.json": '{"dev1": {"site": "north"}}', m: '{"t": 215}' };
+  await using rig = await prepare({ rules: "r.json", rollups: ROLLUPS, enrich: { s: { file: "s.json" } } }, files);
+  const { stdout, stderr } = await rig.gateway.command("explain", "--json", "--path", "/ingest/Meter/dev1", "m");
+  const { event, processing } = JSON.parse(stdout || assert.fail(stderr));
+  assert.deepEqual(
+    [valuesOf(event), processing],
+    [{ t: 21.5, site: "north" }, ["dedupe", "deadband", "rollup minutely"]],
+  );
+});
+
+test("an enrich file that was never read stops check and run, but not status", SLOW, async () => {
+  await using rig = await prepare({ enrich: { sites: { file: "gone.csv" } } }, {});
+  for (const command of ["check", "run"]) {
+    const { code, stderr } = await rig.gateway.command(command);
+    assert.equal(code, 2);
+    assert.match(stderr, /"enrich.sites": cannot read .*gone.csv/);
+  }
+  assert.equal(JSON.parse((await rig.gateway.command("status", "--json")).stdout).accepted, 0);
+});
