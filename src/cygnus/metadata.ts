@@ -1,5 +1,5 @@
 // An attribute's metadata as Cygnus stores it.
-import type { Attribute, Metadata, ValueObject } from "../event/event.ts";
+import type { Attribute, ValueObject } from "../event/event.ts";
 
 function javaHash(text: string): number {
   let hash = 0;
@@ -8,16 +8,16 @@ function javaHash(text: string): number {
 }
 
 /** In the order of the Java HashMap that Cygnus reads them into. */
-export function metadataInOrder({ metadata = [] }: Attribute): Metadata[] {
+export function inJavaOrder<T extends { name: string }>(items: readonly T[]): T[] {
   let buckets = 16;
-  while (metadata.length > 0.75 * buckets) buckets *= 2;
+  while (items.length > 0.75 * buckets) buckets *= 2;
   const bucketOf = (name: string) => javaHash(name) & (buckets - 1);
-  return metadata.toSorted((a, b) => bucketOf(a.name) - bucketOf(b.name));
+  return items.toSorted((a, b) => bucketOf(a.name) - bucketOf(b.name));
 }
 
 /** Scalars become text. */
-export function metadataItems(attribute: Attribute): ValueObject[] {
-  return metadataInOrder(attribute).map(({ name, type = "", value }) => ({
+export function metadataItems({ metadata = [] }: Attribute): ValueObject[] {
+  return inJavaOrder(metadata).map(({ name, type = "", value }) => ({
     name,
     type,
     value: typeof value === "object" && value !== null ? value : String(value),
