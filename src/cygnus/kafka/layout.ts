@@ -6,19 +6,25 @@ import type { KafkaLayout } from "../../sinks/kafka/layout.ts";
 import { LONGEST_TOPIC } from "../../sinks/kafka/options.ts";
 import { destinationKey } from "../../sinks/names.ts";
 import { checkedName, encodeEntity, NEW_ENCODINGS } from "../encoding.ts";
-import { metadataInOrder } from "../metadata.ts";
+import { inJavaOrder } from "../metadata.ts";
 import { mappedName } from "../mongo/names.ts";
+import { defaultType } from "../sql/values.ts";
 import type { CygnusKafkaOptions } from "./options.ts";
 
 const { kafka } = NEW_ENCODINGS;
 
 function attributeOf(attribute: Attribute) {
-  const metadatas = metadataInOrder(attribute).map(({ name, type = "", value }) => ({
+  const metadatas = inJavaOrder(attribute.metadata ?? []).map(({ name, type = "", value }) => ({
     name,
     type,
     value: value ?? undefined,
   }));
-  return { name: attribute.name, type: attribute.type ?? "", value: attribute.value ?? undefined, metadatas };
+  return {
+    name: attribute.name,
+    type: attribute.type ?? defaultType(attribute.value),
+    value: attribute.value ?? undefined,
+    metadatas,
+  };
 }
 
 /** Only the service is the mapped one. */
@@ -27,7 +33,7 @@ function textOf(event: Event): string {
   const timestamp = instantToMs(event.receivedAt);
   return stringifyJson({
     headers: [{ "fiware-service": event.service }, { "fiware-servicePath": servicePath }, { timestamp }],
-    body: { attributes: attrs.map(attributeOf), type: entityType, id: entityId },
+    body: { attributes: inJavaOrder(attrs).map(attributeOf), type: entityType, id: entityId },
   });
 }
 
