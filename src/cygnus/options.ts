@@ -10,6 +10,10 @@ export const cygnusNamingEntries = {
   lowercase: flag("Cygnus's `enable_lowercase`. PostgreSQL's names are always in lower case."),
 };
 
+export const cygnusMetadataEntry = {
+  metadata: flag("Cygnus's `attr_metadata_store`: writes `attrMd` or the `_md` columns.", true),
+};
+
 const lastData = v.strictObject({
   mode: described(
     "Cygnus's `last_data_mode`: `insert` keeps the history, `upsert` the latest row, `both` does both.",
@@ -30,7 +34,7 @@ const lastData = v.strictObject({
 const sqlEntries = {
   ...cygnusNamingEntries,
   nativeTypes: flag("Cygnus's `attr_native_types`: sends numbers, booleans and null as such, and not as text."),
-  metadata: flag("Cygnus's `attr_metadata_store`: writes `attrMd` or the `_md` columns.", true),
+  ...cygnusMetadataEntry,
   lastData: v.optional(lastData, {}),
 };
 

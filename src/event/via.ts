@@ -1,7 +1,7 @@
 // How a receiver tells a repeat from a new event. `eventId` won't do: a replayed event comes late, with an old id.
 import { createHash } from "node:crypto";
 import type { SubBatch } from "../sinks/sink.ts";
-import { publicEvent } from "./json.ts";
+import { publicEvent, stringifyJson, stringifyReversibly } from "./json.ts";
 
 /**
  * Opaque, and of one length whatever the destination's name. `part` tells apart the lanes of a sub-batch that are
@@ -16,4 +16,12 @@ export function viaStream({ epoch, sink, destination }: SubBatch["stream"], part
 export function forwardedEvents({ stream, events }: Pick<SubBatch, "stream" | "events">) {
   const name = viaStream(stream);
   return events.map((event) => Object.assign(publicEvent(event), { via: { stream: name, position: event.sequence } }));
+}
+
+const LONG_INTEGER = /[:,[]-?\d{16}/;
+
+/** JSON in which a large double stays a double for the next cygnet, and does not turn into an exact integer. */
+export function forwardedJson(value: unknown): string {
+  const json = stringifyJson(value);
+  return LONG_INTEGER.test(json) ? stringifyReversibly(value) : json;
 }

@@ -4,6 +4,7 @@ import { Commented, withComments } from "./output.ts";
 import type { Settings } from "./settings.ts";
 import { sqlTranslator } from "./sql-sinks.ts";
 import type { Translator } from "./translator.ts";
+import { translateCkan, translateDynamodb, translateHdfs, translateOrion } from "./web-sinks.ts";
 
 /** By the last part of Cygnus's class name. */
 const TRANSLATORS = new Map<string, Translator>([
@@ -12,6 +13,10 @@ const TRANSLATORS = new Map<string, Translator>([
   ["NGSIMySQLSink", sqlTranslator("mysql")],
   ["NGSIMongoSink", translateMongo],
   ["NGSISTHSink", translateSth],
+  ["NGSIHDFSSink", translateHdfs],
+  ["NGSICKANSink", translateCkan],
+  ["NGSIDynamoDBSink", translateDynamodb],
+  ["NGSIOrionSink", translateOrion],
 ]);
 
 export interface ImportedSink {

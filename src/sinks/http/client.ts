@@ -2,6 +2,8 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP } from "node:net";
+import type { Value, ValueObject } from "../../event/event.ts";
+import { isValueObject, parseJson } from "../../event/json.ts";
 import type { TlsOptions } from "../options.ts";
 import { type Verdict, WRITTEN } from "../sink.ts";
 import { readCertificates } from "../tls.ts";
@@ -102,6 +104,19 @@ export class HttpClient {
     for (const agent of Object.values(this.agents)) agent.destroy();
   }
 }
+
+/** The reply's JSON object, which is empty if the reply holds anything else. */
+export function replyObject({ text }: HttpReply): ValueObject {
+  try {
+    return objectOr(parseJson(text));
+  } catch {
+    return {};
+  }
+}
+
+export const objectOr = (value: Value | undefined): ValueObject => (isValueObject(value) ? value : {});
+
+export const listOr = (value: Value | undefined): Value[] => (Array.isArray(value) ? value : []);
 
 /** A date counts from the server's own clock, since ours may be years off. */
 function retryAfterMs({ "retry-after": after, date }: http.IncomingHttpHeaders): number | undefined {

@@ -1,22 +1,22 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { errorText } from "../../errors.ts";
-import type { Event } from "../../event/event.ts";
-import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { forwardedEvents, forwardedJson } from "../../event/via.ts";
 import type { Sink, SinkContext, Verdict } from "../sink.ts";
-import { HttpClient, verdictOf } from "./client.ts";
+import { LoggedInClient } from "./auth.ts";
+import { verdictOf } from "./client.ts";
 import type { HttpSinkOptions } from "./options.ts";
 
 export function createHttpSink(options: HttpSinkOptions, context: SinkContext): Sink {
   const { url } = options;
-  const client = new HttpClient(options, context.baseFolder);
+  const client = new LoggedInClient(options, context.baseFolder);
   // A webhook's path and query are often its secret.
   const { origin } = new URL(url);
   const destination = { key: "events", names: { url: origin } };
   const headers = { "content-type": "application/json", ...(options.gzip && { "content-encoding": "gzip" }) };
 
-  async function post(events: readonly Event[], signal: AbortSignal): Promise<Verdict> {
-    const json = stringifyJson(events.map(publicEvent));
+  async function post(events: readonly object[], signal: AbortSignal): Promise<Verdict> {
+    const json = forwardedJson(events);
     const body = options.gzip ? await promisify(gzip)(json) : json;
     try {
       return verdictOf(await client.send({ method: "POST", url, headers, body }, signal));
@@ -27,7 +27,7 @@ export function createHttpSink(options: HttpSinkOptions, context: SinkContext): 
 
   return {
     destination: () => destination,
-    write: (batches, signal) => Promise.all(batches.map(({ events }) => post(events, signal))),
+    write: (batches, signal) => Promise.all(batches.map((batch) => post(forwardedEvents(batch), signal))),
     async check(signal) {
       const verdict = await post([], signal);
       if (verdict.kind === "unavailable") throw new Error(verdict.reason);

@@ -1,0 +1,42 @@
+import type { Event } from "../../event/event.ts";
+import { flatEvent } from "../flat-event.ts";
+import { destinationKey, destinationsBy, type NameRules, storeName } from "../names.ts";
+import type { Destination } from "../sink.ts";
+import { holdsExactly, type Item, isItemName } from "./items.ts";
+import type { DynamodbSinkOptions } from "./options.ts";
+
+export interface DynamodbLayout {
+  /** The partition key, and then the sort key if there is one. An event gives the same keys on every try. */
+  keys: { name: string; type: "S" | "N" }[];
+  destination(event: Event): Destination;
+  /** If it throws, the event becomes a dead letter. */
+  itemsOf(event: Event): Item[];
+}
+
+const SORT_KEY = "time_event_id";
+
+export function columnsLayout({ dataModel = "by-entity-type", tablePrefix }: DynamodbSinkOptions): DynamodbLayout {
+  const rules: NameRules = {
+    fits: ({ length }) => tablePrefix.length + length >= 3 && tablePrefix.length + length <= 255,
+    forbidden: /[^\w.-]/gu,
+  };
+  return {
+    keys: [
+      { name: "entity_id", type: "S" },
+      { name: SORT_KEY, type: "S" },
+    ],
+    destination: destinationsBy(dataModel, (service, name) => {
+      const isAlone = service.toLowerCase() === "default" || dataModel === "by-service";
+      const table = tablePrefix + storeName(isAlone ? name : `${service}_${name}`, rules);
+      return { key: destinationKey(dataModel, table), names: { table } };
+    }),
+    itemsOf(event) {
+      const item = flatEvent(event, (name, value) => {
+        const isHeld = isItemName(name) && name !== SORT_KEY && name !== "__proto__" && holdsExactly(value);
+        return isHeld ? name : undefined;
+      });
+      // With all nine decimals, times sort as text.
+      return [item.set(SORT_KEY, `${event.time.slice(0, -1).padEnd(29, "0")}Z#${event.eventId}`)];
+    },
+  };
+}

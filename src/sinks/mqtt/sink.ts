@@ -1,0 +1,85 @@
+import { randomBytes } from "node:crypto";
+import { errorText } from "../../errors.ts";
+import type { Event } from "../../event/event.ts";
+import { publicEvent } from "../../event/json.ts";
+import { forwardedEvents, forwardedJson } from "../../event/via.ts";
+import { fillTemplate, parseTemplate } from "../../formats/template.ts";
+import { chunksOf, jsonArray, type Piece, sendChunks } from "../chunks.ts";
+import { destinationKey } from "../names.ts";
+import type { Destination, Outcome, Sink, SinkContext, SubBatch, Verdict } from "../sink.ts";
+import { Connection, dial } from "./connection.ts";
+import type { MqttSinkOptions, TOPIC_FIELDS } from "./options.ts";
+
+/** Wildcards, level marks, the start of a broker's own topics, and what brokers disconnect for. */
+const SPECIAL = /^\$|[%/+#\p{Cc}\p{Noncharacter_Code_Point}]/gu;
+/** A PUBLISH at its largest, without its topic and its events. */
+const PACKET_OVERHEAD_BYTES = 12;
+
+/** Each value stays within one level, so that only the template decides a topic's shape. */
+function topicLevel(event: Event, field: (typeof TOPIC_FIELDS)[number]): string {
+  const value = field === "servicePath" ? event.servicePath.slice(1) : event[field];
+  return value.toWellFormed().replace(SPECIAL, encodeURIComponent);
+}
+
+export function createMqttSink(options: MqttSinkOptions, context: SinkContext): Sink {
+  const template = parseTemplate(options.topic) ?? { literals: [options.topic], names: [] };
+  const clientId = options.clientId ?? `cygnet${randomBytes(8).toString("hex")}`;
+  // An MQTT 5 broker may put one message off and take the next, and the receiver would drop the first as a repeat.
+  const isOneByOne = options.via && Number(options.protocolVersion) === 5;
+  let connection: Connection | undefined;
+
+  function destination(event: Event): Destination {
+    const topic = fillTemplate(template, (name) => topicLevel(event, name as (typeof TOPIC_FIELDS)[number])) ?? "";
+    const bytes = Buffer.byteLength(topic);
+    if (bytes === 0 || bytes > options.maxTopicBytes) {
+      throw new Error(`cannot name the topic: it has ${bytes} bytes, and "maxTopicBytes" is ${options.maxTopicBytes}`);
+    }
+    return { key: destinationKey("topic", topic), names: { topic } };
+  }
+
+  async function connected<T>(signal: AbortSignal, work: (open: Connection) => Promise<T>): Promise<T> {
+    const makeSocket = !connection || connection.problem ? await dial(options, context.baseFolder) : undefined;
+    signal.throwIfAborted();
+    // Another worker may have connected meanwhile.
+    if (makeSocket && (!connection || connection.problem))
+      connection = new Connection(makeSocket(), { ...options, clientId });
+    const used = connection as Connection;
+    const drop = () => used.end(errorText(signal.reason));
+    signal.addEventListener("abort", drop);
+    try {
+      await used.opened;
+      return await work(used);
+    } finally {
+      signal.removeEventListener("abort", drop);
+    }
+  }
+
+  async function publish(open: Connection, batch: SubBatch): Promise<Outcome> {
+    const topic = String(batch.destination.names.topic);
+    const events = options.via ? forwardedEvents(batch) : batch.events.map(publicEvent);
+    const pieces = events.map((event, eventIndex) => ({ eventIndex, json: forwardedJson(event) }));
+    const room = open.maxPacketBytes - PACKET_OVERHEAD_BYTES - Buffer.byteLength(topic);
+    const chunks = chunksOf(pieces, { count: options.eventsPerMessage, bytes: room - 1 });
+
+    async function send(chunk: Piece[]): Promise<Verdict> {
+      const payload = options.eventsPerMessage > 1 ? jsonArray(chunk) : (chunk[0]?.json ?? "");
+      const bytes = Buffer.byteLength(payload);
+      if (bytes <= room) return await open.publish(topic, payload);
+      return {
+        kind: "rejected",
+        reason: `the event has ${bytes} bytes, too many for a packet of ${open.maxPacketBytes}`,
+      };
+    }
+
+    if (isOneByOne) return await sendChunks(events.length, chunks, send);
+    const answers = await Promise.all(chunks.map(send));
+    return { kind: "each", verdicts: chunks.flatMap((chunk, index) => chunk.map(() => answers[index] as Verdict)) };
+  }
+
+  return {
+    destination,
+    write: (batches, signal) => connected(signal, (open) => Promise.all(batches.map((batch) => publish(open, batch)))),
+    check: (signal) => connected(signal, async () => []),
+    close: async () => connection?.end("the sink has stopped"),
+  };
+}

@@ -1,0 +1,107 @@
+import type { Event, Value } from "../../event/event.ts";
+import { stringifyJson } from "../../event/json.ts";
+import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
+import { below, LoggedInClient } from "../http/auth.ts";
+import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { destinationKey } from "../names.ts";
+import {
+  type Destination,
+  type Outcome,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  type Verdict,
+  WRITTEN,
+} from "../sink.ts";
+import { ldEntity, v2Entity } from "./entities.ts";
+import type { OrionSinkOptions } from "./options.ts";
+
+const MOST_ENTITIES = 500;
+const ENVELOPE_BYTES = 64;
+/** In a header, a comma would make a list and a `#` a wildcard. */
+const HEADER_SAFE = /^(?:(?![,#])[!-~]){1,600}$/;
+const BLAMES_CONTENT = /\/(BadRequestData|InvalidRequest|AlreadyExists|OperationNotSupported)$/;
+
+function errorVerdict(problem: Value | undefined): Verdict {
+  const { type, status } = objectOr(problem);
+  const isRefusal =
+    typeof status === "number"
+      ? [400, 409, 422].includes(status)
+      : typeof type === "string" && BLAMES_CONTENT.test(type);
+  return {
+    kind: isRefusal ? "rejected" : "unavailable",
+    reason: `the broker answered ${stringifyJson(problem ?? null).slice(0, 300)}`,
+  };
+}
+
+/** A 207 lists the entities that were stored, and an error for each of the others. */
+function eachEntity(reply: HttpReply, chunk: Piece[]): Outcome {
+  const { success, errors } = replyObject(reply);
+  const stored = new Set(listOr(success));
+  const problems = new Map(
+    listOr(errors)
+      .map(objectOr)
+      .map(({ entityId, error }) => [entityId, error]),
+  );
+  const unanswered: Verdict = { kind: "unavailable", reason: "the broker's 207 says nothing of an entity" };
+  const verdicts = chunk.map(({ key = "" }) => {
+    if (problems.has(key)) return errorVerdict(problems.get(key));
+    return stored.has(key) ? WRITTEN : unanswered;
+  });
+  return { kind: "each", verdicts };
+}
+
+export function createOrionSink(options: OrionSinkOptions, context: SinkContext): Sink {
+  const client = new LoggedInClient(options, context.baseFolder);
+  const isLd = options.api === "ld";
+  const url = below(options.url, isLd ? "/ngsi-ld/v1/entityOperations/upsert?options=update" : "/v2/op/update");
+  const limits = { count: MOST_ENTITIES, bytes: options.maxRequestBytes - ENVELOPE_BYTES };
+
+  function destination(event: Pick<Event, "service" | "servicePath">): Destination {
+    const service = options.service ?? event.service;
+    const names = isLd ? { service } : { service, servicePath: options.servicePath ?? event.servicePath };
+    for (const [what, name] of Object.entries(names)) {
+      if (!HEADER_SAFE.test(name))
+        throw new Error(`the ${what} ${JSON.stringify(name.slice(0, 80))} cannot be a tenant header`);
+    }
+    return { key: destinationKey("tenant", ...Object.values(names)), names };
+  }
+
+  function headersFor({ names: { service = "default", servicePath } }: Destination): Record<string, string> {
+    const link = `<${options.context && new URL(options.context)}>; rel="http://www.w3.org/ns/json-ld#context"; type="application/ld+json"`;
+    return {
+      ...(service !== "default" && { [isLd ? "ngsild-tenant" : "fiware-service"]: service }),
+      ...(servicePath && { "fiware-servicepath": servicePath }),
+      ...(isLd && options.context && { link }),
+    };
+  }
+
+  function write(batch: SubBatch, signal: AbortSignal): Promise<Outcome> {
+    const headers = { "content-type": "application/json", ...headersFor(batch.destination) };
+    const pieces = batch.events.map((event, eventIndex) => {
+      const entity = (isLd ? ldEntity : v2Entity)(event, options.metadata);
+      // NGSI-LD brokers merge or refuse two updates of one entity in a request, and answer for both at once.
+      return { eventIndex, json: stringifyJson(entity), key: isLd ? entity.id : undefined };
+    });
+    return sendChunks(pieces.length, chunksOf(pieces, limits), async (chunk) => {
+      const body = isLd ? jsonArray(chunk) : `{"actionType":"append","entities":${jsonArray(chunk)}}`;
+      const reply = await client.send({ method: "POST", url, headers, body, maxReplyBytes: 4_000_000 }, signal);
+      return reply.status === 207 ? eachEntity(reply, chunk) : verdictOf(reply);
+    });
+  }
+
+  return {
+    destination,
+    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    async check(signal) {
+      const headers = headersFor(destination({ service: "default", servicePath: "/" }));
+      const types = below(options.url, isLd ? "/ngsi-ld/v1/types" : "/v2/types?limit=1");
+      const reply = await client.send({ method: "GET", url: types, headers }, signal);
+      if (reply.text.includes("NonexistentTenant")) return ["the tenant does not exist yet"];
+      const verdict = verdictOf(reply);
+      if (verdict.kind !== "written") throw new Error(verdict.reason);
+      return [];
+    },
+    close: async () => client.close(),
+  };
+}
