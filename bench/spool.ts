@@ -7,13 +7,15 @@ import {
   readdirSync,
   readFileSync,
   renameSync,
+  unlinkSync,
   writeFileSync,
   writeSync,
 } from "node:fs";
-import { availableParallelism, cpus } from "node:os";
+import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { scratchFolder } from "../test/support/basics.ts";
 import { TestGateway } from "../test/support/gateway.ts";
 import { standardReadings } from "./standard-reading.ts";
 
@@ -77,6 +79,16 @@ async function filesPerSecond(gateway: TestGateway, count: number) {
   return count / seconds;
 }
 
+/** Some disks take a millisecond to delete a file that has been written out, and no spool can be faster than that allows. */
+function bareDeletesPerSecond() {
+  using folder = scratchFolder();
+  const paths = Array.from({ length: 200 }, (_, index) => join(folder.path, String(index)));
+  for (const path of paths) writeFileSync(path, "{}", { flush: true });
+  const startedMs = performance.now();
+  for (const path of paths) unlinkSync(path);
+  return Math.round((paths.length * 1000) / (performance.now() - startedMs));
+}
+
 function writeCsv(path: string, bytes: number) {
   const reading = standardReadings();
   const channels = Array.from({ length: READINGS_PER_ROW }, (_, channel) => channel);
@@ -113,6 +125,7 @@ function verdict(text: string, isMet: boolean) {
 
 console.log(`${availableParallelism()} cores of ${cpus()[0]?.model}`);
 if (few > 0 && many > 0) {
+  console.log(`in ${tmpdir()} (TMPDIR), where one thread deletes ${bareDeletesPerSecond()} synced files/s`);
   await using gateway = await startGateway();
   await filesPerSecond(gateway, few);
   const rates = [];

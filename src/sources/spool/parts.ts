@@ -5,8 +5,10 @@ import type { DecodedPart, Intake } from "../source.ts";
 import type { Mark, Progress } from "./progress.ts";
 import type { Snapshot } from "./snapshot.ts";
 
-const MAX_PART_ITEMS = 5000;
-const MAX_PART_LETTER_BYTES = 2 ** 20;
+/** Estimated as they lie in memory. */
+const MAX_PART_BYTES = 2 ** 21;
+const ITEM_BYTES = 300;
+const ATTRIBUTE_BYTES = 60;
 
 /** A file on its way through. */
 export interface Job {
@@ -25,7 +27,7 @@ interface Item {
 /** Gathers the entries of one or many files into commits, each with the marks that say how far it reaches. */
 export class PartWriter {
   private items: Item[] = [];
-  private letterBytes = 0;
+  private bytes = 0;
   private committing: Promise<void> = Promise.resolve();
 
   constructor(
@@ -35,9 +37,10 @@ export class PartWriter {
 
   async add(job: Job, entries: readonly Entry[]): Promise<void> {
     for (const entry of entries) {
-      if ("message" in entry) this.letterBytes += entry.message.body.length;
-      if (this.items.push({ job, entry }) >= MAX_PART_ITEMS || this.letterBytes > MAX_PART_LETTER_BYTES)
-        await this.send();
+      this.items.push({ job, entry });
+      this.bytes +=
+        ITEM_BYTES + ("message" in entry ? entry.message.body.length : entry.reading.attrs.length * ATTRIBUTE_BYTES);
+      if (this.bytes > MAX_PART_BYTES) await this.send();
     }
   }
 
@@ -58,7 +61,7 @@ export class PartWriter {
     // The next `send` or `flush` meets a failure.
     this.committing.catch(() => {});
     this.items = [];
-    this.letterBytes = 0;
+    this.bytes = 0;
   }
 
   private async store(all: readonly Item[]): Promise<void> {
