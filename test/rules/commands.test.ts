@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { FILE_SINK, folderWith } from "../config/support.ts";
 import { SLOW } from "../sinks/rig.ts";
 import { freePort } from "../support/basics.ts";
-import { runCygnet } from "../support/gateway.ts";
+import { runCygnet, TestGateway } from "../support/gateway.ts";
 
 const linesOf = (stdout: string) =>
   stdout
@@ -119,4 +119,29 @@ test("check exits with 2 for a mistake, and with --connect with 1 for what can't
   assert.match(stdout, /sink "local": ok/);
   assert.match(stderr, /source "two": failed: .*ECONNREFUSED.*\nsink "mapped": failed: .*ECONNREFUSED/);
   assert.doesNotMatch(stdout + stderr, /hunter2/);
+});
+
+test("explain reads a file under the name that the spool source would see", SLOW, async () => {
+  const sources = { files: { type: "spool", path: ".", inputs: [{ match: "{entityId}_*.csv" }] } };
+  const csv = "time,level\n2026-03-14T09:00:00Z,4\n";
+  using folder = folderWith({ "cygnet.json": { sources, sinks: { out: FILE_SINK } }, "tank_1.csv": csv });
+  const { stdout, stderr } = await runCygnet(["explain", "--json", `${folder.path}/tank_1.csv`], { cwd: folder.path });
+  assert.deepEqual(
+    linesOf(stdout).map(({ event }) => [event.entityId, event.attrs]),
+    [["tank", { level: { value: 4 } }]],
+    stderr,
+  );
+});
+
+test("check --connect logs in to an outside broker", SLOW, async () => {
+  const port = await freePort();
+  await using broker = await TestGateway.start({
+    sources: { in: { type: "mqtt-listener", port, users: { ann: "p@ss:word" } } },
+    sinks: { out: FILE_SINK },
+  });
+  const sources = { up: { type: "mqtt-client", url: `mqtt://ann:old@127.0.0.1:${port}`, password: "${PASSWORD}" } };
+  using folder = folderWith({ "cygnet.json": { sources, sinks: { out: FILE_SINK } } });
+  const check = (PASSWORD) => runCygnet(["check", "--connect"], { cwd: folder.path, env: { PASSWORD } });
+  assert.match((await check("p@ss:word")).stdout, /source "up": ok/, broker.log);
+  assert.match((await check("wrong-one")).stderr, /source "up": failed: Connection refused/);
 });

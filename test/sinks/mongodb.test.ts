@@ -129,6 +129,12 @@ test("a user's unique index, an oversized event and a missing right each get the
   assert.equal((await anonymous.attempt([{ seq: 9 }])).kind, "unavailable");
 });
 
+test("a write concern that the server can't meet makes no dead letter", options, async () => {
+  const place = await open();
+  await using direct = await directSink({ ...place.sink(), url: `${place.sink().url}&w=2` });
+  assert.equal((await direct.attempt([{ seq: 1 }])).kind, "unavailable");
+});
+
 test("names that MongoDB can't take or keeps for itself are mended", options, async () => {
   const place = await open();
   await using direct = await directSink({ ...place.sink(), maxNewCollections: 3 });

@@ -3,6 +3,7 @@ import { BSON, MongoInvalidArgumentError, MongoServerError, MongoWriteConcernErr
 import { errorText } from "../../errors.ts";
 import type { Verdict, Written } from "../sink.ts";
 
+const BAD_VALUE = 2;
 export const DUPLICATE_KEY = 11000;
 
 /** Ends a sub-batch's write with a verdict that is already known. */
@@ -15,7 +16,7 @@ export class Judged extends Error {
 const TOO_LARGE = new Set([10334, 17419, 17420]);
 
 /** A bad value, a type, a field's name, a namespace, a validator, an index that can't take the document, depth. */
-const REJECTING = new Set([2, 14, 15, 28, 52, 53, 56, 57, 73, 121, 171, 17280, 16755, DUPLICATE_KEY]);
+const REJECTING = new Set([BAD_VALUE, 14, 15, 28, 52, 53, 56, 57, 73, 121, 171, 17280, 16755, DUPLICATE_KEY]);
 
 /** The link, the login, a time limit, an election, a shutdown, a full disk, an overloaded server. */
 const PASSING = new Set([
@@ -43,7 +44,8 @@ export function verdictOf(error: unknown): Verdict {
     !(error instanceof MongoWriteConcernError) &&
     typeof error.code === "number"
   ) {
-    return verdictOfCode(error.code, reason);
+    // A bad value in the command as a whole, such as a `w` that the server can't meet, is no event's fault.
+    return error.code === BAD_VALUE ? { kind: "unavailable", reason } : verdictOfCode(error.code, reason);
   }
   return { kind: "unavailable", reason };
 }
