@@ -72,8 +72,7 @@ export function readForwarded(document: Value, scope: Scope): void {
       eventId: idIn(event.eventId, "eventId"),
       gateway: textIn(event.gateway, "gateway"),
       receivedAt: instantIn(event.receivedAt, "receivedAt"),
-      // Later events have passed a dead letter, so by its position it would be dropped as a repeat.
-      via: scope.arrival.isReplay ? undefined : viaOf(event.via),
+      via: viaOf(event.via),
     };
     scope.service = textIn(event.service, "service");
     scope.servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));

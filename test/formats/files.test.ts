@@ -79,6 +79,13 @@ test("a first row of words is data when nothing marks it as units", async () => 
   assert.deepEqual(await values('size,a,a\nin,m,m\n5" pipe,1,2\n'), [{ size: '5" pipe', a: 1, a_2: 2 }]);
 });
 
+test("a TOA5 head is found below a title, and across blank rows", async () => {
+  const rows = ["TOA5,Ridge,CR1000", "TIMESTAMP,RECORD,V", "TS,RN,Volts", ",,Min", "2026-06-13 01:00:00,7,12.8"];
+  const [event, ...more] = await decode(`Export\n${rows.join("\n \n,,\n")}\n`, { match: "*" });
+  const attrs = { RECORD: { value: 7 }, V: { value: 12.8, metadata: { unitCode: { value: "Volts" } } } };
+  assert.deepEqual([event.entityId, event.time, event.attrs, more], ["Ridge", "2026-06-13T01:00:00.000Z", attrs, []]);
+});
+
 test("past a limit the refusal says which", { timeout: 60_000 }, async () => {
   const wide = Array.from({ length: 10_001 }, (_, index) => `a${index}`);
   const envelope = JSON.stringify({ big: "x".repeat(1e6), r: Array(1000).fill({ n: 1 }) });

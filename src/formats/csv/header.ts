@@ -63,13 +63,15 @@ function headerAt(row: Row, lines: readonly string[], delimiter: string, input: 
   return { ...header, units: units.cells, length: units.end };
 }
 
-function toa5Header(lines: readonly string[], start: number, delimiter: string): Header | undefined {
-  const first = rowsOf(lines, start, delimiter).next().value;
-  if (first?.cells[0] !== "TOA5" || first.cells.length < 2) return undefined;
-  const [names, units = []] = lines.slice(first.end, first.end + 2).map((line) => cellsOf(line, delimiter));
+/** Four rows: the logger, the names, the units, and how each value was computed. */
+function toa5Header(logger: Row, lines: readonly string[], delimiter: string): Header {
+  const [names, ...others] = rowsOf(lines, logger.end, delimiter).take(3);
   if (!names) throw new Refusal("the TOA5 header has no line of names");
-  const realUnits = units.map((unit) => (TOA5_NOT_UNITS.includes(unit) ? "" : unit));
-  return { delimiter, names, units: realUnits, length: first.end + 3, station: first.cells[1] };
+  // A row of the head that is all empty is not among them, so data may come sooner.
+  const dataAt = others.findIndex(({ cells }) => /\d/.test(cells[0] ?? ""));
+  const head = dataAt < 0 ? others : others.slice(0, dataAt);
+  const units = head[0]?.cells.map((unit) => (TOA5_NOT_UNITS.includes(unit) ? "" : unit)) ?? [];
+  return { delimiter, names: names.cells, units, length: (head.at(-1) ?? names).end, station: logger.cells[1] };
 }
 
 /** Of the first rows with two names, prefers one that the next row fits, then the earliest. */
@@ -108,14 +110,11 @@ export function findHeader(allLines: readonly string[], input: Input): Header {
   if (input.options.columns) return statedHeader(lines, start, delimiters, input.options.columns);
 
   const present = delimiters.filter((delimiter) => lines.some((line) => line.includes(delimiter)));
+  const isToa5 = ({ cells }: Row) => cells[0] === "TOA5";
+  const hasTime = ({ cells }: Row) => timeColumn(cells, input.fields.time) >= 0;
   for (const delimiter of present) {
-    const toa5 = toa5Header(lines, start, delimiter);
-    if (toa5) return toa5;
-  }
-  const hasTime = ({ cells }: Row) => cells.length >= 2 && timeColumn(cells, input.fields.time) >= 0;
-  for (const delimiter of present) {
-    const row = rowsOf(lines, start, delimiter).find(hasTime);
-    if (row) return headerAt(row, lines, delimiter, input);
+    const row = rowsOf(lines, start, delimiter).find((one) => one.cells.length >= 2 && (isToa5(one) || hasTime(one)));
+    if (row) return isToa5(row) ? toa5Header(row, lines, delimiter) : headerAt(row, lines, delimiter, input);
   }
   return timelessHeader(lines, start, present, input);
 }
