@@ -1,16 +1,17 @@
 import assert from "node:assert/strict";
-import { after, before, describe, test } from "node:test";
+import { after, describe, test } from "node:test";
 import { parseJson } from "../../src/event/json.ts";
 import { until } from "../support/basics.ts";
 import { KAFKA_ACCOUNT, startKafkaDoor, TestKafka, withoutKafka } from "../support/kafka.ts";
 import { fromPublicEvent, sinkContract } from "./contract.ts";
 import { directSink, TIME } from "./direct.ts";
+import { noise } from "./flat-records.ts";
 import { startLink } from "./link.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 
+const kafka = withoutKafka ? undefined : await TestKafka.start();
+
 describe("with a Kafka broker", { skip: withoutKafka }, () => {
-  let kafka: TestKafka;
-  before(async () => (kafka = await TestKafka.start()), { timeout: 240_000 });
   after(() => kafka?.remove());
 
   let count = 0;
@@ -18,7 +19,6 @@ describe("with a Kafka broker", { skip: withoutKafka }, () => {
   const at = (port: number) => ({ type: "kafka", brokers: [`127.0.0.1:${port}`] });
   const eventsIn = async (topic: string) => (await kafka.records(topic)).map(({ value }) => parseJson(value));
   const seqsIn = async (topic: string) => (await eventsIn(topic)).map(({ attrs }) => attrs.seq.value);
-  const noise = (bytes: number) => Buffer.from(crypto.getRandomValues(new Uint8Array(bytes))).toString("base64");
 
   sinkContract("kafka", {
     repeatsNothing: false,

@@ -27,6 +27,8 @@ const STORES: Record<string, Store> = {
 const PACKAGE = "com.telefonica.iot.cygnus";
 /** These settings carry the store's name in front, and serve all of its sinks. */
 const SERVER_WORD = /^(HOSTS?|PORT|USER|PASS|DATABASE|OPTIONS|URI|AUTH_SOURCE|REPLICA_SET|SSL\w*)$/;
+/** Their setting is `ssl`, with no name in front. */
+const WITH_PLAIN_SSL = ["CKAN", "ELASTICSEARCH"];
 const SPELLINGS: Record<string, string> = { USER: "username", PASS: "password" };
 
 const isTrue = (value: string | undefined) => value?.toLowerCase() === "true";
@@ -93,7 +95,7 @@ export class DockerImage {
     return Object.keys(this.env).flatMap((variable): [string, Property][] => {
       const [, word = "", fullName = ""] = /^CYGNUS_([A-Z]+)_(\w+)$/.exec(variable) ?? [];
       const name = fullName.replace(/^(USER|PASS)_FILE$/, "$1");
-      const isOfServer = SERVER_WORD.test(name);
+      const isOfServer = SERVER_WORD.test(name) && !(name === "SSL" && WITH_PLAIN_SSL.includes(word));
       if (word !== (isOfServer ? storeWord : sinkWord) || /^(SERVICE_PORT|SKIP_\w+)$/.test(name)) return [];
       const value = this.read(`${word}_${fullName}`);
       if (value === undefined) return [];

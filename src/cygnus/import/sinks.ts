@@ -3,6 +3,7 @@ import { translateMongo, translateSth } from "./mongo-sinks.ts";
 import { Commented, withComments } from "./output.ts";
 import type { Settings } from "./settings.ts";
 import { sqlTranslator } from "./sql-sinks.ts";
+import { translateElasticsearch, translateKafka } from "./stream-sinks.ts";
 import type { Translator } from "./translator.ts";
 import { translateCkan, translateDynamodb, translateHdfs, translateOrion } from "./web-sinks.ts";
 
@@ -13,6 +14,8 @@ const TRANSLATORS = new Map<string, Translator>([
   ["NGSIMySQLSink", sqlTranslator("mysql")],
   ["NGSIMongoSink", translateMongo],
   ["NGSISTHSink", translateSth],
+  ["NGSIKafkaSink", translateKafka],
+  ["NGSIElasticsearchSink", translateElasticsearch],
   ["NGSIHDFSSink", translateHdfs],
   ["NGSICKANSink", translateCkan],
   ["NGSIDynamoDBSink", translateDynamodb],

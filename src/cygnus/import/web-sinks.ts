@@ -6,10 +6,10 @@ import { PERIODS } from "../hdfs/options.ts";
 import type { Settings } from "./settings.ts";
 import { dataModelOf, layoutOf, namingOf, type Translator, userOf } from "./translator.ts";
 
-const POOL_KEYS = ["backend.max_conns", "backend.max_conns_per_route"];
-const POOL_NOTE = 'not carried over: "workers" sets the number of connections';
+export const POOL_KEYS = ["backend.max_conns", "backend.max_conns_per_route"];
+export const POOL_NOTE = 'not carried over: "workers" sets the number of connections';
 
-function urlsOf(sink: Settings, prefix: string, defaultPort: number, tlsKey?: string): string[] {
+export function urlsOf(sink: Settings, prefix: string, defaultPort: number, tlsKey?: string): string[] {
   const hosts = (sink.text(`${prefix}_host`) ?? "localhost").split(/\s*,\s*/);
   if (hosts.some((host) => /^$|[\s/@#?]|^[^:]*:[^:]*$/.test(host)))
     sink.refuseValue(`${prefix}_host`, "a host name, without a port");

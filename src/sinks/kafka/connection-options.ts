@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { described, text } from "../../config/options.ts";
 import { tlsOptions } from "../options.ts";
 
-function isAddress(address: string): boolean {
+export function isBrokerAddress(address: string): boolean {
   const match = /^(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?$/i.exec(address);
   return match !== null && Number(match[1] ?? 0) <= 65535;
 }
@@ -11,7 +11,7 @@ function isAddress(address: string): boolean {
 const brokers = v.pipe(
   v.union([v.string(), v.array(v.string())], 'a list of addresses such as "kafka1:9092"'),
   v.transform((given) => (typeof given === "string" ? given.trim().split(/\s*,\s*/) : given)),
-  v.check((list) => list.length > 0 && list.every(isAddress), 'one or more addresses such as "kafka1:9092"'),
+  v.check((list) => list.length > 0 && list.every(isBrokerAddress), 'one or more addresses such as "kafka1:9092"'),
 );
 
 const sasl = v.strictObject({

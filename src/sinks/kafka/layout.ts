@@ -1,6 +1,7 @@
 // Which topics an event goes to, and as what.
 import type { Event } from "../../event/event.ts";
-import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { publicEvent } from "../../event/json.ts";
+import { forwardedJson } from "../../event/via.ts";
 import { destinationsByTemplate } from "../name-template.ts";
 import type { Destination } from "../sink.ts";
 import { LONGEST_TOPIC } from "./options.ts";
@@ -23,6 +24,6 @@ export function ownLayout(template: string): KafkaLayout {
     }),
     sharesOf: (event, { names }) => [[String(names.topic), event]],
     textOf: (event, stream) =>
-      stringifyJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
+      forwardedJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
   };
 }

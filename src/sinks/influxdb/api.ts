@@ -1,0 +1,88 @@
+// The v1 and v2 write APIs, and what their refusals mean.
+import { errorText } from "../../errors.ts";
+import { below } from "../http/auth.ts";
+import { HttpClient, type HttpReply, type HttpRequest, replyObject, verdictOf } from "../http/client.ts";
+import { packed } from "../http/packing.ts";
+import { basicAuthorization } from "../http/proxy.ts";
+import type { Verdict } from "../sink.ts";
+import type { InfluxdbSinkOptions } from "./options.ts";
+
+/** The server has the field with another type, and dropped the points that disagree. */
+export interface Conflict {
+  readonly kind: "conflict";
+  readonly field: string;
+  readonly type: string;
+  readonly reason: string;
+}
+
+const CONFLICT = /input field "([^"]*)" on measurement "[^"]*" is type \w+, already exists as type (\w+)/;
+const OVER_A_LIMIT = /max-values-per-tag|max-series-per-database|cardinality/;
+/** Any other 400 or 422 is about the request, such as its organization, and would make dead letters of everything. */
+const BLAMES_POINTS =
+  /partial write|unable to parse|failed to parse|parsing failed|line protocol|type conflict|retention|outside range/i;
+
+function messageOf(reply: HttpReply): string {
+  const { error, message } = replyObject(reply);
+  return String(message ?? error ?? reply.text);
+}
+
+export function influxVerdict(reply: HttpReply): Verdict | Conflict {
+  const message = messageOf(reply);
+  const verdict = verdictOf({ ...reply, text: message });
+  if (verdict.kind === "written") {
+    const reason = `the server answered ${reply.status}, not 204: check that "url" is InfluxDB's`;
+    return reply.status === 204 ? verdict : { kind: "unavailable", reason };
+  }
+  const { reason } = verdict;
+  const [, field, type] = CONFLICT.exec(message) ?? [];
+  if (field && type) return { kind: "conflict", field, type, reason };
+  if (verdict.kind !== "rejected" || verdict.tooLarge) return verdict;
+  if (OVER_A_LIMIT.test(message)) return { kind: "failed", reason };
+  return BLAMES_POINTS.test(message) ? verdict : { kind: "unavailable", reason };
+}
+
+export class InfluxApi {
+  private readonly client: HttpClient;
+  private readonly writePath: string;
+
+  constructor(
+    private readonly options: InfluxdbSinkOptions,
+    baseFolder: string,
+  ) {
+    const { database, retentionPolicy, bucket, org, token, user, password } = options;
+    const authorization = token ? `Token ${token}` : user && basicAuthorization(user, password ?? "");
+    const headers = { ...(authorization && { authorization }), ...options.headers };
+    this.client = new HttpClient({ headers, tls: options.tls }, baseFolder);
+    this.writePath = bucket
+      ? `/api/v2/write?${new URLSearchParams({ ...(org && { org }), bucket, precision: "ns" })}`
+      : `/write?${new URLSearchParams({ db: database ?? "", ...(retentionPolicy && { rp: retentionPolicy }) })}`;
+  }
+
+  async write(lines: string, signal: AbortSignal): Promise<HttpReply> {
+    const content = await packed(lines, "text/plain; charset=utf-8", this.options.gzip && lines !== "");
+    return await this.post(this.writePath, content, signal);
+  }
+
+  lacksDatabase(reply: HttpReply): boolean {
+    return !this.options.bucket && reply.status === 404 && messageOf(reply).startsWith("database not found");
+  }
+
+  /** If the account may not, the next write says that the database is missing. */
+  async createDatabase(signal: AbortSignal): Promise<void> {
+    const name = (this.options.database ?? "").replace(/[\\"]/g, "\\$&");
+    await this.post(`/query?${new URLSearchParams({ q: `CREATE DATABASE "${name}"` })}`, { body: "" }, signal);
+  }
+
+  private async post(path: string, content: Pick<HttpRequest, "headers" | "body">, signal: AbortSignal) {
+    const { url } = this.options;
+    try {
+      return await this.client.send({ method: "POST", url: below(url, path), ...content }, signal);
+    } catch (error) {
+      throw new Error(`cannot post to ${new URL(url).origin}: ${errorText(error)}`);
+    }
+  }
+
+  close(): void {
+    this.client.close();
+  }
+}

@@ -1,0 +1,119 @@
+import { cygnusLayout } from "../../cygnus/elasticsearch/layout.ts";
+import { errorText } from "../../errors.ts";
+import type { Event } from "../../event/event.ts";
+import { AwsClient } from "../aws/client.ts";
+import { chunksOf, Halt, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
+import { below, LoggedInClient } from "../http/auth.ts";
+import { type HttpRequest, verdictOf } from "../http/client.ts";
+import { packed } from "../http/packing.ts";
+import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
+import { eachOutcome } from "../verdicts.ts";
+import { BULK_PATH, bulkItem, bulkOutcome, isOverFieldLimit } from "./bulk.ts";
+import { ownLayout, type SearchDocument } from "./layout.ts";
+import { DEFAULT_INDEX, type OpensearchSinkOptions } from "./options.ts";
+
+interface Item extends Piece {
+  readonly event: Event;
+  readonly document: SearchDocument;
+}
+
+/** The small instances of Amazon's service take 10 MB. */
+const LIMITS = { count: 10_000, bytes: 5_000_000 };
+const MOST_REPLY_BYTES = 32_000_000;
+const MOST_REMEMBERED = 10_000;
+/** An index that is deleted comes back with the server's own mapping unless it is created again in time. */
+const CREATED_FOR_MS = 60_000;
+
+function clientOf(options: OpensearchSinkOptions, baseFolder: string) {
+  const { aws, apiKey, headers, tls } = options;
+  if (aws) return new AwsClient("es", { ...aws, headers, tls }, baseFolder);
+  return new LoggedInClient(
+    { ...options, headers: { ...(apiKey && { authorization: `ApiKey ${apiKey}` }), ...headers } },
+    baseFolder,
+  );
+}
+
+export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolder, log }: SinkContext): Sink {
+  const layout = options.cygnus ? cygnusLayout(options.cygnus) : ownLayout(options.index ?? DEFAULT_INDEX);
+  const client = clientOf(options, baseFolder);
+  const createdUntilMs = new Map<string, number>();
+
+  async function send(method: string, path: string, content: Partial<HttpRequest>, signal: AbortSignal) {
+    try {
+      return await client.send({ method, url: below(options.url, path), ...content }, signal);
+    } catch (error) {
+      throw new Error(`cannot reach ${new URL(options.url).origin}: ${errorText(error)}`);
+    }
+  }
+
+  /** A refusal may mean that it exists, is a data stream, or is not ours to create. The bulk request will tell. */
+  async function createIndex(index: string, body: string, signal: AbortSignal): Promise<void> {
+    if ((createdUntilMs.get(index) ?? 0) > performance.now()) return;
+    const path = `/${encodeURIComponent(index)}`;
+    const isThere = (await send("HEAD", path, {}, signal)).status === 200;
+    const reply = isThere ? undefined : await send("PUT", path, await packed(body, "application/json", false), signal);
+    const verdict = reply && verdictOf(reply);
+    if (verdict?.kind === "unavailable" && reply?.status !== 403) throw new Halt(verdict);
+    if (createdUntilMs.size >= MOST_REMEMBERED) createdUntilMs.clear();
+    createdUntilMs.set(index, performance.now() + CREATED_FOR_MS);
+  }
+
+  async function bulk(lines: string[], signal: AbortSignal): Promise<Outcome> {
+    const content = await packed(lines.join(""), "application/x-ndjson", options.gzip);
+    return bulkOutcome(
+      await send("POST", BULK_PATH, { ...content, maxReplyBytes: MOST_REPLY_BYTES }, signal),
+      lines.length,
+    );
+  }
+
+  /** An index that has all the fields it may have still takes an event whose values are in `extra`. */
+  async function writeChunk(items: Item[], signal: AbortSignal): Promise<Outcome> {
+    const outcome = await bulk(
+      items.map(({ json }) => json),
+      signal,
+    );
+    const { unmappedSource } = layout;
+    if (outcome.kind !== "each" || !unmappedSource) return outcome;
+    const crowded = items.filter((_item, at) => isOverFieldLimit(outcome.verdicts[at]));
+    if (crowded.length === 0) return outcome;
+    log.warnRarely(
+      "fields",
+      `the index "${items[0]?.document.index}" takes no more fields, so some events' values are only in "extra"`,
+    );
+    const second = await bulk(
+      crowded.map(({ event, document }) => bulkItem({ ...document, source: unmappedSource(event) })),
+      signal,
+    );
+    if (second.kind !== "each") return second;
+    const answers = second.verdicts.values();
+    return {
+      kind: "each",
+      verdicts: outcome.verdicts.map((first) => (isOverFieldLimit(first) && answers.next().value) || first),
+    };
+  }
+
+  async function write({ destination, events }: SubBatch, signal: AbortSignal): Promise<Outcome> {
+    if (layout.newIndex) await createIndex(String(destination.names.index), layout.newIndex, signal);
+    const items = events.flatMap((event, eventIndex) =>
+      layout
+        .documentsOf(event, destination)
+        .map((document) => ({ eventIndex, event, document, json: bulkItem(document) })),
+    );
+    const { verdicts } = await sendChunks(events.length, chunksOf(items, LIMITS), (chunk) => writeChunk(chunk, signal));
+    return eachOutcome(verdicts);
+  }
+
+  return {
+    destination: layout.destination,
+    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    async check(signal) {
+      const reply = await send("GET", "/", {}, signal);
+      if (reply.status === 403 && !options.aws)
+        return ["the account may not look at the cluster, so only a write will tell whether it may write"];
+      const verdict = verdictOf(reply);
+      if (verdict.kind !== "written") throw new Error(verdict.reason);
+      return [];
+    },
+    close: async () => client.close(),
+  };
+}

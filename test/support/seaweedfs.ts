@@ -1,0 +1,74 @@
+// A private SeaweedFS, which speaks S3, on free loopback ports.
+import aws4 from "aws4";
+import { freePort, scratchFolder, until } from "./basics.ts";
+import { provide, skipWithout } from "./programs.ts";
+import { ServerProcess } from "./server.ts";
+
+const weed = provide({ program: "weed", conda: ["seaweedfs"] });
+
+/** A test's `skip` option. */
+export const withoutSeaweedfs = skipWithout("SeaweedFS", weed);
+
+export const S3_ACCOUNT = { accessKeyId: "cygnet", secretAccessKey: "weed-s3cret" };
+
+/** Use it with `await using`, or call `remove`. */
+export class TestSeaweedfs {
+  readonly folder = scratchFolder();
+  readonly bucket = "history";
+  private readonly server = new ServerProcess();
+
+  private constructor(readonly port: number) {}
+
+  /** Returns once its bucket takes objects. */
+  static async start() {
+    const store = new TestSeaweedfs(await freePort());
+    const ports = [`-s3.port=${store.port}`, "-s3.port.iceberg=0"];
+    for (const name of ["master.port", "volume.port", "filer.port"]) ports.push(`-${name}=${await freePort()}`);
+    for (const part of ["master", "volume", "filer", "s3"]) ports.push(`-${part}.port.grpc=${await freePort()}`);
+    const address = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", ...ports];
+    const thrift = [
+      "-master.telemetry=false",
+      "-master.volumeSizeLimitMB=64",
+      "-volume.max=100",
+      "-volume.minFreeSpace=1MiB",
+    ];
+    const env = { AWS_ACCESS_KEY_ID: S3_ACCOUNT.accessKeyId, AWS_SECRET_ACCESS_KEY: S3_ACCOUNT.secretAccessKey };
+    try {
+      const command = [weed, "server", `-dir=${store.folder.path}`, "-s3", ...address, ...thrift];
+      await store.server.start(command, () => store.request("PUT", ""), { env, cwd: store.folder.path }, 120_000);
+      await until("SeaweedFS to take an object", () => store.request("PUT", "/ready", "yes"), 60_000);
+    } catch (error) {
+      await store.remove();
+      throw error;
+    }
+    return store;
+  }
+
+  private async request(method: string, rest: string, body?: string) {
+    const [host, path] = [`127.0.0.1:${this.port}`, `/${this.bucket}${rest}`];
+    const { headers } = aws4.sign({ service: "s3", region: "us-east-1", method, host, path, body }, S3_ACCOUNT);
+    const response = await fetch(`http://${host}${path}`, { method, headers, body });
+    const content = Buffer.from(await response.arrayBuffer());
+    if (!response.ok) throw new Error(`${response.status} ${content}`);
+    return content;
+  }
+
+  /** In the order of their keys. */
+  async objects(prefix: string) {
+    const listing = String(await this.request("GET", `?list-type=2&prefix=${encodeURIComponent(prefix)}`));
+    const objects = [];
+    for (const key of [...listing.matchAll(/<Key>(.*?)<\/Key>/g)].map((match) => match[1]).sort()) {
+      objects.push({ key, content: await this.request("GET", `/${key.split("/").map(encodeURIComponent).join("/")}`) });
+    }
+    return objects;
+  }
+
+  async remove() {
+    await this.server.stop("SIGKILL");
+    this.folder.remove();
+  }
+
+  [Symbol.asyncDispose]() {
+    return this.remove();
+  }
+}
