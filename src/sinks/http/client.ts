@@ -79,7 +79,8 @@ export class HttpClient {
 
   private async sendOnce(url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpReply> {
     const { method, body, maxReplyBytes = 65_536 } = request;
-    const length = body === undefined ? {} : { "content-length": String(Buffer.byteLength(body)) };
+    const length: Record<string, string> =
+      body === undefined ? {} : { "content-length": String(Buffer.byteLength(body)) };
     const usual = { "user-agent": "cygnet", ...credentialsHeader("authorization", url) };
     const outgoing = await this.open(
       url,

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import * as v from "valibot";
 import { described, text } from "../../config/options.ts";
-import { LAYOUTS, retentionOptions, urlWith } from "../options.ts";
+import { LAYOUTS, retentionOptions, tlsOptions, urlWith } from "../options.ts";
 import { sqlEntries } from "../sql/options.ts";
 
 export const isLocalUrl = (url: string) => url.startsWith("file:");
@@ -17,6 +17,7 @@ export const libsqlSinkOptions = v.pipe(
       urlWith(["file", "libsql", "https", "http"], 'file:data/history.db" or "libsql://host'),
     ),
     token: described("The token for a server.", v.optional(text)),
+    tls: described("Certificates for a server.", v.optional(tlsOptions)),
     retention: described("What a local file keeps. Unset, it keeps everything.", v.optional(retentionOptions)),
     ...sqlEntries(LAYOUTS, []),
   }),

@@ -1,15 +1,23 @@
 import { createClient } from "@libsql/client/web";
+import { HttpClient } from "../http/client.ts";
+import type { LibsqlSinkOptions } from "./options.ts";
 import type { Link } from "./session.ts";
 
+const MAX_REPLY_BYTES = 64_000_000;
+
 /** Speaks Hrana over HTTP. */
-export function openRemote(url: string, token: string | undefined): Link {
+export function openRemote({ url, token, tls }: LibsqlSinkOptions, baseFolder: string): Link {
   const closing = new AbortController();
-  const client = createClient({
-    url,
-    authToken: token,
-    // A followed redirect could lose the body, or hand the token to another host.
-    fetch: (request: Request) => fetch(request, { signal: closing.signal, redirect: "error" }),
-  });
+  const http = new HttpClient({ headers: {}, tls }, baseFolder);
+
+  async function send(request: Request): Promise<Response> {
+    const body = request.method === "GET" ? {} : { body: await request.bytes() };
+    const asked = { method: request.method, url: request.url, headers: Object.fromEntries(request.headers), ...body };
+    const { status, headers, text } = await http.send({ ...asked, maxReplyBytes: MAX_REPLY_BYTES }, closing.signal);
+    return new Response(text || null, { status, headers: { "content-type": headers["content-type"] ?? "" } });
+  }
+
+  const client = createClient({ url, authToken: token, fetch: send });
   return {
     async batch(statements, mode) {
       const results = await client.batch(statements, mode === "read" ? "deferred" : mode);
@@ -18,6 +26,7 @@ export function openRemote(url: string, token: string | undefined): Link {
     close() {
       closing.abort();
       client.close();
+      http.close();
     },
   };
 }

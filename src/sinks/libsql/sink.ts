@@ -83,6 +83,6 @@ function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
 export function createLibsqlSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
   if (isLocalUrl(options.url)) return localSink(options, context);
   const { protocol, host } = new URL(options.url);
-  const openLink = async () => (await import("./remote.ts")).openRemote(options.url, options.token);
+  const openLink = async () => (await import("./remote.ts")).openRemote(options, context.baseFolder);
   return sinkOn(options, context, `${protocol}//${host}`, openLink);
 }
