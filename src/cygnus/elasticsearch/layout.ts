@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { type Attribute, type Event, type Value, withOriginalNames } from "../../event/event.ts";
 import { parseJson, stringifyJson } from "../../event/json.ts";
+import { offsetsOf } from "../../formats/time/zone.ts";
 import { destinationKey } from "../../sinks/names.ts";
 import type { SearchLayout } from "../../sinks/opensearch/layout.ts";
 import { LONGEST_INDEX } from "../../sinks/opensearch/options.ts";
@@ -33,19 +34,14 @@ function cast(text: string, type: string): Value {
 
 /** Gives times like `2026-03-14T09:26:53.007+0000`. */
 function timeWriter(timeZone: string): (date: Date) => string {
-  const format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
-  let last = { quarter: Number.NaN, offset: "", offsetMs: 0 };
+  const offsetAt = offsetsOf(timeZone);
+  let last = { quarter: Number.NaN, offsetMs: 0 };
   return (date) => {
     const quarter = Math.floor(date.getTime() / QUARTER_HOUR_MS);
-    if (quarter !== last.quarter) {
-      const [, sign = "+", hours = "00", minutes = "00"] = /GMT([-+])(\d\d):(\d\d)/.exec(format.format(date)) ?? [];
-      last = {
-        quarter,
-        offset: sign + hours + minutes,
-        offsetMs: Number(`${sign}60000`) * (Number(hours) * 60 + Number(minutes)),
-      };
-    }
-    return new Date(date.getTime() + last.offsetMs).toISOString().replace("Z", last.offset);
+    if (quarter !== last.quarter) last = { quarter, offsetMs: offsetAt(date.getTime()) };
+    const { offsetMs } = last;
+    const offset = new Date(Math.abs(offsetMs)).toISOString().slice(11, 16).replace(":", "");
+    return new Date(date.getTime() + offsetMs).toISOString().replace("Z", `${offsetMs < 0 ? "-" : "+"}${offset}`);
   };
 }
 

@@ -1,27 +1,13 @@
 import * as v from "valibot";
 import { described } from "../../config/options.ts";
-
-export function isTimeZone(timeZone: string): boolean {
-  try {
-    new Intl.DateTimeFormat("en", { timeZone });
-    return true;
-  } catch {
-    return false;
-  }
-}
+import { isTimeZone } from "../../formats/time/zone.ts";
 
 export const cygnusElasticsearchOptions = v.strictObject({
   layout: described("Cygnus's `attr_persistence`.", v.optional(v.picklist(["row", "column"]), "row")),
   indexPrefix: described("Cygnus's `index_prefix`.", v.optional(v.string(), "cygnus")),
   timezone: described(
     "Decides where an index's day begins.",
-    v.optional(
-      v.pipe(
-        v.string(),
-        v.check((name) => name === "UTC" || isTimeZone(name), 'a time zone such as "Europe/Madrid"'),
-      ),
-      "UTC",
-    ),
+    v.optional(v.pipe(v.string(), v.check(isTimeZone, 'a time zone such as "Europe/Madrid"')), "UTC"),
   ),
   castValue: described(
     "Cygnus's `cast_value`: converts values by their attribute's type.",

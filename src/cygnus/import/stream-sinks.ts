@@ -1,6 +1,7 @@
 // Cygnus's Kafka and Elasticsearch sinks.
+
+import { isTimeZone } from "../../formats/time/zone.ts";
 import { isBrokerAddress } from "../../sinks/kafka/connection-options.ts";
-import { isTimeZone } from "../elasticsearch/options.ts";
 import { CYGNUS_KAFKA_MODELS } from "../kafka/options.ts";
 import { dataModelOf, type Translator } from "./translator.ts";
 import { POOL_KEYS, POOL_NOTE, urlsOf } from "./web-sinks.ts";

@@ -19,9 +19,16 @@ export function offsetMs(text: string): number {
   return (sign === "-" ? -1000 : 1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
 }
 
-function namedZone(timeZone: string): Zone {
+/** Gives the zone's offset, in milliseconds, at any instant. For a named zone that is slow. */
+export function offsetsOf(timeZone: string): (epochMs: number) => number {
+  const fixed = offsetMs(timeZone);
+  if (!Number.isNaN(fixed)) return () => fixed;
   const format = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
-  const offsetAt = (epochMs: number) => offsetMs(format.format(epochMs).replace(/^.* /, ""));
+  return (epochMs) => offsetMs(format.format(epochMs).replace(/^.* /, ""));
+}
+
+function namedZone(timeZone: string): Zone {
+  const offsetAt = offsetsOf(timeZone);
   // Asking Intl is slow, and times come in runs of the same day.
   let known = { day: Number.NaN, before: 0, after: 0 };
   return {
