@@ -24,6 +24,7 @@ test("a file gives the same row however it was saved", async () => {
     Buffer.from("\uFEFFentityId\tsite\theight\tnote\n007\tKöln\t1234.5\n", "utf16le"),
     Buffer.from("entityId|site|height\r007|Köln|1234.5", "latin1"),
     gzipSync('[{"entityId": "007", "site": "Köln", "height": 1234.5, "note": null}]'),
+    '// by hand\n[ /* first */ {"entityId": "007", "site": "Köln", "height": 1234.5,},\n]',
     '{"007": {"site": "Köln", "height": 1234.5}}',
     '{"entityId": 7, "site": "Other"}\n\n{"entityId": "007", "site": "Köln", "height": 1234.5}\n',
   ];

@@ -1,4 +1,5 @@
 // From the bytes of a CSV or JSON file to its rows, by their key.
+import { stripComments } from "jsonc-parser";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
 import { Convention } from "../../formats/conventions.ts";
@@ -23,6 +24,8 @@ interface Row {
 
 const DELIMITERS = ["\t", ";", ",", "|"];
 const MOST_ROWS = 200_000;
+const STRING_OR_TRAILING_COMMA = /("[^"\\]*(?:\\.[^"\\]*)*")|,(?=\s*[\]}])/g;
+const STARTS_AS_JSON = /^\s*(?:\{|\[\s*[{\]])/;
 
 const listed = (names: readonly string[]) => names.map(quoted).join(", ");
 
@@ -112,7 +115,9 @@ export function readRows(
   const { add: needed = [], decimalMark } = options;
   const text = readText(unpack(bytes), undefined);
   if (isBlank(text)) throw new Error("the file is empty");
-  const rows = /^\s*(?:\{|\[\s*[{\]])/.test(text) ? jsonRows(text, keyColumns) : csvRows(text, keyColumns, decimalMark);
+  // These files are kept by hand, so they get the configuration's comments and trailing commas.
+  const json = /^\s*[[{/]/.test(text) ? stripComments(text, " ").replace(STRING_OR_TRAILING_COMMA, "$1") : "";
+  const rows = STARTS_AS_JSON.test(json) ? jsonRows(json, keyColumns) : csvRows(text, keyColumns, decimalMark);
   if (rows.length > MOST_ROWS) throw new Error(`it has more than ${MOST_ROWS} rows: use a query instead`);
   const missing = needed.filter((name) => !rows.some(({ columns }) => columnIndex(Object.keys(columns), name) >= 0));
   if (missing.length > 0 && rows.length > 0) throw new Error(`"add" names ${listed(missing)}, which no row has`);
