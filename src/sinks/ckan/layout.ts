@@ -32,7 +32,7 @@ const FIELD: NameRules = { fits: withinBytes(62), forbidden: /[^\p{L}\p{N}_-]/gu
 const SYSTEM_COLUMN = /^(tableoid|xmin|xmax|cmin|cmax|ctid|rank)$/;
 const MOST_FIELDS = 500;
 
-const NEW_TYPES = { number: "float8", text: "text", bool: "bool", integer: "numeric", json: "json" };
+const NEW_TYPES = { number: "float8", text: "text", bool: "bool", integer: "numeric", json: "json", extra: "text" };
 
 export function fieldName(name: string): string {
   const isTaken = name.startsWith("_") || SYSTEM_COLUMN.test(name.toLowerCase());

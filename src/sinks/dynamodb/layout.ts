@@ -32,11 +32,12 @@ export function columnsLayout({ dataModel = "by-entity-type", tablePrefix }: Dyn
     }),
     itemsOf(event) {
       const item = flatEvent(event, (name, value) => {
-        const isHeld = isItemName(name) && name !== SORT_KEY && name !== "__proto__" && holdsExactly(value);
-        return isHeld ? name : undefined;
+        if (!isItemName(name) || name === "__proto__" || !holdsExactly(value)) return undefined;
+        return name === SORT_KEY ? `attr_${name}` : name;
       });
-      // With all nine decimals, times sort as text.
-      return [item.set(SORT_KEY, `${event.time.slice(0, -1).padEnd(29, "0")}Z#${event.eventId}`)];
+      // Padded, times and the events of one instant sort as text.
+      const id = event.eventId.replace(/(?<=-)\d+$/, (sequence) => sequence.padStart(16, "0"));
+      return [item.set(SORT_KEY, `${event.time.slice(0, -1).padEnd(29, "0")}Z#${id}`)];
     },
   };
 }

@@ -59,7 +59,7 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
 
   function destination(event: Pick<Event, "service" | "servicePath">): Destination {
     const service = options.service ?? event.service;
-    const names = isLd ? { service } : { service, servicePath: options.servicePath ?? event.servicePath };
+    const names = { service, ...(!isLd && { servicePath: options.servicePath ?? event.servicePath }) };
     for (const [what, name] of Object.entries(names)) {
       if (!HEADER_SAFE.test(name))
         throw new Error(`the ${what} ${JSON.stringify(name.slice(0, 80))} cannot be a tenant header`);
