@@ -1,9 +1,10 @@
-// Writes the JSON Schemas and the options reference from the valibot declarations. `--check` fails if they are stale.
+// Writes the JSON Schemas, the OpenAPI file and the options reference. `--check` fails if they are stale.
 import { resolve } from "node:path";
 import { type JsonSchema, toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { configSchema } from "../src/config/schema.ts";
 import { rulesFile } from "../src/rules/options.ts";
+import { openApi } from "./openapi.ts";
 import { optionsPage } from "./options-page.ts";
 
 const VARIABLE = { type: "string", pattern: "^\\$\\{.+\\}$" } as const;
@@ -24,6 +25,7 @@ const rules = jsonSchemaOf(rulesFile);
 const files = {
   "routing/config.schema.json": `${JSON.stringify(JSON.parse(JSON.stringify(config), allowVariables))}\n`,
   "routing/rules.schema.json": `${JSON.stringify(rules)}\n`,
+  "routing/openapi.json": `${JSON.stringify(openApi(), null, 2)}\n`,
   "docs/options.md": optionsPage(config, rules),
 };
 

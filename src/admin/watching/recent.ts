@@ -15,7 +15,9 @@ interface Group {
   bytes: number;
 }
 
-const MOST_BYTES = 3_000_000;
+const MOST_BYTES = 5_000_000;
+/** A submission's `bytes` counts its message, and not each of the many events that one may give. */
+const ENTRY_BYTES = 300;
 const MOST_GROUPS = 2000;
 
 export class RecentEvents {
@@ -29,7 +31,7 @@ export class RecentEvents {
       if (entries.length === 0) continue;
       group.entries.push(entries);
       group.last += entries.length;
-      group.bytes += bytes;
+      group.bytes += bytes + entries.length * ENTRY_BYTES;
     }
     if (group.last < first) return;
     this.bytes += group.bytes;

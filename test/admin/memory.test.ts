@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { secondsToDrain, secondsUntilFull } from "../../src/admin/forecast.ts";
+import { Activity } from "../../src/admin/watching/activity.ts";
+import { Devices, MOST_DEVICES } from "../../src/admin/watching/devices.ts";
+import { History } from "../../src/admin/watching/history.ts";
+import { Channel } from "../../src/channel/channel.ts";
+import { newLedger, noCounts } from "../../src/channel/ledger.ts";
+
+function entry(entityId: string, values: object, receivedAt = "2020-01-01T00:00:00.000Z") {
+  const attrs = Object.entries(values).map(([name, value]) => ({ name, value }));
+  return { reading: { service: "s", servicePath: "/", entityType: "T", entityId, attrs }, receivedAt, to: ["a"] };
+}
+
+test("a device's values are merged and cut, and a replay does not turn them back", () => {
+  const devices = new Devices();
+  devices.see(entry("d", { a: 1, b: "x".repeat(1e6) }));
+  devices.see(entry("d", { c: [1, 2n ** 60n], a: 2 }, "2020-01-02T00:00:00.000Z"));
+  devices.see(entry("d", { a: 0 }));
+  const [{ names, values, events }] = devices.list();
+  assert.deepEqual(
+    [names, values, events],
+    [["a", "b", "c"], [2, `${"x".repeat(120)}…`, "[1,1152921504606846976]"], 3],
+  );
+});
+
+test("a flood of new ids stays within the limit, and a device that keeps sending stays listed", () => {
+  const devices = new Devices();
+  for (let index = 0; index < 40_000; index++) {
+    devices.see(entry(index % 100 === 0 ? "steady" : `flood${index}`, { n: index }));
+  }
+  assert.ok(devices.list().length <= MOST_DEVICES && devices.isPartial);
+  assert.equal(devices.list().find(({ entityId }) => entityId === "steady").events, 400);
+});
+
+test("the estimates follow the rates, and a quiet stretch leaves a bounded history", async () => {
+  let nowMs = 0;
+  const counts = noCounts();
+  const ledger = () => ({ ...newLedger(), sinks: new Map([["a", { ...counts }]]) });
+  const channel = new Channel(async () => ({ result: undefined, ledger: ledger() }), ledger());
+  const history = new History(channel, new Activity(), { monotonicMs: () => nowMs });
+  async function pass(seconds: number, arriving: number, leaving: number) {
+    for (let tenth = 0; tenth < 10 * seconds; tenth++) {
+      counts.accepted += arriving / 10;
+      counts.queued += (arriving - leaving) / 10;
+      await channel.store.outlook();
+      nowMs += 100;
+    }
+    return { sink: "a", waiting: counts.queued, isStalled: leaving === 0, isBehind: true };
+  }
+  const outlook = () => ({ freeBytes: 5_000_000, backlogBytes: 50 * counts.queued });
+
+  const outage = await pass(200, 100, 0);
+  assert.deepEqual(
+    [secondsToDrain(history, outage), secondsUntilFull(history, [outage], outlook())],
+    [undefined, 1000],
+  );
+  const recovery = await pass(10, 100, 600);
+  assert.deepEqual(
+    [secondsToDrain(history, recovery), secondsUntilFull(history, [recovery], outlook())],
+    [30, undefined],
+  );
+  nowMs += 86_400_000;
+  assert.equal(history.samples().length, 451);
+  assert.equal(
+    history.perSecond((sample) => sample.sinks.get("a").accepted, 10),
+    0,
+  );
+});
