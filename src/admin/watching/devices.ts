@@ -19,31 +19,28 @@ const MOST_VALUES = 50_000;
 const MOST_VALUES_A_DEVICE = 40;
 const LONGEST_TEXT = 120;
 const LONGEST_KEY = 600;
+const MOST_SHARED_TEXTS = 500;
 /** A flood of new ids pays for a sweep only once in this many events. */
 const EVENTS_BETWEEN_SWEEPS = 10_000;
 
 /** A copy, since a piece of a text keeps the whole of it in memory. */
 const detached = (text: string) => Buffer.from(text, "utf16le").toString("utf16le");
 
-function kept(value: Value): Value {
-  if (value === null || typeof value === "number" || typeof value === "boolean") return value;
-  const text = typeof value === "string" ? value : stringifyJson(value);
-  return detached(text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
-}
-
 export class Devices {
   /** True once a device was left out or forgotten for lack of room. */
   isPartial = false;
   private readonly byKey = new Map<string, Device>();
+  /** Spares building a key, since an id seldom has a second type or service. */
+  private readonly byId = new Map<string, Device>();
+  /** Spares copying the few words that most text values are. */
+  private readonly texts = new Map<string, string>();
   private valueCount = 0;
   private order = 0;
   private sweepAtOrder = 0;
 
   see({ reading, receivedAt }: RoutedEntry): void {
-    const { service, servicePath, entityType, entityId, attrs } = reading;
-    const key = `${entityId}\0${entityType}\0${servicePath}\0${service}`;
     this.order++;
-    const device = this.byKey.get(key) ?? this.admit(key, reading);
+    const device = this.find(reading);
     if (!device) return;
     device.order = this.order;
     device.events++;
@@ -52,16 +49,40 @@ export class Devices {
     device.lastSeen = receivedAt;
     const { names, values } = device;
     let index = -1;
-    for (const { name, value } of attrs) {
+    for (const { name, value } of reading.attrs) {
       if (++index === MOST_VALUES_A_DEVICE) break;
       const slot = names[index] === name ? index : this.slotFor(names, name);
-      if (slot >= 0 && values[slot] !== value) values[slot] = kept(value);
+      if (slot >= 0 && values[slot] !== value) values[slot] = typeof value === "number" ? value : this.kept(value);
     }
   }
 
   /** The most recently seen first. */
   list(): Device[] {
     return [...this.byKey.values()].sort((a, b) => b.order - a.order);
+  }
+
+  private find(identity: Identity): Device | undefined {
+    const { service, servicePath, entityType, entityId } = identity;
+    const likely = this.byId.get(entityId);
+    if (likely?.entityType === entityType && likely.servicePath === servicePath && likely.service === service) {
+      return likely;
+    }
+    const key = `${entityId}\0${entityType}\0${servicePath}\0${service}`;
+    const device = this.byKey.get(key) ?? this.admit(key, identity);
+    if (device) this.byId.set(device.entityId, device);
+    return device;
+  }
+
+  private kept(value: Value): Value {
+    if (value === null || typeof value === "boolean") return value;
+    const whole = typeof value === "string" ? value : stringifyJson(value);
+    const text = whole.length > LONGEST_TEXT ? `${whole.slice(0, LONGEST_TEXT)}…` : whole;
+    const shared = this.texts.get(text);
+    if (shared !== undefined) return shared;
+    if (this.texts.size >= MOST_SHARED_TEXTS) this.texts.clear();
+    const copy = detached(text);
+    this.texts.set(copy, copy);
+    return copy;
   }
 
   private slotFor(names: string[], name: string): number {
@@ -100,6 +121,7 @@ export class Devices {
       this.byKey.delete(key);
       this.valueCount -= names.length;
     }
+    this.byId.clear();
     this.isPartial = true;
     this.sweepAtOrder = this.order + EVENTS_BETWEEN_SWEEPS;
   }

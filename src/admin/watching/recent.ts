@@ -8,7 +8,7 @@ export interface RecentEvent extends Pick<RoutedEntry, "to" | "source" | "rules"
 }
 
 interface Group {
-  entries: (readonly RoutedEntry[])[];
+  submissions: readonly Submission[];
   epoch: string;
   first: number;
   last: number;
@@ -26,10 +26,8 @@ export class RecentEvents {
   private readonly waiters = new Set<() => void>();
 
   add(submissions: readonly Submission[], epoch: string, first: number): void {
-    const group: Group = { entries: [], epoch, first, last: first - 1, bytes: 0 };
+    const group: Group = { submissions, epoch, first, last: first - 1, bytes: 0 };
     for (const { entries, bytes } of submissions) {
-      if (entries.length === 0) continue;
-      group.entries.push(entries);
       group.last += entries.length;
       group.bytes += bytes + entries.length * ENTRY_BYTES;
     }
@@ -49,10 +47,11 @@ export class RecentEvents {
 
   /** Oldest first. Use it up before the next `await`. */
   *after(afterSequence: number): Generator<RecentEvent> {
-    for (const { entries, epoch, first, last } of this.groups) {
+    for (const { submissions, epoch, first, last } of this.groups) {
       if (last <= afterSequence) continue;
       let sequence = first - 1;
-      for (const { reading, gateway, receivedAt, eventId, to, source, rules } of entries.flat()) {
+      const entries = submissions.flatMap((submission) => submission.entries);
+      for (const { reading, gateway, receivedAt, eventId, to, source, rules } of entries) {
         if (++sequence <= afterSequence) continue;
         const stamps = { eventId: eventId ?? eventIdAt(epoch, sequence), sequence, gateway, receivedAt };
         yield { event: { ...reading, ...stamps, time: reading.time ?? receivedAt }, to, source, rules };
