@@ -2,11 +2,12 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
+import { gzipSync } from "node:zlib";
 import mqtt from "mqtt";
 import { freePort, until } from "../support/basics.ts";
 import { runCygnet, TestGateway } from "../support/gateway.ts";
-import { archived, archiveSink, deadLetters, dropFile, jsonLines, SLOW } from "./live.ts";
-import { assertEvents, cases, messageOf, refusalOf } from "./support.ts";
+import { archived, archivedAtLeast, archiveSink, deadLetters, dropFile, jsonLines, SLOW } from "./live.ts";
+import { assertEvents, cases, messageOf, refusalOf, valuesOf } from "./support.ts";
 
 /** A source for each case, each with a sink of its own. */
 async function configFor(samples) {
@@ -88,3 +89,16 @@ for (const kind of ["path", "topic", "file"]) {
     }
   });
 }
+
+test("awkward names and values pass through a running gateway as data, and a bomb is refused", SLOW, async () => {
+  const port = await freePort();
+  const config = { sources: { web: { type: "http", port } }, sinks: { archive: archiveSink() } };
+  await using gateway = await TestGateway.start(config);
+  const post = (body) => fetch(`http://127.0.0.1:${port}/ingest/T/a`, { method: "POST", body });
+  assert.equal((await post(Buffer.concat(Array(40).fill(gzipSync(Buffer.alloc(2 ** 20)))))).status, 413);
+
+  const texts = ["__proto__", "a\0b", "\ud800", `x"'); DROP TABLE t;--`];
+  const values = Object.fromEntries(texts.map((text) => [text, Object.fromEntries([[text, text]])]));
+  assert.equal((await post(JSON.stringify(values))).status, 200);
+  assert.deepEqual((await archivedAtLeast(gateway, 1)).map(valuesOf), [values]);
+});
