@@ -2,7 +2,7 @@
 import { request } from "node:http";
 import { hostAndPort, type ListenerOptions } from "../config/listener.ts";
 
-const ownHost = ({ host }: ListenerOptions) => ({ "0.0.0.0": "127.0.0.1", "::": "::1" })[host] ?? host;
+export const ownHost = ({ host }: ListenerOptions) => ({ "0.0.0.0": "127.0.0.1", "::": "::1" })[host] ?? host;
 
 export const ownAddress = (listener: ListenerOptions) => hostAndPort(ownHost(listener), listener.port);
 

@@ -3,7 +3,7 @@ import { explainMessage } from "../../admin/explaining.ts";
 import type { ListenerOptions } from "../../config/listener.ts";
 import type { Config } from "../../config/load.ts";
 import { UsageError } from "../../errors.ts";
-import { callListener, ownAddress } from "../own-listener.ts";
+import { callListener, ownHost } from "../own-listener.ts";
 import { type DemoDevice, demoDevice } from "./fleet.ts";
 
 export interface Target {
@@ -64,11 +64,11 @@ async function mqttSender({ listener, match }: Target): Promise<Sender> {
   const { default: mqtt } = await import("mqtt");
   const { token, users = {} } = listener;
   const [username, password] = token === undefined ? (Object.entries(users)[0] ?? []) : ["demo", token];
-  const client = await mqtt.connectAsync(
-    `mqtt://${ownAddress(listener)}`,
-    { username, password, reconnectPeriod: 0 },
-    false,
-  );
+  const client = mqtt.connect({ host: ownHost(listener), port: listener.port, username, password, reconnectPeriod: 0 });
+  await new Promise((resolve, reject) => {
+    client.once("connect", resolve).once("error", reject);
+    client.once("close", () => reject(new Error("the connection was closed")));
+  });
   const failures = new Set<(error: Error) => void>();
   const failAll = () => {
     for (const fail of failures) fail(new Error("the connection was closed"));
