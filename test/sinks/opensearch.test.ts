@@ -41,7 +41,8 @@ describe("with an OpenSearch server", { skip: withoutOpensearch }, () => {
       const index = newIndex();
       // The server has no login of its own.
       const front = await startFront(search.port, (request, _body, response) => {
-        if (request.headers.authorization !== `Basic ${btoa(`cygnet:${PASSWORD}`)}`) response.writeHead(401).end();
+        const isKnown = request.headers.authorization === `Basic ${btoa(`cygnet:${PASSWORD}`)}`;
+        return !isKnown && response.writeHead(401).end();
       });
       return {
         port: front.port,

@@ -165,7 +165,10 @@ describe("with SeaweedFS", { skip: withoutSeaweedfs }, () => {
 
   test("signs with the server's time once it has seen that its own is wrong", SLOW, async () => {
     const dates = [];
-    await using front = await startFront(weed.port, (request) => dates.push(request.headers["x-amz-date"].slice(0, 4)));
+    await using front = await startFront(
+      weed.port,
+      (request) => void dates.push(request.headers["x-amz-date"].slice(0, 4)),
+    );
     await using store = await directSink({ ...at(front.port), prefix: newFolder() });
     const year = new Date().getUTCFullYear();
     await withClockAhead(async () => {

@@ -28,6 +28,7 @@ export class TestSeaweedfs {
     const address = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", ...ports];
     const thrift = [
       "-master.telemetry=false",
+
       "-master.volumeSizeLimitMB=64",
       "-volume.max=100",
       "-volume.minFreeSpace=1MiB",
