@@ -11,6 +11,7 @@ import { createDecoder } from "./formats/decoder.ts";
 import { formatSpace, SourceIntake } from "./intake/intake.ts";
 import type { Log } from "./log.ts";
 import { Processing } from "./processing/processing.ts";
+import { NamedQueries } from "./queries/queries.ts";
 import { systemClock } from "./runtime/clock.ts";
 import { messageKind } from "./sources/registry.ts";
 
@@ -18,6 +19,7 @@ export interface Core extends OpenChannel {
   readonly config: Config;
   readonly committer: Committer;
   readonly processing: Processing;
+  readonly queries: NamedQueries;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
   readonly traffic: Traffic;
   readonly activity: Activity;
@@ -32,6 +34,7 @@ function newEpoch(): string {
 }
 
 export async function openCore(config: Config, log: Log, isForCommand: boolean): Promise<Core> {
+  const queries = await NamedQueries.open(config, log.child("queries"));
   const channelLog = log.child("channel");
   const opened = await openChannel(config, channelLog, isForCommand);
   const { channel } = opened;
@@ -48,7 +51,7 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
     commit: (submission) => committer.commit(submission, { canWait: true }, undefined),
     copyFolder: `${config.channel.path}.enrich`,
   });
-  await processing.configure(config).catch(async (error: unknown) => {
+  await processing.configure(config, queries).catch(async (error: unknown) => {
     // A missing file must not keep anyone from looking into a stopped gateway.
     if (isForCommand) return;
     await opened.close();
@@ -82,9 +85,11 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
   }
   return {
     ...opened,
+    close: () => queries.close().then(opened.close),
     config,
     committer,
     processing,
+    queries,
     intakes,
     traffic,
     activity,

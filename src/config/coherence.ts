@@ -64,10 +64,11 @@ export function sharingMistakes(config: ConfigOptions, baseFolder: string): Mist
   });
 }
 
-/** The sinks that can never get an event. */
-export function unreachableSinks({ sinks }: ConfigOptions, routesTo: readonly string[]): Mistake[] {
+/** The sinks that can never get an event, and that no query asks. */
+export function unreachableSinks({ sinks, queries }: ConfigOptions, routesTo: readonly string[]): Mistake[] {
+  const used = [...routesTo, ...Object.values(queries).map(({ sink }) => sink)];
   return Object.entries(sinks)
-    .filter(([name, { routedOnly }]) => routedOnly && !routesTo.includes(name))
+    .filter(([name, { routedOnly }]) => routedOnly && !used.includes(name))
     .map(([name]) => ({
       path: ["sinks", name, "routedOnly"],
       text: `no rule has "to": ["${name}"], so this sink gets nothing: add such a rule, or remove "routedOnly"`,

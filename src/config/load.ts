@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
 import { processingMistakes } from "../processing/coherence.ts";
+import { queryMistakes } from "../queries/coherence.ts";
 import { listenerMistakes, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
 import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
@@ -13,7 +14,10 @@ import { type Environment, validateWithVariables } from "./variables.ts";
 const USUAL_FILE = "cygnet.json";
 
 export interface Config
-  extends Pick<ConfigOptions, "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks" | "rollups" | "enrich"> {
+  extends Pick<
+    ConfigOptions,
+    "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks" | "rollups" | "enrich" | "queries"
+  > {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
   /** Relative paths start here. The channel's is already absolute. */
@@ -45,6 +49,7 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     ...sharingMistakes(options, baseFolder),
     ...missingSink(options),
     ...processingMistakes(options),
+    ...queryMistakes(options),
   ]);
 
   const { gatewayId = hostname(), channel, admin, log, sources, sinks, rollups, enrich } = options;
@@ -68,6 +73,7 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     rules,
     rollups,
     enrich,
+    queries: options.queries,
     warnings,
     redact: createRedactor([...secrets, ...secretsIn({ admin, sources, sinks })]),
   };

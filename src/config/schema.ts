@@ -3,6 +3,7 @@ import { adminOptions, heartbeatOptions } from "../admin/options.ts";
 import { channelOptions } from "../channel/options.ts";
 import { LOG_FORMATS, LOG_LEVELS } from "../log.ts";
 import { enrichOptions, rollupOptions } from "../processing/options.ts";
+import { queryOptions } from "../queries/options.ts";
 import { rulesOption } from "../rules/options.ts";
 import { sinkOptions } from "../sinks/registry.ts";
 import { sourceOptions } from "../sources/registry.ts";
@@ -31,6 +32,7 @@ export const configSchema = v.strictObject({
   rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
   rollups: described("Summaries of windows of time, by name.", v.optional(v.record(componentName, rollupOptions), {})),
   enrich: described("Joins that add attributes, by name.", v.optional(v.record(componentName, enrichOptions), {})),
+  queries: described("Questions that a store answers, by name.", v.optional(v.record(componentName, queryOptions), {})),
   sinks: described("Where events go, by name.", v.optional(v.record(componentName, sinkOptions), {})),
 });
 

@@ -1,6 +1,8 @@
 // What a store's translator offers to the delivery engine. All policy lives in delivery/.
 import type { Event } from "../event/event.ts";
 import type { Log } from "../log.ts";
+import type { Plan } from "../queries/plan.ts";
+import type { PreparedQuery } from "../queries/prepared.ts";
 
 export interface Destination {
   /**
@@ -87,6 +89,8 @@ export interface Sink {
   check?(signal: AbortSignal): Promise<string[]>;
   /** Upkeep that needs no events, such as retention. Called at the start and then every few seconds, between writes. */
   maintain?(signal: AbortSignal): Promise<void>;
+  /** Compiles a named query, without I/O. It runs read-only, on connections that no write uses. */
+  query?(plan: Plan): PreparedQuery;
   close(): Promise<void>;
 }
 

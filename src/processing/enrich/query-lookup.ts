@@ -4,17 +4,13 @@ import { errorText } from "../../errors.ts";
 import type { Reading, Value, ValueObject } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import type { Log } from "../../log.ts";
+import type { Queries } from "../../queries/queries.ts";
 import { compileField, type FieldReader } from "../../rules/fields.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { Memory } from "../memory.ts";
 import type { EnrichOptions } from "../options.ts";
 import type { Table } from "../table.ts";
 import { isKeyPart, type Lookup } from "./lookup.ts";
-
-export interface Queries {
-  run(name: string, parameters: Record<string, Value>, signal: AbortSignal): Promise<ValueObject[]>;
-  parametersOf(name: string): string[] | undefined;
-}
 
 /** The query's first row, or null if it had none, and the running time at which it came. */
 type Answer = [row: ValueObject | null, atMs: number];

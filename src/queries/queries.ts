@@ -1,0 +1,107 @@
+// The named queries of one configuration. They have connections of their own, so none holds up delivery.
+import type { Config } from "../config/load.ts";
+import { DeadlinePassed, withDeadline } from "../delivery/deadline.ts";
+import { errorText, UsageError } from "../errors.ts";
+import type { Value, ValueObject } from "../event/event.ts";
+import type { Log } from "../log.ts";
+import { systemClock as clock } from "../runtime/clock.ts";
+import { createSink } from "../sinks/registry.ts";
+import type { Sink } from "../sinks/sink.ts";
+import { type Arguments, bindArguments } from "./arguments.ts";
+import { Gate } from "./gate.ts";
+import { type Plan, planQuery } from "./plan.ts";
+import { type Explanation, type PreparedQuery, QueryError } from "./prepared.ts";
+
+export interface Queries {
+  /** Throws a UsageError for a wrong name or parameter, and otherwise a QueryError. */
+  run(name: string, parameters: Record<string, Value>, signal: AbortSignal): Promise<ValueObject[]>;
+  /** Undefined if there is no such query. */
+  parametersOf(name: string): string[] | undefined;
+}
+
+export type QueriesConfig = Pick<Config, "queries" | "sinks" | "baseFolder" | "redact">;
+
+interface Entry {
+  plan: Plan;
+  prepared: PreparedQuery;
+  gate: Gate;
+}
+
+export class NamedQueries implements Queries {
+  private readonly entries = new Map<string, Entry>();
+  private readonly stores = new Map<string, { sink: Sink; gate: Gate }>();
+  private readonly closing = new AbortController();
+
+  private constructor(private readonly redact: Config["redact"]) {}
+
+  /** Does no I/O. For a new configuration, open another and close this one. */
+  static async open({ queries, sinks, baseFolder, redact }: QueriesConfig, log: Log): Promise<NamedQueries> {
+    const opened = new NamedQueries(redact);
+    for (const [name, options] of Object.entries(sinks)) {
+      const asking = Object.entries(queries).filter(([, query]) => query.sink === name);
+      if (asking.length === 0) continue;
+      const sink = await createSink(options, { name, baseFolder, log });
+      if (!sink.query) throw new UsageError(`sink "${name}" answers no queries`);
+      const gate = new Gate();
+      opened.stores.set(name, { sink, gate });
+      for (const [queryName, query] of asking) {
+        const { plan } = planQuery(query);
+        opened.entries.set(queryName, { plan, prepared: sink.query(plan), gate });
+      }
+    }
+    return opened;
+  }
+
+  get names(): string[] {
+    return [...this.entries.keys()];
+  }
+
+  parametersOf(name: string): string[] | undefined {
+    return this.entries.get(name)?.plan.parameters.keys().toArray();
+  }
+
+  run(name: string, parameters: Record<string, Value>, signal: AbortSignal): Promise<ValueObject[]> {
+    return this.ask(name, parameters, signal, async ({ plan, prepared }, args, limited) => {
+      const rows = await prepared.run(args, limited);
+      if (rows.length <= plan.maxRows) return rows;
+      throw new QueryError("rows", `the result is over the limit of ${plan.maxRows} rows ("maxRows"): ask for fewer`);
+    });
+  }
+
+  explain(name: string, parameters: Record<string, Value>, signal: AbortSignal): Promise<Explanation> {
+    return this.ask(name, parameters, signal, ({ prepared }, args, limited) => prepared.explain(args, limited));
+  }
+
+  private async ask<T>(
+    name: string,
+    parameters: Record<string, Value>,
+    signal: AbortSignal,
+    work: (entry: Entry, args: Arguments, signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const entry = this.entries.get(name);
+    if (!entry) throw new UsageError(`there is no query "${name}": the queries are ${this.names.join(", ") || "none"}`);
+    const { plan, gate } = entry;
+    const args = bindArguments(plan, parameters);
+    const startMs = clock.monotonicMs();
+    try {
+      return await withDeadline(clock, plan.timeoutMs, AbortSignal.any([signal, this.closing.signal]), (limited) =>
+        gate.pass(limited, () => work(entry, args, limited)),
+      );
+    } catch (error) {
+      if (error instanceof QueryError) throw error;
+      // The store's own limit starts later than ours, but a busy gateway may hear of it first.
+      if (error instanceof DeadlinePassed || clock.monotonicMs() - startMs >= plan.timeoutMs) {
+        throw new QueryError(
+          "timeout",
+          `timed out: no result within the limit of ${plan.timeoutMs / 1000}s ("timeout")`,
+        );
+      }
+      throw new QueryError("store", this.redact(errorText(error)));
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort(new QueryError("busy", "the gateway is stopping or reloading"));
+    await Promise.allSettled(this.stores.values().map(({ sink }) => sink.close()));
+  }
+}
