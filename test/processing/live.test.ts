@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Rig as ChannelRig, noise, range } from "../channel/rig.ts";
 import { freePort, seededRandom, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { expectedOf, ROLLUPS, RULES, resultOf, samplesOf } from "./batch.ts";
@@ -144,4 +145,41 @@ test("an enrich file that was never read stops check and run, but not status", S
     assert.match(stderr, /"enrich.sites": cannot read .*gone.csv/);
   }
   assert.equal(JSON.parse((await rig.gateway.command("status", "--json")).stdout).accepted, 0);
+});
+
+test("a 1 MB channel with full state stays within its size, and takes again what it refused", SLOW, async () => {
+  await using rig = await ChannelRig.prepare();
+  const rules = [{ dedupe: { by: ["n"] }, attributes: [{ deadband: 0 }] }];
+  writeFileSync(join(rig.gateway.folder.path, "r.json"), JSON.stringify({ rules }));
+  const rollups = { r: { window: "1h", attributes: ["n"], functions: ["count"], to: ["sums"] } };
+  const sources = {
+    web: { type: "http", port: rig.ports.http, inputs: [{ match: "/ingest", fields: { entityId: "id" } }] },
+  };
+  const sums = { type: "file", url: undefined, path: "sums", routedOnly: true };
+  rig.configure({ maxBytes: "1MB" }, { cloud: {}, sums }, { sources, rules: "r.json", rollups });
+  await rig.gateway.start();
+  async function post(round: number) {
+    const readings = range(1, 100).map((n) => ({
+      id: `dev${round}.${n}`,
+      n: round,
+      noise: noise(round * 100 + n, 100),
+    }));
+    const body = JSON.stringify(readings);
+    const response = await fetch(`http://127.0.0.1:${rig.ports.http}/ingest`, { method: "POST", body });
+    const text = await response.text();
+    assert.ok([200, 503].includes(response.status) && rig.bytesOnDisk() <= 1e6, `${rig.bytesOnDisk()} bytes: ${text}`);
+    return response.ok;
+  }
+  let round = 1;
+  while (await post(round)) assert.ok(++round < 200);
+  rig.up.add("cloud");
+  await until("room", () => post(round));
+  await until("a resend", () => post(round));
+  assert.deepEqual(
+    await rig.deliver(),
+    range(1, round).flatMap((each) => Array(100).fill(each)),
+  );
+  const { duplicates, memory } = (await rig.gateway.status()).processing;
+  assert.ok(round > 10 && memory.rollups.evicted > 0 && memory.dedupe.evicted > 0 && memory.deadband.evicted > 0);
+  assert.equal(duplicates, 100);
 });
