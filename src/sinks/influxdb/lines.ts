@@ -29,7 +29,11 @@ const tagText = percentEscaper("\\\\");
 const fieldText = percentEscaper('\\\\"');
 const NOT_IN_STRINGS = /[\0\n\r\p{Cs}]/u;
 
-const escaped = (name: string) => name.replace(/[, =]/g, "\\$&");
+/** Most names need no escape, and this test is far quicker than the replacements. */
+const PLAIN = /^[\w./:-]*$/;
+
+const escaped = (name: string) => (PLAIN.test(name) ? name : name.replace(/[, =]/g, "\\$&"));
+const tagValue = (name: string) => (PLAIN.test(name) ? name : escaped(tagText(name)));
 const quoted = (text: string) => `"${text.replace(/[\\"]/g, "\\$&")}"`;
 
 /** Undefined when a field of that type can't hold the value. */
@@ -70,7 +74,7 @@ export class Lines {
 
   private pointOf(event: Event): string {
     let tags = "";
-    for (const [tag, field] of TAGS) if (event[field] !== "") tags += `,${tag}=${escaped(tagText(event[field]))}`;
+    for (const [tag, field] of TAGS) if (event[field] !== "") tags += `,${tag}=${tagValue(event[field])}`;
     const fields = new Map<string, string>();
     const extra = placeAttributes(event, (attribute) => this.put(fields, attribute));
     let text = `event_id=${quoted(event.eventId)},received_at="${event.receivedAt}"`;
