@@ -19,7 +19,7 @@ export const tapQuery = {
   wait: described("How long to wait for an event, up to 30s.", v.optional(duration, "10s")),
 };
 
-export async function tap(gateway: Gateway, query: Query<typeof tapQuery>, left: AbortSignal) {
+export async function tap(gateway: Gateway, query: Query<typeof tapQuery>) {
   const { channel, activity, config } = gateway.core;
   const { source, sink } = query;
   if (sink !== undefined) knownSink(gateway, sink);
@@ -46,9 +46,8 @@ export async function tap(gateway: Gateway, query: Query<typeof tapQuery>, left:
 
   const timer = new AbortController();
   const cancel = systemClock.after(Math.min(query.wait, LONGEST_WAIT_MS), () => timer.abort());
-  const ended = AbortSignal.any([timer.signal, left]);
-  for (collect(); page.events.length === 0 && !ended.aborted && !gateway.isStopping; collect()) {
-    await activity.recent.next(ended);
+  for (collect(); page.events.length === 0 && !timer.signal.aborted && !gateway.isStopping; collect()) {
+    await activity.recent.next(timer.signal);
   }
   cancel();
   return page;

@@ -59,7 +59,7 @@ export function watchRoutes(gateway: Gateway): Hono {
     .get("/v1/devices", (context) => exactJson(context, devicesOf(gateway, readQuery(context, devicesQuery))))
     .get("/v1/tap", async (context) => {
       if (gateway.couriers.size === 0 || gateway.isStopping) refuse(503, "the gateway is not running");
-      return exactJson(context, await tap(gateway, readQuery(context, tapQuery), context.req.raw.signal));
+      return exactJson(context, await tap(gateway, readQuery(context, tapQuery)));
     })
     .get("/v1/trace", async (context) => {
       const query = readQuery(context, traceQuery);

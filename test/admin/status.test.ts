@@ -88,6 +88,7 @@ test("the heartbeat is an event that rules route, and JSON logs hold an object a
   assert.deepEqual([beat.entityId, beat.entityType, beat.attrs.healthy.value], ["plant-7", "Gateway", false]);
   assert.deepEqual(await rig.deliver(), [1, 2]);
 
+  await get(rig, "/v1/tap?wait=1ms");
   const lines = jsonLines((await rig.gateway.stop()).stderr);
   const outages = lines.filter(({ subject, level }) => subject === "sink cloud" && level === "warn");
   assert.deepEqual(outages.map(Object.keys), [["time", "level", "subject", "message"]]);

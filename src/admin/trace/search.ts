@@ -18,7 +18,8 @@ export interface Wanted {
   sinceMs?: number | undefined;
 }
 
-const EVENTS_A_STEP = 20_000;
+/** Decoding them holds up the main thread, so a step is no larger than a commit. */
+const EVENTS_A_STEP = 5000;
 /** A look into the channel, or a dead letter, costs about as much as this many events in a full segment. */
 const [STEP_COST, LETTER_COST] = [500, 10];
 
