@@ -37,6 +37,7 @@ const OWN: Route[] = [
     "Counts, rates, states and estimates",
     "`{accepted, refused, channel, sources, ruleHits, sinks, …}`",
   ],
+  ["POST /v1/reload", "Reads the configuration again; 400 if it has a mistake", "`{changed, needsRestart, warnings}`"],
   ["GET /v1/history", "Rates and backlogs of the last 15 minutes", "`{stepSeconds, acceptedPerSecond, sinks}`"],
   ["GET /v1/devices", "Entities with their last values", "`{devices, total, partial}`", { query: devicesQuery }],
   ["GET /v1/tap", "Waits for newly stored events", "`{events, missed, nextAfter}`", { query: tapQuery }],

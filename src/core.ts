@@ -6,16 +6,17 @@ import { Committer } from "./channel/committer.ts";
 import { type OpenChannel, openChannel } from "./channel/open.ts";
 import type { Config } from "./config/load.ts";
 import { Traffic } from "./cygnus/admin/traffic.ts";
-import { watchCygnusFiles } from "./cygnus/mappings/watcher.ts";
-import { createDecoder } from "./formats/decoder.ts";
-import { formatSpace, SourceIntake } from "./intake/intake.ts";
+import { errorText } from "./errors.ts";
+import type { SourceIntake } from "./intake/intake.ts";
 import type { Log } from "./log.ts";
 import { Processing } from "./processing/processing.ts";
 import { NamedQueries } from "./queries/queries.ts";
+import { asksAlike, hasSameSinkNames } from "./reload/changes.ts";
+import { Intakes } from "./reload/intakes.ts";
 import { systemClock } from "./runtime/clock.ts";
-import { messageKind } from "./sources/registry.ts";
 
 export interface Core extends OpenChannel {
+  /** A reload replaces it and `queries`, so ask for them anew each time. */
   readonly config: Config;
   readonly committer: Committer;
   readonly processing: Processing;
@@ -25,20 +26,20 @@ export interface Core extends OpenChannel {
   readonly activity: Activity;
   readonly history: History;
   readonly lookout: Lookout;
-  /** Takes up edits to Cygnus's mapping files. */
-  pollRuleFiles(): void;
+  /** Puts another configuration in force in one step, or rejects having changed nothing. Starts and stops nothing. */
+  configure(next: Config): Promise<void>;
 }
 
 function newEpoch(): string {
   return Buffer.from(crypto.getRandomValues(new Uint8Array(8))).toString("hex");
 }
 
-export async function openCore(config: Config, log: Log, isForCommand: boolean): Promise<Core> {
-  const queries = await NamedQueries.open(config, log.child("queries"));
+export async function openCore(first: Config, log: Log, isForCommand: boolean): Promise<Core> {
+  let config = first;
+  let queries = await NamedQueries.open(config, log.child("queries"));
   const channelLog = log.child("channel");
   const opened = await openChannel(config, channelLog, isForCommand);
   const { channel } = opened;
-  const { rules, gatewayId, redact } = config;
   const clock = systemClock;
   const commitIntervalMs = config.channel.commitInterval;
   const activity = new Activity();
@@ -71,30 +72,45 @@ export async function openCore(config: Config, log: Log, isForCommand: boolean):
     channel,
     committer,
     processing,
-    gatewayId,
+    gatewayId: config.gatewayId,
     clock,
-    redact,
+    redact: (text: string) => config.redact(text),
     activity,
     onMessage: traffic.countMessage.bind(traffic),
   };
-  const intakes = new Map<string, SourceIntake>();
-  for (const [name, options] of Object.entries(config.sources)) {
-    const state = await channel.store.state(formatSpace(name));
-    const decoder = await createDecoder(options.inputs, messageKind(options), state);
-    intakes.set(name, new SourceIntake(name, decoder, log.child(`source ${name}`), parts));
+  const intakes = new Intakes(parts, log);
+  (await intakes.prepare(config))();
+
+  async function configure(next: Config): Promise<void> {
+    const swapIntakes = await intakes.prepare(next);
+    const nextQueries = asksAlike(config, next) ? queries : await NamedQueries.open(next, log.child("queries"));
+    await processing.configure(next, nextQueries);
+    // Nothing is awaited from here on, so no message meets a mixture of the two.
+    swapIntakes();
+    // A backlog can be moved only between sinks that share no epoch, and a name that comes back needs fresh marks.
+    if (!hasSameSinkNames(config, next)) committer.startEpoch();
+    opened.setSinks(next).catch((error: unknown) => channelLog.error(errorText(error)));
+    if (nextQueries !== queries) void queries.close();
+    parts.gatewayId = next.gatewayId;
+    [config, queries] = [next, nextQueries];
   }
+
   return {
     ...opened,
     close: () => queries.close().then(opened.close),
-    config,
+    get config() {
+      return config;
+    },
+    get queries() {
+      return queries;
+    },
     committer,
     processing,
-    queries,
-    intakes,
+    intakes: intakes.current,
     traffic,
     activity,
     history: new History(channel, activity, clock),
     lookout: new Lookout(channel, clock),
-    pollRuleFiles: watchCygnusFiles(rules, log.child("rules")),
+    configure,
   };
 }

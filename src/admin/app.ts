@@ -8,6 +8,7 @@ import { consoleRoutes } from "./console-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
 import { guard } from "./guard.ts";
 import { playgroundRoutes } from "./playground.ts";
+import { refuse } from "./request.ts";
 import { sinkRoutes } from "./sink-routes.ts";
 import { isReady } from "./status.ts";
 import { watchRoutes } from "./watch-routes.ts";
@@ -21,9 +22,13 @@ export function createAdminApp(gateway: Gateway): Hono {
     isReady(gateway) ? context.text("ready\n") : context.text("not ready: see /v1/status\n", 503),
   );
 
-  app.use((context, next) => guard(gateway.core.config.admin)(context, next));
+  app.use((context, next) => guard(gateway.core.config.admin, gateway.admin.ownToken)(context, next));
   app.route("/", watchRoutes(gateway));
   app.route("/", consoleRoutes());
+  app.post("/v1/reload", async (context) => {
+    if (gateway.isStopping) refuse(503, "the gateway is stopping");
+    return context.json(await gateway.reloader.reload().catch((error: unknown) => refuse(400, errorText(error))));
+  });
   app.route("/v1/explain", playgroundRoutes(gateway));
   app.route("/v1/sinks", sinkRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));

@@ -38,7 +38,8 @@ export function channelRoutes(gateway: Gateway): Hono {
   const { channel, file } = gateway.core;
   const isConfigured = (sink: string) => Object.hasOwn(gateway.core.config.sinks, sink);
 
-  function removedSink(sink: string): string {
+  async function removedSink(sink: string): Promise<string> {
+    await gateway.courierSet.gone(sink);
     if (isConfigured(sink)) refuse(409, `sink "${sink}" is still in use: take it out of the configuration first`);
     return knownSink(gateway, sink);
   }
@@ -55,13 +56,13 @@ export function channelRoutes(gateway: Gateway): Hono {
     })
     .post("/move", async (context) => {
       const { from, to } = readQuery(context, moveQuery);
-      removedSink(from);
+      await removedSink(from);
       if (!isConfigured(to)) refuse(404, `there is no sink "${to}" in the configuration`);
       const { queued, parked, dead } = await betweenBatches(to, () => channel.store.move(from, to)).catch(conflict);
       return context.json({ queued, parked, dead });
     })
     .post("/forget", async (context) => {
-      const sink = removedSink(readQuery(context, forgetQuery).sink);
+      const sink = await removedSink(readQuery(context, forgetQuery).sink);
       const { queued, parked, dead } = channel.counts(sink);
       while (!(await channel.store.forgetStep(sink)));
       await storePause(channel, sink, false);

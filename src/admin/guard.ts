@@ -1,26 +1,27 @@
 import type { MiddlewareHandler } from "hono";
-import { admits, hasCredentials, httpCredentials, isLoopback } from "../config/listener.ts";
+import { admit, comesFromForeignPage, httpCredentials } from "../listening/access.ts";
+import { matchesAtOnce, TooManyLogins } from "../listening/passwords.ts";
+import type { Caller } from "../listening/web-server.ts";
 import type { AdminOptions } from "./options.ts";
 
-/** Any web page can make its visitor's browser call loopback, and by DNS tricks even under the page's own name. */
-function comesFromForeignPage(request: Request, options: AdminOptions): boolean {
-  const own = URL.parse(request.url);
-  const origin = request.headers.get("origin");
-  if (origin !== null && URL.parse(origin)?.host !== own?.host) return true;
-  const reliesOnLoopback = isLoopback(options.host) && !hasCredentials(options) && !options.allowAnonymous;
-  return reliesOnLoopback && !isLoopback(own?.hostname ?? "");
-}
-
-export function guard(options: AdminOptions): MiddlewareHandler {
+/** `ownToken` is the one that the gateway leaves for the commands. */
+export function guard(options: AdminOptions, ownToken: string): MiddlewareHandler {
   return async (context, next) => {
-    if (comesFromForeignPage(context.req.raw, options)) {
+    const shown = httpCredentials(context.req.header("authorization"), (context.env as Caller)?.certificate);
+    if (shown.secret !== undefined && matchesAtOnce(shown.secret, ownToken)) return await next();
+    if (comesFromForeignPage(options, URL.parse(context.req.url), context.req.header("origin"))) {
       const error =
         "refused a request from another origin, or under another host name: use 127.0.0.1 or set credentials";
       return context.json({ error }, 403);
     }
-    const { user, secret } = httpCredentials(context.req.header("authorization"));
-    if (admits(options, user, secret)) return await next();
-    const challenge = { "www-authenticate": 'Basic realm="cygnet"' };
-    return context.json({ error: 'the admin API needs "admin.token" or one of "admin.users"' }, 401, challenge);
+    try {
+      if (await admit(options, shown)) return await next();
+    } catch (error) {
+      if (!(error instanceof TooManyLogins)) throw error;
+      return context.json({ error: error.message }, 503, { "retry-after": "5" });
+    }
+    const needs = `${options.tls?.clientCa ? "a client certificate, " : ""}"admin.token" or one of "admin.users"`;
+    const error = shown.certificate?.flaw ?? `the admin API needs ${needs}`;
+    return context.json({ error }, 401, { "www-authenticate": 'Basic realm="cygnet"' });
   };
 }

@@ -1,8 +1,8 @@
 import * as v from "valibot";
-import { listenerEntries } from "../config/listener.ts";
+import { webListenerEntries } from "../config/listener.ts";
 import { described, duration, text } from "../config/options.ts";
 
-export const adminOptions = v.strictObject(listenerEntries(5080));
+export const adminOptions = v.strictObject(webListenerEntries(5080));
 export type AdminOptions = v.InferOutput<typeof adminOptions>;
 
 export const heartbeatOptions = v.strictObject({

@@ -103,6 +103,7 @@ export async function statusOf(gateway: Gateway) {
       damage: damage.reports.length > 0 ? damage : undefined,
     },
     sources: Object.fromEntries(sourceStatuses(gateway)),
+    reload: gateway.reloader.status(),
     ruleHits: ruleHits(gateway),
     processing: gateway.core.processing.status(),
     sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),

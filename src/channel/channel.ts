@@ -28,8 +28,9 @@ export class Channel {
     return this.ledger.sinks.get(sink) ?? noCounts();
   }
 
-  /** Calls back after each answer of the store, with the name of the method. */
-  watch(watcher: (method: string) => void): void {
+  /** Calls back after each answer of the store, with the name of the method, until the returned function is called. */
+  watch(watcher: (method: string) => void): () => void {
     this.watchers.add(watcher);
+    return () => this.watchers.delete(watcher);
   }
 }

@@ -47,6 +47,8 @@ export class Committer {
   private waiting: Ticket[] = [];
   private waitingBytes = 0;
   private epoch: string;
+  /** The empty submissions at which a new epoch begins. */
+  private readonly epochStarts = new Set<Submission>();
   private running: Promise<void> | undefined;
   private roomWaiters: PromiseWithResolvers<void> | undefined;
   private lastCommitMs = Number.NEGATIVE_INFINITY;
@@ -92,6 +94,14 @@ export class Committer {
     });
   }
 
+  /** What is submitted from now on shares no epoch with what was submitted before. */
+  startEpoch(): void {
+    const marker: Submission = { entries: [], bytes: 0 };
+    this.epochStarts.add(marker);
+    const forget = () => this.epochStarts.delete(marker);
+    this.commit(marker, { canWait: true }, undefined).then(forget, forget);
+  }
+
   /** From now on commits don't wait for their interval, and what can't be committed is refused. */
   drain(): void {
     if (this.phase === "open") this.phase = "draining";
@@ -123,7 +133,8 @@ export class Committer {
 
   private groupSize(): number {
     let [events, bytes] = [0, 0];
-    const end = this.waiting.findIndex(({ submission }) => {
+    const end = this.waiting.findIndex(({ submission }, index) => {
+      if (this.epochStarts.size > 0 && index > 0 && this.epochStarts.has(submission)) return true;
       events += submission.entries.length;
       bytes += submission.bytes;
       return events > MOST_GROUP_EVENTS || bytes > MOST_GROUP_BYTES;
@@ -135,6 +146,7 @@ export class Committer {
   private async commitFront(size: number): Promise<string | undefined> {
     const { channel, log, newEpoch } = this.settings;
     const group = this.waiting.slice(0, size);
+    if (group[0] && this.epochStarts.has(group[0].submission)) this.epoch = newEpoch();
     let submissions: readonly Submission[];
     const carried: Totals = { ...this.uncommitted };
     try {

@@ -10,6 +10,8 @@ export interface OpenChannel {
   readonly file: Pick<Remote<ChannelService>, "backup">;
   /** Settles only if the channel's thread ends unasked. */
   readonly failed: Promise<Error>;
+  /** Tells the channel whose backlogs it may discard from now on. */
+  setSinks(config: Config): Promise<void>;
   /** Merges what waits, and gives unused space back to the disk. */
   upkeep(isCancelled: () => boolean): Promise<void>;
   close(): Promise<void>;
@@ -19,10 +21,14 @@ export interface OpenChannel {
 const IDLE_ROUNDS = 2;
 const LEAVES_IT_QUIET = new Set(["read", "upkeepStep", "peek", "outlook", "letters", "parkedLanes", "state"]);
 
-export async function openChannel(config: Config, log: Log, isForCommand: boolean): Promise<OpenChannel> {
+function sinksOf(config: Config) {
   const sinks = Object.keys(config.sinks);
   const droppable = sinks.filter((sink) => (config.sinks[sink]?.whenFull ?? config.channel.whenFull) === "drop-oldest");
-  const options: ServiceOptions = { channel: config.channel, sinks, droppable, isForCommand };
+  return { sinks, droppable };
+}
+
+export async function openChannel(config: Config, log: Log, isForCommand: boolean): Promise<OpenChannel> {
+  const options: ServiceOptions = { channel: config.channel, ...sinksOf(config), isForCommand };
   const { remote, stop, failed } = await startThread<ChannelService>("channel", options);
   const channel = new Channel(remote.invoke, await remote.ledger());
 
@@ -47,6 +53,7 @@ export async function openChannel(config: Config, log: Log, isForCommand: boolea
     channel,
     file: remote,
     failed,
+    setSinks: (next) => remote.setSinks(sinksOf(next)),
     async upkeep(isCancelled) {
       // An idle gateway leaves its disk alone.
       if (quietRounds++ > IDLE_ROUNDS && !wasStuck && !channel.blockedBy) return;

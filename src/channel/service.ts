@@ -65,6 +65,12 @@ export class ChannelService {
     }
   }
 
+  /** For the sinks of a new configuration. */
+  setSinks(sinks: Pick<ServiceOptions, "sinks" | "droppable">): void {
+    Object.assign(this.options, sinks);
+    this.store.droppable = sinks.droppable;
+  }
+
   ledger(): Ledger {
     return this.keeper.ledger;
   }

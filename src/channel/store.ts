@@ -23,7 +23,7 @@ export class ChannelStore {
 
   constructor(
     private readonly keeper: Keeper,
-    private readonly droppable: readonly string[],
+    public droppable: readonly string[],
   ) {}
 
   append(commit: Commit) {

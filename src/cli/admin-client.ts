@@ -1,32 +1,33 @@
 // Commands reach a running gateway through its admin port. With none running, they open the channel themselves and
 // call the same routes.
 import { existsSync } from "node:fs";
-import { createAdminApp } from "../admin/app.ts";
-import type { AdminOptions } from "../admin/options.ts";
+import { findPass } from "../admin/pass.ts";
 import { CHANNEL_IN_USE } from "../channel/options.ts";
-import { loadConfig } from "../config/load.ts";
+import { type Config, loadConfig } from "../config/load.ts";
 import { errorCode, errorText, UsageError } from "../errors.ts";
 import { parseJson } from "../event/json.ts";
 import { Gateway } from "../gateway.ts";
-import { callListener, credentials, ownAddress } from "./own-listener.ts";
+import { callListener, ownAddress } from "./own-listener.ts";
 
 type Method = "GET" | "POST";
 type Send = (method: Method, path: string) => Promise<{ status: number; text: string }>;
 
 export type Ask = <T>(method: Method, path: string, query?: Record<string, string | undefined>) => Promise<T>;
 
-function overNetwork(admin: AdminOptions, preamble = ""): Send {
-  return (method, path) =>
-    callListener(admin, method, path).catch((error: unknown) => {
+function overNetwork(config: Config, preamble = ""): Send {
+  return (method, path) => {
+    // Each time, since a gateway that has restarted has a new one.
+    const admin = findPass(config) ?? config.admin;
+    return callListener(admin, method, path).catch((error: unknown) => {
       throw new Error(`${preamble}no gateway answers at ${ownAddress(admin)}: ${errorText(error)}`);
     });
+  };
 }
 
-function inProcess(gateway: Gateway): Send {
-  const app = createAdminApp(gateway);
-  const headers = credentials(gateway.core.config.admin);
+function inProcess({ admin }: Gateway): Send {
+  const headers = { authorization: `Bearer ${admin.ownToken}` };
   return async (method, path) => {
-    const response = await app.request(path, { method, headers });
+    const response = await admin.fetch(new Request(`http://localhost${path}`, { method, headers }));
     return { status: response.status, text: await response.text() };
   };
 }
@@ -44,7 +45,7 @@ function asker(send: Send): Ask {
 
 /** For commands that keep asking. They must not hold the channel while the gateway wants to start. */
 export function runningGateway(configPath: string | undefined): Ask {
-  return asker(overNetwork(loadConfig(configPath).admin));
+  return asker(overNetwork(loadConfig(configPath)));
 }
 
 export async function withGateway<T>(configPath: string | undefined, work: (ask: Ask) => Promise<T>): Promise<T> {
@@ -55,7 +56,7 @@ export async function withGateway<T>(configPath: string | undefined, work: (ask:
   const stopped = await Gateway.open(config, { isForCommand: true }).catch((error: unknown) => {
     if (errorCode(error) !== CHANNEL_IN_USE) throw error;
   });
-  if (!stopped) return await work(asker(overNetwork(config.admin, "the channel is in use, but ")));
+  if (!stopped) return await work(asker(overNetwork(config, "the channel is in use, but ")));
   try {
     return await work(asker(inProcess(stopped)));
   } finally {

@@ -3,6 +3,7 @@ import { withDeadline } from "../delivery/deadline.ts";
 import { errorText } from "../errors.ts";
 import { createLog, printable } from "../log.ts";
 import { Enricher } from "../processing/enrich/enricher.ts";
+import { checkCertificates } from "../reload/preflight.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { createSink, type SinkOptions } from "../sinks/registry.ts";
 import type { SourceOptions } from "../sources/registry.ts";
@@ -40,9 +41,9 @@ function sinkTrial(name: string, options: SinkOptions, { baseFolder, redact }: C
   };
 }
 
-function sourceTrials(name: string, options: SourceOptions): Trial[] {
+function sourceTrials(name: string, options: SourceOptions, { baseFolder }: Config): Trial[] {
   if (options.type !== "mqtt-client") return [];
-  const attempt = async () => (await import("../sources/mqtt-client/check.ts")).checkBroker(options);
+  const attempt = async () => (await import("../sources/mqtt-client/check.ts")).checkBroker(options, baseFolder);
   return [{ subject: `source "${name}"`, timeoutMs: LONGEST_TRY_MS, attempt }];
 }
 
@@ -61,6 +62,7 @@ const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 
 export async function run(args: string[]): Promise<number> {
   const { values } = parseCall(args, { ...CONFIG_FLAG, connect: { type: "boolean", default: false } });
   const config = loadConfig(values.config);
+  await checkCertificates(config);
   await Enricher.open(config, { log: createLog({ level: "off" }) });
   const [sources, sinks] = [Object.entries(config.sources), Object.entries(config.sinks)];
   for (const warning of config.warnings) process.stderr.write(`warning: ${printable(warning)}\n`);
@@ -70,7 +72,7 @@ export async function run(args: string[]): Promise<number> {
   if (!values.connect) return 0;
 
   const trials = [
-    ...sources.flatMap(([name, options]) => sourceTrials(name, options)),
+    ...sources.flatMap(([name, options]) => sourceTrials(name, options, config)),
     ...sinks.map(([name, options]) => sinkTrial(name, options, config)),
   ];
   const reports = await Promise.all(trials.map(report));

@@ -1,26 +1,60 @@
 // How a command reaches a listener of the gateway that its configuration describes.
+import { once } from "node:events";
 import { request } from "node:http";
+import { connect, type Socket } from "node:net";
+import { connect as connectSecurely } from "node:tls";
 import { hostAndPort, type ListenerOptions } from "../config/listener.ts";
+import { readCertificate } from "../listening/certificates.ts";
+import { isHashed } from "../listening/passwords.ts";
 
-export const ownHost = ({ host }: ListenerOptions) => ({ "0.0.0.0": "127.0.0.1", "::": "::1" })[host] ?? host;
+export type OwnListener = Pick<ListenerOptions, "host" | "port" | "token" | "users"> & {
+  tls?: { cert: string } | undefined;
+};
 
-export const ownAddress = (listener: ListenerOptions) => hostAndPort(ownHost(listener), listener.port);
+const ownHost = ({ host }: OwnListener) => ({ "0.0.0.0": "127.0.0.1", "::": "::1" })[host] ?? host;
 
-export function credentials({ token, users = {} }: ListenerOptions): Record<string, string> {
-  const [user] = Object.entries(users);
-  if (token !== undefined) return { authorization: `Bearer ${token}` };
-  return user ? { authorization: `Basic ${Buffer.from(user.join(":")).toString("base64")}` } : {};
+export const ownAddress = (listener: OwnListener) => hostAndPort(ownHost(listener), listener.port);
+
+/** The token, else the first user's password, of those that are not hashed. */
+export function ownAccount({ token, users = {} }: OwnListener): { user?: string; secret?: string } {
+  if (token !== undefined && !isHashed(token)) return { secret: token };
+  const [user, secret] = Object.entries(users).find(([, password]) => !isHashed(password)) ?? [];
+  return user === undefined ? {} : { user, secret };
+}
+
+function credentials(listener: OwnListener): Record<string, string> {
+  const { user, secret } = ownAccount(listener);
+  if (secret === undefined) return {};
+  const basic = `Basic ${Buffer.from(`${user}:${secret}`).toString("base64")}`;
+  return { authorization: user === undefined ? `Bearer ${secret}` : basic };
+}
+
+/** The certificate seldom names loopback. So the listener must show the very one that is in its file. */
+export async function connectToOwn(listener: OwnListener): Promise<Socket> {
+  const place = { host: ownHost(listener), port: listener.port };
+  if (!listener.tls) {
+    const socket = connect(place);
+    await once(socket, "connect");
+    return socket;
+  }
+  const [, wanted] = readCertificate("cert", listener.tls.cert);
+  const socket = connectSecurely({ ...place, rejectUnauthorized: false });
+  await once(socket, "secureConnect");
+  if (socket.getPeerCertificate()?.raw?.equals(wanted.raw)) return socket;
+  socket.destroy();
+  throw new Error(`it shows another certificate than the one in ${listener.tls.cert}`);
 }
 
 /** Not fetch, which would obey HTTP_PROXY and give up on a long verify. */
-export function callListener(listener: ListenerOptions, method: string, path: string, body?: string) {
-  return new Promise<{ status: number; text: string }>((resolve, reject) => {
+export async function callListener(listener: OwnListener, method: string, path: string, body?: string) {
+  const socket = listener.tls && (await connectToOwn(listener));
+  return await new Promise<{ status: number; text: string }>((resolve, reject) => {
     const options = { host: ownHost(listener), port: listener.port, method, path, headers: credentials(listener) };
-    const call = request(options, (response) => {
+    const call = request(socket ? { ...options, createConnection: () => socket } : options, (response) => {
       const chunks: Buffer[] = [];
       response.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
       response.on("end", () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));
     });
     call.on("error", reject).end(body);
-  });
+  }).finally(() => socket?.destroy());
 }

@@ -1,11 +1,13 @@
 import { loadConfig } from "../config/load.ts";
 import { Gateway } from "../gateway.ts";
+import { checkCertificates } from "../reload/preflight.ts";
 import { VERSION } from "../version.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet run [--config FILE]
 
-Runs the gateway until SIGTERM or Ctrl-C. Without --config it reads ./cygnet.json, or runs on its defaults.`;
+Runs the gateway until SIGTERM or Ctrl-C. Without --config it reads ./cygnet.json, or runs on its defaults.
+SIGHUP reloads the configuration.`;
 
 const WELCOME = `No configuration file, so cygnet runs on its defaults: HTTP on port 5050, MQTT on 1883 and status on 5080, all on
 127.0.0.1. Readings go to the libSQL file data/history.db, which is capped at 1 GB. Send one:
@@ -18,10 +20,14 @@ export async function run(args: string[]): Promise<number> {
   const signalled = new Promise<string>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => resolve(signal));
   });
+  // Listening from the first moment, since the signal would otherwise end the process. The reloader logs the outcome.
+  const started = Promise.withResolvers<Gateway>();
+  process.on("SIGHUP", () => started.promise.then((gateway) => gateway.reloader.reload()).catch(() => {}));
+  // All that the gateway writes holds readings, whichever library makes the file.
+  process.umask(0o077);
+  await checkCertificates(config);
   const gateway = await Gateway.open(config);
   const { log } = gateway;
-  // Left alone, a closed SSH window would end the gateway.
-  process.on("SIGHUP", () => log.warn("ignored SIGHUP: restart the gateway to change its configuration"));
   log.info(`cygnet ${VERSION} is starting as "${config.gatewayId}"`);
   for (const warning of config.warnings) log.warn(warning.replace(/\n\s*/g, " "));
   if (config.channel.unsafeNoSync) log.warn('"channel.unsafeNoSync" is on: a power cut will lose acknowledged events');
@@ -31,6 +37,7 @@ export async function run(args: string[]): Promise<number> {
     await gateway.stop();
     throw error;
   }
+  started.resolve(gateway);
   if (config.file === undefined) print(WELCOME);
 
   const cause = await Promise.race([signalled, gateway.core.failed]);

@@ -9,7 +9,7 @@ interface Listener {
   options: ListenerOptions;
 }
 
-function listenersOf({ admin, sources }: ConfigOptions): Listener[] {
+export function listenersOf({ admin, sources }: Pick<ConfigOptions, "admin" | "sources">): Listener[] {
   const listening = Object.entries(sources).flatMap(([name, options]) =>
     "allowAnonymous" in options ? [{ path: ["sources", name], options }] : [],
   );

@@ -1,51 +1,71 @@
 // What every listener shares: where it binds, and who may use it.
-import { createHash, timingSafeEqual } from "node:crypto";
 import { isIPv4 } from "node:net";
+import { resolve } from "node:path";
 import * as v from "valibot";
 import { errorCode, errorText } from "../errors.ts";
-import { described, port, text } from "./options.ts";
+import { isHashed, parseHash } from "../listening/passwords.ts";
+import { described, duration, port, text, wholeNumber } from "./options.ts";
+
+const secret = v.pipe(
+  text,
+  v.check((value) => !isHashed(value) || parseHash(value) !== undefined, 'a whole hash from "cygnet hash-password"'),
+);
+
+const listenerTls = v.strictObject({
+  cert: described("A PEM file with the listener's certificate, followed by its chain.", text),
+  key: described("A PEM file with that certificate's key.", text),
+  clientCa: described(
+    "A PEM file with the authorities whose certificates let a client in. The common name is its user name.",
+    v.optional(text),
+  ),
+});
+export type ListenerTls = v.InferOutput<typeof listenerTls>;
 
 export function listenerEntries(defaultPort: number) {
   return {
     host: described("The address to listen on.", v.optional(text, "127.0.0.1")),
     port: described("The port to listen on.", v.optional(port, defaultPort)),
-    users: described("Who may connect, as `{name: password}`.", v.optional(v.record(text, text))),
-    token: described("A bearer token for HTTP, or the password of any MQTT user name.", v.optional(text)),
+    tls: described("Takes only TLS connections. Renewed files need no restart.", v.optional(listenerTls)),
+    users: described("Who may connect, as `{name: password or its hash}`.", v.optional(v.record(text, secret))),
+    token: described("A bearer token for HTTP, or the password of any MQTT user name.", v.optional(secret)),
     allowAnonymous: described("Lets in those who show no credentials.", v.optional(v.boolean(), false)),
   };
 }
 
 export type ListenerOptions = v.InferOutput<v.ObjectSchema<ReturnType<typeof listenerEntries>, undefined>>;
 
+export const WEB_LIMITS = { connections: 1000, requestTimeoutMs: 60_000 };
+
+export function webListenerEntries(defaultPort: number) {
+  const unset = "Unset, it is %, except that an `http` source with no TLS and neither limit has none.";
+  return {
+    ...listenerEntries(defaultPort),
+    maxConnections: described(
+      `The most connections at once. ${unset.replace("%", "1000")}`,
+      v.optional(wholeNumber(1)),
+    ),
+    requestTimeout: described(
+      `How long a request may take to arrive, and a connection may be idle. ${unset.replace("%", "60s")}`,
+      v.optional(v.pipe(duration, v.minValue(1000, "a duration of at least 1s"))),
+    ),
+  };
+}
+
+export type WebListenerOptions = v.InferOutput<v.ObjectSchema<ReturnType<typeof webListenerEntries>, undefined>>;
+
+/** Changes the options in place. */
+export function resolveTlsFiles({ tls }: ListenerOptions, baseFolder: string): void {
+  for (const name of ["cert", "key", "clientCa"] as const) if (tls?.[name]) tls[name] = resolve(baseFolder, tls[name]);
+}
+
+export const isSameAddress = (a: ListenerOptions, b: ListenerOptions) => a.host === b.host && a.port === b.port;
+
 export function isLoopback(host: string): boolean {
   return host === "localhost" || host === "::1" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
 }
 
 export function hasCredentials(options: ListenerOptions): boolean {
-  return options.users !== undefined || options.token !== undefined;
-}
-
-function isSameSecret(given: string, wanted: string | undefined): boolean {
-  const digest = (secret: string) => createHash("sha256").update(secret).digest();
-  return wanted !== undefined && timingSafeEqual(digest(given), digest(wanted));
-}
-
-/** `secret` is a password or a token. Both are undefined for a client that showed nothing. */
-export function admits(options: ListenerOptions, user: string | undefined, secret: string | undefined): boolean {
-  if (!hasCredentials(options)) return true;
-  if (secret === undefined) return options.allowAnonymous;
-  const { users = {}, token } = options;
-  const password = user !== undefined && Object.hasOwn(users, user) ? users[user] : undefined;
-  return isSameSecret(secret, password) || isSameSecret(secret, token);
-}
-
-/** Reads an Authorization header, Basic or Bearer. */
-export function httpCredentials(header: string | undefined): { user?: string; secret?: string } {
-  const [, scheme = "", value = ""] = /^(\S+) +(.+)$/.exec(header ?? "") ?? [];
-  if (/^(bearer|token)$/i.test(scheme)) return { secret: value };
-  if (!/^basic$/i.test(scheme)) return {};
-  const [user = "", ...password] = Buffer.from(value, "base64").toString().split(":");
-  return { user, secret: password.join(":") };
+  return options.users !== undefined || options.token !== undefined || options.tls?.clientCa !== undefined;
 }
 
 export function hostAndPort(host: string, port: number): string {

@@ -4,8 +4,9 @@ import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
 import { processingMistakes } from "../processing/coherence.ts";
 import { queryMistakes } from "../queries/coherence.ts";
-import { listenerMistakes, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
+import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
 import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
+import { resolveTlsFiles } from "./listener.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
 import { createRedactor, secretsIn } from "./secrets.ts";
@@ -20,7 +21,7 @@ export interface Config
   > {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
-  /** Relative paths start here. The channel's is already absolute. */
+  /** Relative paths start here. The channel's and the listeners' are already absolute. */
   baseFolder: string;
   gatewayId: string;
   rules: LoadedRules;
@@ -52,10 +53,23 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     ...queryMistakes(options),
   ]);
 
+  for (const listener of listenersOf(options)) resolveTlsFiles(listener.options, baseFolder);
   const { gatewayId = hostname(), channel, admin, log, sources, sinks, rollups, enrich } = options;
-  const rules = loadRules(options.rules, { document, baseFolder, gatewayId, sources: Object.keys(sources), sinks });
-  const unreachable = unreachableSinks(options, [...rules.routesTo, ...Object.values(rollups).flatMap(({ to }) => to)]);
-  if (unreachable.length === Object.keys(sinks).length) refuseMistakes(document, unreachable);
+  /** Throws if no sink at all would get events. Gives the sinks that would get none. */
+  function checkRoutes(routesTo: readonly string[]) {
+    const unreachable = unreachableSinks(options, [...routesTo, ...Object.values(rollups).flatMap(({ to }) => to)]);
+    if (unreachable.length === Object.keys(sinks).length) refuseMistakes(document, unreachable);
+    return unreachable;
+  }
+  const rules = loadRules(options.rules, {
+    document,
+    baseFolder,
+    gatewayId,
+    sources: Object.keys(sources),
+    sinks,
+    checkRoutes,
+  });
+  const unreachable = checkRoutes(rules.routesTo);
   const warnings = [
     ...unreachable.map((mistake) => describeMistake(document, mistake)),
     ...rules.files.flatMap(({ ruleSet }) => ruleSet.warnings),

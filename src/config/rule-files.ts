@@ -1,4 +1,5 @@
 // Reads the files that the configuration's `rules` names.
+import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { compileIfCygnus } from "../cygnus/mappings/recognise.ts";
 import { compileRules, type Known } from "../rules/compile.ts";
@@ -17,6 +18,8 @@ export interface LoadedRules extends Rules {
   readonly files: readonly RuleFile[];
   /** The sinks that some `to` names. */
   readonly routesTo: readonly string[];
+  /** The same for the same entries and files. */
+  readonly fingerprint: string;
   /** Reads one of the files again. If it has a mistake, throws a UsageError and goes on with the rules it had. */
   reload(path: string): RuleSet;
 }
@@ -28,13 +31,15 @@ export interface RulesContext {
   gatewayId: string;
   sources: readonly string[];
   sinks: SinkRouting;
+  /** Throws to refuse an edited file, given what all the rules would then route to. */
+  checkRoutes?(routesTo: readonly string[]): void;
 }
 
 export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
   return compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), known);
 }
 
-type FileStage = Stage & { path?: string };
+type FileStage = Stage & { path?: string; text?: string };
 
 function readStages(option: RulesOption, context: RulesContext, known: Known): FileStage[] {
   const mistakes = new Mistakes();
@@ -58,24 +63,31 @@ function readStages(option: RulesOption, context: RulesContext, known: Known): F
   });
   refuseMistakes(context.document, mistakes.all);
   return entries.map(({ text = "", ...entry }) =>
-    entry.path === undefined ? entry : { ...entry, ruleSet: compileRuleFile(entry.path, text, known) },
+    entry.path === undefined ? entry : { ...entry, text, ruleSet: compileRuleFile(entry.path, text, known) },
   );
 }
 
 export function loadRules(option: RulesOption, context: RulesContext): LoadedRules {
   const known = { gatewayId: context.gatewayId, sinks: Object.keys(context.sinks) };
-  let stages = readStages(option, context, known);
-  const build = () => ({
+  let current = readStages(option, context, known);
+  const build = (stages: readonly FileStage[]) => ({
     apply: createRules(stages, context.sinks).apply,
     files: stages.flatMap(({ path, ruleSet }) => (path && ruleSet ? [{ path, ruleSet }] : [])),
     routesTo: stages.flatMap(({ to = [], ruleSet }) => [...to, ...(ruleSet?.routesTo ?? [])]),
+    fingerprint: createHash("sha256")
+      .update(JSON.stringify(stages.map(({ sources, to, path, text }) => [sources, to, path, text])))
+      .digest("hex"),
   });
   const loaded: LoadedRules = {
-    ...build(),
+    ...build(current),
     reload(path) {
-      const ruleSet = compileRuleFile(path, readNamedFile(path), known);
-      stages = stages.map((stage) => (stage.path === path ? { ...stage, ruleSet } : stage));
-      Object.assign(loaded, build());
+      const text = readNamedFile(path);
+      const ruleSet = compileRuleFile(path, text, known);
+      const stages = current.map((stage) => (stage.path === path ? { ...stage, text, ruleSet } : stage));
+      const built = build(stages);
+      context.checkRoutes?.(built.routesTo);
+      current = stages;
+      Object.assign(loaded, built);
       return ruleSet;
     },
   };

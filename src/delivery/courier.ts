@@ -29,6 +29,8 @@ export class Courier {
   private readonly aborter = new AbortController();
   private running: Promise<void> = Promise.resolve();
   private isStopping = false;
+  private isRetiring = false;
+  private closing: Promise<void> | undefined;
   private isPaused = false;
   /** Why the whole sink waits. */
   private outage: string | undefined;
@@ -50,13 +52,26 @@ export class Courier {
   }
 
   async start(): Promise<void> {
-    const { channel, name } = this.parts;
-    for (const id of await channel.store.parkedLanes(name)) this.lanes.parked.set(id, freshLane(id));
-    await this.fixed?.load();
-    this.isPaused = (await pausedSinks(channel)).has(name);
-    if (this.isPaused) this.parts.log.warn(`is paused, so its events wait: see "cygnet resume ${name}"`);
-    channel.watch(() => this.alarm.ring());
+    await this.load();
     this.running = this.run();
+  }
+
+  /** Starts once the sink's earlier courier has gone. */
+  startAfter(predecessorGone: Promise<unknown>): void {
+    const loaded = this.turns.take(async () => {
+      await predecessorGone;
+      this.doubtThrough = this.parts.channel.ledger.nextSequence - 1;
+      while (!this.isStopping && !this.isRetiring) {
+        try {
+          return await this.load();
+        } catch (error) {
+          this.parts.log.warnRarely("channel", `cannot read the channel: ${errorText(error)}`);
+          await this.alarm.sleep(CHANNEL_RETRY_MS);
+        }
+      }
+      this.aborter.abort();
+    });
+    this.running = loaded.then(() => this.run());
   }
 
   get sink(): Sink {
@@ -91,26 +106,50 @@ export class Courier {
 
   /** Delivers what is waiting for as long as that goes well, up to `graceMs`. The rest stays in the channel. */
   async stop(graceMs: number): Promise<void> {
-    const { clock, sink } = this.parts;
+    const { clock } = this.parts;
     this.isStopping = true;
     this.alarm.ring();
     await waitAtMost(clock, graceMs, this.running);
     this.aborter.abort(new Error("the gateway is stopping"));
-    await waitAtMost(
-      clock,
-      graceMs,
-      this.running.then(() => sink.close()),
-    );
+    await waitAtMost(clock, graceMs, this.close(graceMs));
+  }
+
+  /**
+   * Makes way for a successor. A write that is under way gets `graceMs` to end, unless the store is known to be
+   * unavailable. Resolves once what was written is recorded, so that nothing of this courier touches the channel again.
+   */
+  async retire(graceMs: number): Promise<void> {
+    this.isRetiring = true;
+    this.alarm.ring();
+    if (this.outage === undefined) await waitAtMost(this.parts.clock, graceMs, this.running);
+    this.aborter.abort(new Error("the sink's options have changed"));
+    await this.close(graceMs);
+  }
+
+  private close(graceMs: number): Promise<void> {
+    const { clock, sink } = this.parts;
+    const closeSink = async () => await sink.close();
+    this.closing ??= this.running.then(() => this.turns.take(() => waitAtMost(clock, graceMs, closeSink())));
+    return this.closing;
+  }
+
+  private async load(): Promise<void> {
+    const { channel, name } = this.parts;
+    for (const id of await channel.store.parkedLanes(name)) this.lanes.parked.set(id, freshLane(id));
+    await this.fixed?.load();
+    this.isPaused = (await pausedSinks(channel)).has(name);
+    if (this.isPaused) this.parts.log.warn(`is paused, so its events wait: see "cygnet resume ${name}"`);
   }
 
   private async run(): Promise<void> {
-    const { clock, log } = this.parts;
-    while (!this.aborter.signal.aborted) {
+    const { clock, log, channel } = this.parts;
+    const unwatch = channel.watch(() => this.alarm.ring());
+    while (!this.aborter.signal.aborted && !this.isRetiring) {
       const nowMs = clock.monotonicMs();
       const { lane, dueAtMs } = this.lanes.next(nowMs, this.mainDueAtMs(nowMs));
       const waitMs = Math.max(dueAtMs, this.notBeforeMs) - nowMs;
       try {
-        if (this.isStopping && (waitMs > 0 || this.isPaused)) return;
+        if (this.isStopping && (waitMs > 0 || this.isPaused)) break;
         if (this.isPaused) await this.alarm.sleep(Number.POSITIVE_INFINITY);
         else if (this.parts.sink.maintain && nowMs >= this.maintainAtMs) await this.maintain();
         else if (waitMs <= 0) await this.turns.take(async () => this.isPaused || (await this.deliver(lane)));
@@ -120,6 +159,7 @@ export class Courier {
         this.notBeforeMs = clock.monotonicMs() + CHANNEL_RETRY_MS;
       }
     }
+    unwatch();
   }
 
   private mainDueAtMs(nowMs: number): number {

@@ -36,15 +36,22 @@ function decodeMatched(matched: Matched, message: Message, arrival: Arrival, spa
   return { readings: scope.readings };
 }
 
+const sparkplugOf = new WeakMap<Decoder, Sparkplug>();
+
+/** It takes over what `predecessor` remembers, which may be more than `state` holds yet. */
 export async function createDecoder(
   options: readonly InputOptions[],
   kind: Message["kind"],
   state: ReadonlyMap<string, string>,
+  predecessor?: Decoder,
 ): Promise<Decoder> {
   const inputs = options.map((input) => compileInput(input, kind));
   const needsSparkplug = options.some((input) => mayReadSparkplug(input, kind));
-  const sparkplug = needsSparkplug ? new (await import("./sparkplug/sparkplug.ts")).Sparkplug(state) : undefined;
-  return {
+  const inherited = predecessor && sparkplugOf.get(predecessor);
+  const sparkplug = needsSparkplug
+    ? (inherited ?? new (await import("./sparkplug/sparkplug.ts")).Sparkplug(state))
+    : undefined;
+  const decoder: Decoder = {
     decode(message, arrival) {
       try {
         const matched = chooseInput(inputs, message);
@@ -54,4 +61,6 @@ export async function createDecoder(
       }
     },
   };
+  if (sparkplug) sparkplugOf.set(decoder, sparkplug);
+  return decoder;
 }

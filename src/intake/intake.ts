@@ -56,7 +56,8 @@ function inSpace(space: string, changes: readonly StateChange[] | undefined): Sp
 export class SourceIntake implements Intake {
   constructor(
     private readonly source: string,
-    private readonly decoder: Decoder,
+    /** A reload puts another in its place. */
+    public decoder: Decoder,
     private readonly log: Log,
     private readonly parts: IntakeParts,
   ) {}

@@ -17,7 +17,7 @@ declare const Deno: {
   ): { addr: { port: number }; shutdown(): Promise<void>; unref(): void };
 };
 
-const CLOSING_GRACE_MS = 5000;
+export const CLOSING_GRACE_MS = 5000;
 /** Bun's own 10 s would cut off a request that waits for a slow disk. */
 const IDLE_TIMEOUT_S = 120;
 

@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { byteSize, described } from "../config/options.ts";
 import { inputOptions } from "../formats/options.ts";
+import { isFilter } from "./mqtt/topics.ts";
 
 /** The upper end is that of an MQTT packet. */
 export const messageLimit = v.pipe(
@@ -15,5 +16,7 @@ export function inputsOr(defaults: v.InferInput<typeof inputOptions>[]) {
     v.optional(v.pipe(v.array(inputOptions), v.nonEmpty("at least one input")), defaults),
   );
 }
+
+export const topicFilter = v.pipe(v.string(), v.check(isFilter, 'a topic filter such as "tele/+/SENSOR" or "site/#"'));
 
 export const topicInputs = inputsOr([{ match: "#", entityId: "{topic}" }]);

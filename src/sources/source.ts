@@ -1,6 +1,7 @@
 // What a source gets from the gateway. Sources move bytes and acknowledgements, and know no format and no sink.
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../formats/message.ts";
 import type { Log } from "../log.ts";
+import type { SourceOptions } from "./registry.ts";
 
 export interface Receipt {
   /** How many events the message gave, before the rules. */
@@ -55,7 +56,7 @@ export interface SourceContext {
   readonly baseFolder: string;
   readonly log: Log;
   readonly intake: Intake;
-  /** This source's state changes so far, as they stood when the gateway started. */
+  /** This source's state changes so far, as they stood when the source started. */
   readonly state: ReadonlyMap<string, string>;
 }
 
@@ -69,9 +70,11 @@ export interface SourceStatus {
 
 export interface Source {
   status(): SourceStatus;
+  /** Takes up other options with no connection dropped, or gives false, having changed nothing, to be replaced. */
+  update?(options: SourceOptions): boolean;
   /**
-   * Stops taking messages, sends the acknowledgements of those in flight, and disconnects. The gateway settles every
-   * pending intake call within a few seconds of calling this.
+   * Stops taking messages, sends the acknowledgements of those in flight, and disconnects. When the gateway stops, it
+   * settles every pending intake call within a few seconds. At a reload they take as long as the channel is blocked.
    */
   stop(): Promise<void>;
 }

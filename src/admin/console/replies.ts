@@ -48,6 +48,7 @@ export interface StatusView {
     damage?: { reports: { time: string; text: string }[] } | undefined;
   };
   sources: Record<string, SourceView>;
+  reload?: { time: string; error?: string | undefined; needsRestart: string[] } | undefined;
   ruleHits: Record<string, number>;
   sinks: Record<string, SinkView>;
 }

@@ -85,6 +85,13 @@ export function troublesOf(status: StatusView): Trouble[] {
   for (const report of channel.damage?.reports ?? []) {
     troubles.push({ isSerious: false, text: `damage found at ${report.time}: ${report.text}` });
   }
+  if (status.reload?.error) {
+    const text = `a reload was refused: ${status.reload.error.replace(/\n\s*/g, " ")}`;
+    troubles.push({ isSerious: false, text, advice: "The gateway runs on as it was. Mend the file, and reload." });
+  }
+  if (status.reload?.needsRestart.length) {
+    troubles.push({ isSerious: false, text: `a restart is needed to change ${status.reload.needsRestart.join(", ")}` });
+  }
   for (const [name, { ready, problem, lastRefusal }] of Object.entries(status.sources)) {
     if (problem) troubles.push({ isSerious: !ready, text: `source ${name}: ${problem}` });
     if (!lastRefusal || secondsBetween(lastRefusal.time, time) > RECENT_SECONDS) continue;

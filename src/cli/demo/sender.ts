@@ -3,7 +3,7 @@ import { explainMessage } from "../../admin/explaining.ts";
 import type { ListenerOptions } from "../../config/listener.ts";
 import type { Config } from "../../config/load.ts";
 import { UsageError } from "../../errors.ts";
-import { callListener, ownHost } from "../own-listener.ts";
+import { callListener, connectToOwn, ownAccount } from "../own-listener.ts";
 import { type DemoDevice, demoDevice } from "./fleet.ts";
 
 export interface Target {
@@ -61,10 +61,10 @@ function httpSender({ listener, match }: Target): Sender {
 }
 
 async function mqttSender({ listener, match }: Target): Promise<Sender> {
-  const { default: mqtt } = await import("mqtt");
-  const { token, users = {} } = listener;
-  const [username, password] = token === undefined ? (Object.entries(users)[0] ?? []) : ["demo", token];
-  const client = mqtt.connect({ host: ownHost(listener), port: listener.port, username, password, reconnectPeriod: 0 });
+  const { MqttClient } = await import("mqtt");
+  const { secret: password, user: username = password && "demo" } = ownAccount(listener);
+  const socket = await connectToOwn(listener);
+  const client = new MqttClient(() => socket, { username, password, reconnectPeriod: 0 });
   await new Promise((resolve, reject) => {
     client.once("connect", resolve).once("error", reject);
     client.once("close", () => reject(new Error("the connection was closed")));

@@ -1,5 +1,15 @@
 // Reads and changes the name-mappings and grouping-rules files for Cygnus's routes.
-import { closeSync, fsyncSync, openSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  fchmodSync,
+  fsyncSync,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { isRecord, readText } from "../../config/document.ts";
 import type { LoadedRules } from "../../config/rule-files.ts";
 import { errorCode } from "../../errors.ts";
@@ -20,6 +30,8 @@ export function readList(path: string, key: string): Members[] {
 function writeSynced(path: string, text: string, mode?: number): void {
   const file = openSync(path, "w", mode);
   try {
+    // The gateway's umask would narrow it.
+    if (mode !== undefined) fchmodSync(file, mode & 0o777);
     writeFileSync(file, text);
     fsyncSync(file);
   } finally {

@@ -1,8 +1,11 @@
 // Turns a request into a message, and what became of it into a reply.
 import { type Context, Hono } from "hono";
-import { admits, hasCredentials, httpCredentials } from "../../config/listener.ts";
+import { hasCredentials } from "../../config/listener.ts";
 import { errorText } from "../../errors.ts";
 import { Refusal } from "../../formats/message.ts";
+import { admit, httpCredentials, isUnderForeignName } from "../../listening/access.ts";
+import { TooManyLogins } from "../../listening/passwords.ts";
+import type { Caller } from "../../listening/web-server.ts";
 import { systemClock, waitAtMost } from "../../runtime/clock.ts";
 import { NotAccepting, type SourceContext } from "../source.ts";
 import { BodyReader } from "./body.ts";
@@ -23,11 +26,20 @@ function headersWithoutCredentials(request: Request): Record<string, string> {
   return headers;
 }
 
-export function createApp(options: HttpSourceOptions, { intake, log }: SourceContext): Hono {
-  const bodies = new BodyReader(options.maxBodyBytes);
+/** This listener serves no page, so whatever a page sends comes from a foreign one. An image's GET names no origin. */
+function comesFromPage(request: Request, headers: Record<string, string>, options: HttpSourceOptions): boolean {
+  const isFromPage = headers.origin !== undefined || (headers["sec-fetch-site"] ?? "none") !== "none";
+  // A browser adds a password or a certificate by itself, but never a bearer token.
+  if (isFromPage) return !(options.token !== undefined && /^bearer /i.test(request.headers.get("authorization") ?? ""));
+  return request.method === "GET" && isUnderForeignName(options, URL.parse(request.url));
+}
+
+/** `currentOptions` is asked at each request. */
+export function createApp(currentOptions: () => HttpSourceOptions, { intake, log }: SourceContext): Hono {
+  const bodies = new BodyReader();
 
   /** For what never reaches the intake, which counts its own refusals. */
-  function turnAway(c: Context, status: 400 | 401 | 405 | 413, error: string, headers?: Record<string, string>) {
+  function turnAway(c: Context, status: 400 | 401 | 403 | 405 | 413, error: string, headers?: Record<string, string>) {
     intake.countRefused(error);
     return c.json({ error }, status, headers);
   }
@@ -44,25 +56,36 @@ export function createApp(options: HttpSourceOptions, { intake, log }: SourceCon
 
   async function receive(c: Context): Promise<Response> {
     const request = c.req.raw;
-    const { user, secret } = httpCredentials(hasCredentials(options) ? c.req.header("authorization") : undefined);
-    if (!admits(options, user, secret)) {
-      const error = secret === undefined ? "the request has no Authorization header" : "the credentials are wrong";
-      return turnAway(c, 401, error, { "www-authenticate": options.users ? 'Basic realm="cygnet"' : "Bearer" });
+    const options = currentOptions();
+    let user: string | undefined;
+    if (hasCredentials(options)) {
+      const shown = httpCredentials(c.req.header("authorization"), (c.env as Caller)?.certificate);
+      const decision = admit(options, shown);
+      const admitted = decision instanceof Promise ? await decision : decision;
+      if (!admitted) {
+        const missing = `the request has no Authorization header${options.tls?.clientCa ? " and no certificate" : ""}`;
+        const error = shown.secret === undefined ? (shown.certificate?.flaw ?? missing) : "the credentials are wrong";
+        return turnAway(c, 401, error, { "www-authenticate": options.users ? 'Basic realm="cygnet"' : "Bearer" });
+      }
+      user = admitted.user;
     }
     const address = request.url.slice(request.url.indexOf("/", "http://".length + 1));
     const isQuery = request.method === "GET" && address.includes("?");
     if (request.method !== "POST" && !isQuery) {
       return c.json({ error: `${request.method} sends no reading here: use POST` }, 405, { allow: "POST" });
     }
+    const headers = headersWithoutCredentials(request);
+    if (comesFromPage(request, headers, options)) {
+      return turnAway(c, 403, "the request comes from a web page, or under another host name, and has no token");
+    }
     if (!intake.hasRoom) await awaitRoom();
     let body: Uint8Array;
     try {
-      body = await bodies.read(request);
+      body = await bodies.read(request, options.maxBodyBytes);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       return turnAway(c, error.kind === "tooLarge" ? 413 : 400, error.message);
     }
-    const headers = headersWithoutCredentials(request);
     const stored = intake.offer({ kind: "path", address, body, headers, user });
     const { accepted } = await bodies.holdUntil(body, stored);
     if (isQuery && accepted === 0) return turnAway(c, 400, "the input for this path finds no reading in the query");
@@ -72,7 +95,8 @@ export function createApp(options: HttpSourceOptions, { intake, log }: SourceCon
 
   return new Hono().all("*", receive).onError((error, c) => {
     if (error instanceof Refusal) return c.json({ error: error.message }, REFUSAL_STATUS[error.kind]);
-    if (error instanceof NotAccepting) return c.json({ error: error.message }, 503, RETRY_AFTER);
+    if (error instanceof NotAccepting || error instanceof TooManyLogins)
+      return c.json({ error: error.message }, 503, RETRY_AFTER);
     log.warnRarely("request", `cannot handle a request: ${errorText(error)}`);
     return c.json({ error: "the gateway failed on this request; its log says why" }, 500);
   });

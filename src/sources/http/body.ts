@@ -5,22 +5,21 @@ import { NotAccepting } from "../source.ts";
 const SMALL_BYTES = 16 * 1024;
 const LEAST_BUDGET_BYTES = 64 * 1024 * 1024;
 
+function tooLarge(size: string, maxBodyBytes: number): Refusal {
+  return new Refusal(`the body is too large: it has ${size}, "maxBodyBytes" is ${maxBodyBytes}`, "tooLarge");
+}
+
 /** Reads requests' bodies, with a limit on each and on all that are under way together. */
 export class BodyReader {
-  readonly #budgetBytes: number;
   #bufferedBytes = 0;
 
-  constructor(private readonly maxBodyBytes: number) {
-    this.#budgetBytes = Math.max(LEAST_BUDGET_BYTES, 2 * maxBodyBytes);
-  }
-
   /** Throws a Refusal, or NotAccepting, as soon as a limit is passed. */
-  async read(request: Request): Promise<Uint8Array> {
+  async read(request: Request, maxBodyBytes: number): Promise<Uint8Array> {
     const isChunked = request.headers.has("transfer-encoding");
     const stated = isChunked ? Number.NaN : Number(request.headers.get("content-length") ?? Number.NaN);
-    if (stated > this.maxBodyBytes) throw this.#tooLarge(`${stated} bytes`);
+    if (stated > maxBodyBytes) throw tooLarge(`${stated} bytes`, maxBodyBytes);
     try {
-      return stated <= SMALL_BYTES ? await request.bytes() : await this.#stream(request);
+      return stated <= SMALL_BYTES ? await request.bytes() : await this.#stream(request, maxBodyBytes);
     } catch (error) {
       if (error instanceof Refusal || error instanceof NotAccepting) throw error;
       throw new Refusal("the body was cut short");
@@ -37,7 +36,8 @@ export class BodyReader {
     }
   }
 
-  async #stream({ body }: Request): Promise<Uint8Array> {
+  async #stream({ body }: Request, maxBodyBytes: number): Promise<Uint8Array> {
+    const budgetBytes = Math.max(LEAST_BUDGET_BYTES, 2 * maxBodyBytes);
     const chunks: Uint8Array[] = [];
     let size = 0;
     try {
@@ -45,17 +45,13 @@ export class BodyReader {
       for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
         size += chunk.length;
         this.#bufferedBytes += chunk.length;
-        if (size > this.maxBodyBytes) throw this.#tooLarge(`at least ${size} bytes`);
-        if (this.#bufferedBytes > this.#budgetBytes) throw new NotAccepting("too many large requests are under way");
+        if (size > maxBodyBytes) throw tooLarge(`at least ${size} bytes`, maxBodyBytes);
+        if (this.#bufferedBytes > budgetBytes) throw new NotAccepting("too many large requests are under way");
         chunks.push(chunk);
       }
       return Buffer.concat(chunks);
     } finally {
       this.#bufferedBytes -= size;
     }
-  }
-
-  #tooLarge(size: string): Refusal {
-    return new Refusal(`the body is too large: it has ${size}, "maxBodyBytes" is ${this.maxBodyBytes}`, "tooLarge");
   }
 }

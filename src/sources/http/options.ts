@@ -1,11 +1,11 @@
 import * as v from "valibot";
-import { listenerEntries } from "../../config/listener.ts";
+import { webListenerEntries } from "../../config/listener.ts";
 import { described } from "../../config/options.ts";
 import { inputsOr, messageLimit } from "../options.ts";
 
 export const httpSourceOptions = v.strictObject({
   type: v.literal("http"),
-  ...listenerEntries(5050),
+  ...webListenerEntries(5050),
   maxBodyBytes: described("A larger request gets 413.", v.optional(messageLimit, "8MiB")),
   inputs: inputsOr([
     { match: "/notify", format: "ngsi" },

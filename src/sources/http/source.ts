@@ -1,17 +1,34 @@
-import { cannotListen, hostAndPort } from "../../config/listener.ts";
+import { cannotListen, hostAndPort, isSameAddress } from "../../config/listener.ts";
+import { serveWeb } from "../../listening/web-server.ts";
 import { type HttpServer, serveHttp } from "../../runtime/http-server.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { createApp } from "./app.ts";
 import type { HttpSourceOptions } from "./options.ts";
 
-export function startHttpSource(options: HttpSourceOptions, context: SourceContext): Source {
+/** Without any of these, the runtime's own, faster server will do. */
+const needsDoor = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
+  (tls ?? maxConnections ?? requestTimeout) !== undefined;
+
+export async function startHttpSource(given: HttpSourceOptions, context: SourceContext): Promise<Source> {
+  let options = given;
   const { host, port } = options;
+  const hasDoor = needsDoor(options);
+  const { fetch } = createApp(() => options, context);
   let server: HttpServer;
   try {
-    server = serveHttp({ host, port, fetch: createApp(options, context).fetch });
+    server = hasDoor
+      ? await serveWeb({ options: () => options, log: context.log, fetch })
+      : serveHttp({ host, port, fetch });
   } catch (error) {
     throw cannotListen(`sources.${context.name}`, options, error);
   }
-  const address = `http://${hostAndPort(host, server.port)}`;
-  return { status: () => ({ ready: true, address }), stop: () => server.close() };
+  return {
+    status: () => ({ ready: true, address: `${options.tls ? "https" : "http"}://${hostAndPort(host, server.port)}` }),
+    update(next) {
+      if (next.type !== "http" || !isSameAddress(options, next) || (needsDoor(next) && !hasDoor)) return false;
+      options = next;
+      return true;
+    },
+    stop: () => server.close(),
+  };
 }

@@ -1,19 +1,19 @@
 import { randomBytes } from "node:crypto";
-import { connectAsync } from "mqtt";
+import { MqttClient } from "mqtt";
+import { accountOf, dial } from "./broker.ts";
 import type { MqttClientOptions } from "./options.ts";
 
 /** Connects under a client id of its own: the configured one would take over the running gateway's session. */
-export async function checkBroker({ url, username, password, protocolVersion }: MqttClientOptions): Promise<string[]> {
-  const address = new URL(url);
-  // MQTT.js lets the URL's account win.
-  if (username !== undefined) address.username = encodeURIComponent(username);
-  if (password !== undefined) address.password = encodeURIComponent(password);
-  const options = {
+export async function checkBroker(options: MqttClientOptions, baseFolder: string): Promise<string[]> {
+  const { promise, resolve, reject } = Promise.withResolvers<unknown>();
+  const client = new MqttClient(() => dial(options, baseFolder).on("error", reject), {
+    ...accountOf(options),
     clientId: `cygnetcheck${randomBytes(6).toString("hex")}`,
-    protocolVersion: Number(protocolVersion) === 5 ? (5 as const) : (4 as const),
+    protocolVersion: Number(options.protocolVersion) === 5 ? 5 : 4,
     reconnectPeriod: 0,
-  };
-  const client = await connectAsync(address.href, options, false);
-  await client.endAsync();
+  });
+  client.on("connect", resolve).on("error", reject);
+  client.on("close", () => reject(new Error("the broker closed the connection")));
+  await promise.finally(() => client.endAsync(!client.connected));
   return [];
 }

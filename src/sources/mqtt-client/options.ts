@@ -1,23 +1,22 @@
 import * as v from "valibot";
 import { described, duration, text } from "../../config/options.ts";
-import { isFilter } from "../mqtt/topics.ts";
-import { messageLimit, topicInputs } from "../options.ts";
+import { tlsOptions } from "../../sinks/options.ts";
+import { messageLimit, topicFilter, topicInputs } from "../options.ts";
 
 function isBrokerUrl(value: string): boolean {
   const url = URL.parse(value);
-  return url?.protocol === "mqtt:" && url.hostname !== "" && url.pathname.length <= 1;
+  return (url?.protocol === "mqtt:" || url?.protocol === "mqtts:") && url.hostname !== "" && url.pathname.length <= 1;
 }
-
-const filter = v.pipe(v.string(), v.check(isFilter, 'a topic filter such as "tele/+/SENSOR" or "site/#"'));
 
 const entries = v.strictObject({
   type: v.literal("mqtt-client"),
   url: described(
-    "The broker.",
+    "The broker. `mqtts://` connects with TLS.",
     v.pipe(v.string(), v.check(isBrokerUrl, 'a URL such as "mqtt://broker.example.org:1883"')),
   ),
   username: described("Overrides a user name in the URL.", v.optional(text)),
   password: described("Overrides a password in the URL.", v.optional(text)),
+  tls: described("Connects with TLS. `{}` trusts the usual authorities.", v.optional(tlsOptions)),
   clientId: described("Names the session. Unset, one is made at the first start and kept.", v.optional(text)),
   protocolVersion: described(
     "The version of MQTT. 4 is another name for 3.1.1.",
@@ -26,7 +25,7 @@ const entries = v.strictObject({
   qos: described("The QoS to subscribe with. Some brokers take only 0 or 1.", v.optional(v.picklist([0, 1, 2]), 2)),
   topics: described(
     "The filters to subscribe to. Unset, they follow from the inputs.",
-    v.optional(v.pipe(v.array(filter), v.nonEmpty("at least one topic filter"))),
+    v.optional(v.pipe(v.array(topicFilter), v.nonEmpty("at least one topic filter"))),
   ),
   shareGroup: described(
     "Shares the subscriptions with the other members of this group.",

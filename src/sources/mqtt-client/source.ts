@@ -1,14 +1,15 @@
 // Reads from an outside broker, in a persistent session.
 import { randomBytes } from "node:crypto";
-import { connect } from "node:net";
-import { unescape as percentDecode } from "node:querystring";
+import { isDeepStrictEqual } from "node:util";
 import { type IClientOptions, type IConnackPacket, MqttClient, ReasonCodes } from "mqtt";
-import { hostAndPort } from "../../config/listener.ts";
 import { errorText } from "../../errors.ts";
+import { Turns } from "../../runtime/turns.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
 import { Link } from "../mqtt/link.ts";
 import { Receiver } from "../mqtt/receiver.ts";
+import type { SourceOptions } from "../registry.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
+import { accountOf, brokerAddress, dial } from "./broker.ts";
 import type { MqttClientOptions } from "./options.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
 
@@ -22,11 +23,16 @@ const CONNECT_TIMEOUT_MS = 15_000;
 const RESUBSCRIBE_WAIT_MS = 10_000;
 const MOST_UNSENT_BYTES = 16_000_000;
 
+/** What is settled when a connection is made. */
+function connectionOf(options: MqttClientOptions) {
+  const { clientId, protocolVersion, keepalive, sessionExpiry, maxPacketBytes } = options;
+  return [brokerAddress(options), clientId, protocolVersion, keepalive, sessionExpiry, maxPacketBytes];
+}
+
 class BrokerReader implements Source {
-  readonly #url: URL;
-  readonly #host: string;
-  readonly #port: number;
-  readonly #plan: SubscriptionPlan;
+  #plan: SubscriptionPlan;
+  /** One round of subscribing at a time, on each link. */
+  #rounds = new Turns();
   readonly #heldIds: HeldIds;
   readonly #isVersion5: boolean;
   /** All that the broker may still hold for this session, also from earlier configurations. */
@@ -40,12 +46,9 @@ class BrokerReader implements Source {
   #isStopping = false;
 
   constructor(
-    private readonly options: MqttClientOptions,
+    private options: MqttClientOptions,
     private readonly context: SourceContext,
   ) {
-    this.#url = new URL(options.url);
-    this.#host = this.#url.hostname.replace(/^\[|\]$/g, "");
-    this.#port = Number(this.#url.port || 1883);
     this.#plan = planSubscriptions(options);
     this.#heldIds = HeldIds.restore(context.state).get("") ?? new HeldIds("");
     this.#isVersion5 = Number(options.protocolVersion) === 5;
@@ -53,12 +56,25 @@ class BrokerReader implements Source {
   }
 
   status(): SourceStatus {
-    const address = `mqtt://${hostAndPort(this.#host, this.#port)}`;
+    const address = brokerAddress(this.options);
     return { ready: this.#problem === undefined, address, problem: this.#problem };
   }
 
   start(): void {
     this.#inBackground(this.#connect());
+  }
+
+  /** New credentials are used at the next connection. One that is down loses nothing by starting afresh. */
+  update(next: SourceOptions): boolean {
+    const [client, link, old] = [this.#client, this.#link, this.options];
+    if (next.type !== "mqtt-client" || !client?.connected || !link || link.destroyed) return false;
+    if (!isDeepStrictEqual(connectionOf(old), connectionOf(next))) return false;
+    const { filters } = this.#plan;
+    this.options = next;
+    this.#plan = planSubscriptions(next);
+    Object.assign(client.options, accountOf(next));
+    if (next.qos !== old.qos || !isDeepStrictEqual(filters, this.#plan.filters)) this.#subscribeInTurn(client, link);
+    return true;
   }
 
   async stop(): Promise<void> {
@@ -101,13 +117,12 @@ class BrokerReader implements Source {
   }
 
   #clientOptions(clientId: string): IClientOptions {
-    const { username, password, keepalive, sessionExpiry = Number.POSITIVE_INFINITY } = this.options;
+    const { keepalive, sessionExpiry = Number.POSITIVE_INFINITY } = this.options;
     const sessionExpiryInterval = Math.min(Math.ceil(sessionExpiry / 1000), NEVER_EXPIRES);
     return {
       clientId,
       clean: false,
-      username: username ?? (percentDecode(this.#url.username) || undefined),
-      password: password ?? (percentDecode(this.#url.password) || undefined),
+      ...accountOf(this.options),
       protocolVersion: this.#isVersion5 ? 5 : 4,
       // No maximumPacketSize: the broker would silently discard what exceeds it.
       properties: this.#isVersion5 ? { sessionExpiryInterval, receiveMaximum: RECEIVE_MAXIMUM } : undefined,
@@ -123,7 +138,7 @@ class BrokerReader implements Source {
 
   #dial(): Link {
     const { maxPacketBytes } = this.options;
-    const socket = connect({ host: this.#host, port: this.#port });
+    const socket = dial(this.options, this.context.baseFolder);
     this.#link = new Link(socket, { role: "client", maxPacketBytes, maxUnsentBytes: MOST_UNSENT_BYTES });
     return this.#link;
   }
@@ -132,7 +147,7 @@ class BrokerReader implements Source {
     const link = this.#link;
     if (!link || this.#isStopping) return;
     const { intake, log } = this.context;
-    const { retained, maxPacketBytes } = this.options;
+    const { maxPacketBytes } = this.options;
     // The link keeps the connection alive, as only it knows when reading is paused.
     client.keepaliveManager?.destroy();
     if (!sessionPresent) {
@@ -147,13 +162,19 @@ class BrokerReader implements Source {
       hasProperties: this.#isVersion5,
       maxPacketBytes,
       // A broker sets the flag only on what it replays. A live message comes without it.
-      wants: ({ topic, retain }) => (retained || !retain) && !this.#plan.isBycatch(topic),
+      wants: ({ topic, retain }) => (this.options.retained || !retain) && !this.#plan.isBycatch(topic),
       onStored(_publish, { replies }) {
         if (replies) for (const { topic, body } of replies) client.publish(topic, Buffer.from(body), () => {});
       },
     });
-    this.#inBackground(this.#subscribe(client, link));
+    this.#rounds = new Turns();
+    this.#subscribeInTurn(client, link);
     link.open(receiver, client.keepalive * 1000);
+  }
+
+  #subscribeInTurn(client: MqttClient, link: Link): void {
+    clearTimeout(this.#resubscribeTimer);
+    this.#inBackground(this.#rounds.take(async () => link.destroyed || (await this.#subscribe(client, link))));
   }
 
   /** Also where the session is present: the broker may have lost a subscription, or never have stored it. */
@@ -177,7 +198,7 @@ class BrokerReader implements Source {
     } catch (error) {
       if (link.destroyed || this.#isStopping) return;
       this.#report(errorText(error));
-      this.#resubscribeTimer = setTimeout(() => this.#inBackground(this.#subscribe(client, link)), RESUBSCRIBE_WAIT_MS);
+      this.#resubscribeTimer = setTimeout(() => this.#subscribeInTurn(client, link), RESUBSCRIBE_WAIT_MS);
     }
   }
 

@@ -1,7 +1,8 @@
 // One client of the embedded broker, from its CONNECT to its will.
-import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import type { ConnectPacket } from "aedes";
-import { admits } from "../../config/listener.ts";
+import { errorText } from "../../errors.ts";
+import { admit, type ClientCertificate } from "../../listening/access.ts";
 import { ProtocolError } from "../mqtt/framer.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
 import { Link } from "../mqtt/link.ts";
@@ -11,6 +12,7 @@ import { isTopicName } from "../mqtt/topics.ts";
 import type { Receipt, SourceContext } from "../source.ts";
 import type { FanOut } from "./fan-out.ts";
 import type { MqttListenerOptions } from "./options.ts";
+import { Permissions } from "./permissions.ts";
 
 /** What a listener's connections share. */
 export interface Listener {
@@ -23,23 +25,25 @@ export interface Listener {
 
 // Return codes of CONNACK.
 const BAD_CLIENT_ID = 2;
+const UNAVAILABLE = 3;
 const BAD_CREDENTIALS = 4;
 const NOT_AUTHORISED = 5;
 
 export class Connection {
   readonly link: Link;
-  readonly #address: string;
+  #user: string | undefined;
+  #permissions: Permissions | undefined;
   #connect: ConnectPacket | undefined;
   #clientId: string | undefined;
   #heldIds = new HeldIds();
   #will: Publication | undefined;
 
   constructor(
-    socket: Socket,
+    socket: Duplex,
+    private readonly peer: { address: string; certificate: ClientCertificate | undefined },
     private readonly listener: Listener,
   ) {
     const { maxPacketBytes, maxQueuedBytes } = listener.options;
-    this.#address = socket.remoteAddress ?? "an unknown address";
     this.link = new Link(socket, {
       role: "broker",
       maxPacketBytes,
@@ -54,7 +58,8 @@ export class Connection {
   }
 
   get #name(): string {
-    return this.#clientId === undefined ? `a client at ${this.#address}` : `"${this.#clientId}" at ${this.#address}`;
+    const { address } = this.peer;
+    return this.#clientId === undefined ? `a client at ${address}` : `"${this.#clientId}" at ${address}`;
   }
 
   /** Takes the keepalive and the will out of the packet that Aedes goes on with. */
@@ -68,13 +73,34 @@ export class Connection {
   }
 
   /** Gives the return code of a refusal, or 0 once the client has its session. */
-  admit(clientId: string): number {
-    const { options, fanOut, byClientId } = this.listener;
-    const { username, password, clean, will, protocolVersion, clientId: givenId } = this.#connect ?? {};
-    if (!admits(options, username, password?.toString())) {
-      this.#refuse("credentials", password ? "the user name or password is wrong" : "it gave no password");
-      return password ? BAD_CREDENTIALS : NOT_AUTHORISED;
+  async admit(clientId: string): Promise<number> {
+    const { options } = this.listener;
+    const { certificate } = this.peer;
+    const { username, password } = this.#connect ?? {};
+    try {
+      const admitted = await admit(options, { user: username, secret: password?.toString(), certificate });
+      if (this.link.destroyed) return UNAVAILABLE;
+      if (!admitted) {
+        const missing = certificate?.flaw ?? `it gave no password${options.tls?.clientCa ? " and no certificate" : ""}`;
+        this.#refuse("credentials", password ? "the user name or password is wrong" : missing);
+        return password ? BAD_CREDENTIALS : NOT_AUTHORISED;
+      }
+      this.#user = admitted.user;
+      this.#permissions = new Permissions(options, admitted);
+      return this.#takeSession(clientId, this.#permissions);
+    } catch (error) {
+      this.#refuse("login", errorText(error));
+      return UNAVAILABLE;
     }
+  }
+
+  maySubscribe(topic: string): boolean {
+    return this.#permissions?.allows("subscribe", topic) ?? false;
+  }
+
+  #takeSession(clientId: string, permissions: Permissions): number {
+    const { options, fanOut, byClientId } = this.listener;
+    const { clean, will, protocolVersion, clientId: givenId } = this.#connect ?? {};
     if ((!givenId && !clean) || clientId.includes("\0")) {
       this.#refuse("client id", givenId ? "its client id holds a NUL" : "a persistent session needs a client id");
       return BAD_CLIENT_ID;
@@ -83,9 +109,19 @@ export class Connection {
       this.#refuse("will", "the topic of its will is empty or has a wildcard");
       return NOT_AUTHORISED;
     }
+    if (will && !permissions.allows("publish", will.topic)) {
+      this.#refuse("will", `"permissions" do not allow its will on "${will.topic.slice(0, 200)}"`);
+      return NOT_AUTHORISED;
+    }
+    const holder = byClientId.get(clientId);
+    // Otherwise one user could set off another's will.
+    if (options.permissions && holder && holder.#permissions?.user !== permissions.user) {
+      this.#refuse("client id", "another user is connected under its client id");
+      return BAD_CLIENT_ID;
+    }
     this.#clientId = clientId;
     this.#will = will && { ...will, payload: Buffer.from(will.payload), qos: will.qos ?? 0, retain: !!will.retain };
-    byClientId.get(clientId)?.link.fail("another connection has taken its client id");
+    holder?.link.fail("another connection has taken its client id");
     byClientId.set(clientId, this);
     if (clean) {
       fanOut.sessions.forget(clientId);
@@ -108,10 +144,13 @@ export class Connection {
       hasProperties: false,
       maxPacketBytes: options.maxPacketBytes,
       clientId: this.#clientId,
-      user: this.#connect?.username,
-      wants({ topic }) {
-        if (isTopicName(topic)) return true;
-        const problem = `the topic "${topic.slice(0, 200)}" is empty or has a wildcard`;
+      user: this.#user,
+      // MQTT 3.1.1 has no refusal for a message, and an acknowledgement would promise that it is kept.
+      wants: ({ topic }) => {
+        const isValid = isTopicName(topic);
+        if (isValid && (options.permissions === undefined || this.#permissions?.allows("publish", topic))) return true;
+        const flaw = isValid ? `is not among the "permissions" of ${this.#name}` : "is empty or has a wildcard";
+        const problem = `the topic "${topic.slice(0, 200)}" ${flaw}`;
         context.intake.countRefused(problem);
         throw new ProtocolError(problem);
       },
@@ -152,11 +191,12 @@ export class Connection {
 
   #storeWill(will: Publication): void {
     const { intake } = this.listener.context;
+    if (!this.#permissions?.allows("publish", will.topic)) return;
     if (!intake.hasRoom && intake.blockedBy !== undefined) {
       intake.countShed();
       return;
     }
-    const sender = { clientId: this.#clientId, user: this.#connect?.username };
+    const sender = { clientId: this.#clientId, user: this.#user };
     intake.submit({ kind: "topic", address: will.topic, body: will.payload, ...sender }).then(
       (receipt) => this.#forward(will, receipt),
       () => intake.countShed(),

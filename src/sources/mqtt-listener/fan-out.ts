@@ -32,12 +32,12 @@ export class FanOut {
   #counter = 0;
 
   constructor(options: MqttListenerOptions, context: SourceContext) {
-    this.#retained = new Retained(options.maxRetainedBytes, context.log);
+    this.#retained = new Retained(options, context.log);
     this.sessions = new Sessions(options, context, (filter, deliver) => this.#listen(filter, deliver));
   }
 
   /** For the broker that `attach` will get. */
-  brokerOptions(): AedesOptions {
+  brokerOptions(mayRead: (client: Client, topic: string) => boolean): AedesOptions {
     return {
       concurrency: 0,
       persistence: this.#persistence(),
@@ -49,12 +49,15 @@ export class FanOut {
         const hasRoom = granted.has(topic) || granted.size < MOST_SUBSCRIPTIONS;
         // Shared subscriptions are not served, and a refusal says so better than silence.
         if (!hasRoom || !isFilter(topic) || topic.startsWith("$share/")) return done(null, null);
+        if (!mayRead(client, topic)) return done(null, null);
         granted.set(topic, qos);
         this.#hasHadSubscribers = true;
         done(null, { ...subscription, qos: 2 });
       },
       authorizeForward: (client, packet) => {
         if (!(client as Subscriber).connackSent) return null;
+        // A permission may have been taken away, and a session may have been another user's.
+        if (!mayRead(client, packet.topic)) return null;
         if (packet.qos > 0) packet.qos = Math.min(packet.qos, highestQos(this.#grantedTo(client), packet.topic)) as Qos;
         return packet;
       },

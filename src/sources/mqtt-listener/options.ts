@@ -1,11 +1,30 @@
 import * as v from "valibot";
 import { listenerEntries } from "../../config/listener.ts";
-import { byteSize, described, wholeNumber } from "../../config/options.ts";
-import { messageLimit, topicInputs } from "../options.ts";
+import { byteSize, described, text, wholeNumber } from "../../config/options.ts";
+import { messageLimit, topicFilter, topicInputs } from "../options.ts";
+
+const permission = v.strictObject({
+  publish: described("The filters that its messages and its will must match.", v.optional(v.array(topicFilter), [])),
+  subscribe: described("The filters that its subscriptions must lie within.", v.optional(v.array(topicFilter), [])),
+});
+
+const origin = v.pipe(
+  v.string(),
+  v.check(
+    (value) => value !== "null" && URL.parse(value)?.origin === value,
+    'an origin such as "https://panel.example.org"',
+  ),
+);
 
 export const mqttListenerOptions = v.strictObject({
   type: v.literal("mqtt-listener"),
   ...listenerEntries(1883),
+  permissions: described(
+    "Topics by user name, with `*` for all others. `{user}` in a filter is the name. Unset, everything is allowed.",
+    v.optional(v.record(text, permission)),
+  ),
+  websocket: described("Also takes MQTT over WebSocket, on the same port.", v.optional(v.boolean(), false)),
+  allowedOrigins: described("The web pages that may open a WebSocket.", v.optional(v.array(origin), [])),
   maxPacketBytes: described("A client that sends a larger packet is disconnected.", v.optional(messageLimit, "1MiB")),
   maxClients: described(
     "The most connections at once, and the most persistent sessions kept.",

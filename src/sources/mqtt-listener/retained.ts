@@ -9,9 +9,13 @@ export class Retained {
   #bytes = 0;
 
   constructor(
-    private readonly maxBytes: number,
+    private readonly options: { maxRetainedBytes: number },
     private readonly log: Log,
   ) {}
+
+  private get maxBytes(): number {
+    return this.options.maxRetainedBytes;
+  }
 
   /** An empty message clears its topic. */
   keep(message: Publication): void {

@@ -1,26 +1,33 @@
 // The embedded broker.
-import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { Aedes, type AuthenticateError } from "aedes";
-import { cannotListen, hostAndPort } from "../../config/listener.ts";
+import { cannotListen, hostAndPort, isSameAddress } from "../../config/listener.ts";
 import { errorText } from "../../errors.ts";
+import type { ClientCertificate } from "../../listening/access.ts";
+import { Door } from "../../listening/door.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { Connection, type Listener } from "./connection.ts";
 import { FanOut } from "./fan-out.ts";
 import type { MqttListenerOptions } from "./options.ts";
+import { upgrade } from "./websocket.ts";
 
 const SLOW_READER_CHECK_MS = 250;
+/** Aedes allows as long again for the CONNECT. */
+const GREETING_TIMEOUT_MS = 30_000;
+/** As in GET. No MQTT connection starts with it. */
+const FIRST_OF_HTTP = "G".charCodeAt(0);
 
 async function createBroker({ fanOut, connections, context }: Listener): Promise<Aedes> {
   const broker = await Aedes.createBroker({
-    ...fanOut.brokerOptions(),
+    ...fanOut.brokerOptions((client, topic) => connections.get(client.conn)?.maySubscribe(topic) ?? false),
     maxClientsIdLength: 65_535,
     preConnect(client, packet, done) {
       connections.get(client.conn)?.greet(packet);
       done(null, true);
     },
-    authenticate(client, _username, _password, done) {
-      const returnCode = connections.get(client.conn)?.admit(client.id);
+    async authenticate(client, _username, _password, done) {
+      const returnCode = await connections.get(client.conn)?.admit(client.id);
       if (returnCode === 0) done(null, true);
       else done(Object.assign(new Error("refused"), { returnCode }) as AuthenticateError, false);
     },
@@ -44,36 +51,60 @@ function dropSlowReaders({ connections, options }: Listener): void {
   }
 }
 
-export async function startMqttListener(options: MqttListenerOptions, context: SourceContext): Promise<Source> {
+export async function startMqttListener(given: MqttListenerOptions, context: SourceContext): Promise<Source> {
+  // All the parts share this one object, so that an update reaches them.
+  const options = { ...given };
+  const { log } = context;
   const fanOut = new FanOut(options, context);
   const listener: Listener = { options, context, fanOut, connections: new Map(), byClientId: new Map() };
   const broker = await createBroker(listener);
   const closeBroker = () => new Promise<void>((resolve) => broker.close(resolve));
-  const server = createServer((socket) => {
-    if (listener.connections.size < options.maxClients) {
-      broker.handle(new Connection(socket, listener).link);
-    } else {
-      context.log.warnRarely("clients", `refused a connection: "maxClients" (${options.maxClients}) are connected`);
-      socket.destroy();
+  /** Those that have not shown yet whether they speak MQTT or WebSocket. */
+  const undecided = new Set<Socket>();
+
+  function onConnection(socket: Socket, certificate: ClientCertificate | undefined): void {
+    const peer = { address: socket.remoteAddress ?? "an unknown address", certificate };
+    const serve = (stream: Duplex) => void broker.handle(new Connection(stream, peer, listener).link);
+    socket.setNoDelay(true);
+    if (!options.websocket) {
+      serve(socket);
+      return;
     }
-  });
-  try {
-    await once(server.listen({ host: options.host, port: options.port, backlog: 4096 }), "listening");
-  } catch (error) {
+    const timer = setTimeout(() => socket.destroy(), GREETING_TIMEOUT_MS);
+    function settle(stream?: Duplex): void {
+      clearTimeout(timer);
+      if (undecided.delete(socket) && stream) serve(stream);
+    }
+    undecided.add(socket.once("close", () => settle()));
+    socket.once("data", (first: Buffer) => {
+      if (first[0] === FIRST_OF_HTTP) return upgrade(socket, first, { options, log }, settle);
+      settle(socket);
+      socket.emit("data", first);
+    });
+  }
+
+  const limit = () => ({ option: "maxClients", connections: options.maxClients });
+  const door = await Door.open({ options: () => options, limit, log, onConnection }).catch(async (error: unknown) => {
     await closeBroker();
     throw cannotListen(`sources.${context.name}`, options, error);
-  }
-  server.on("error", (error) => context.log.warnRarely("accept", `cannot accept a connection: ${errorText(error)}`));
-  const address = `mqtt://${hostAndPort(options.host, (server.address() as AddressInfo).port)}`;
+  });
+  const place = hostAndPort(options.host, door.port);
   const watchdog = setInterval(() => dropSlowReaders(listener), SLOW_READER_CHECK_MS);
 
   return {
-    status: () => ({ ready: true, address }),
+    status: () => ({ ready: true, address: `${options.tls ? "mqtts" : "mqtt"}://${place}` }),
+    update(next) {
+      if (next.type !== "mqtt-listener" || !isSameAddress(options, next)) return false;
+      for (const key of Object.keys(options)) Reflect.deleteProperty(options, key);
+      Object.assign(options, next);
+      return true;
+    },
     async stop() {
       clearInterval(watchdog);
-      const closed = new Promise((resolve) => server.close(resolve));
+      door.stopListening();
+      for (const socket of undecided) socket.destroy();
       await Promise.all([...listener.connections.values()].map((connection) => connection.stop()));
-      await Promise.all([closeBroker(), closed]);
+      await Promise.all([closeBroker(), door.emptied()]);
     },
   };
 }

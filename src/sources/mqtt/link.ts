@@ -3,7 +3,6 @@
 // Aedes and MQTT.js both acknowledge on their own schedule, buffer packets of any size, and take a paused socket for a
 // dead peer. So incoming messages, their acknowledgements and the keepalive are handled here and by the receiver, and
 // the library sees a stream of all the other packets.
-import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { errorText } from "../../errors.ts";
 import { DISCONNECT, type Frame, Framer, ProtocolError, PUBLISH, PUBREL } from "./framer.ts";
@@ -44,7 +43,7 @@ export class Link extends Duplex {
   /** May amend the first packet that the library writes. */
   amendGreeting: ((bytes: Buffer) => void) | undefined;
 
-  readonly #socket: Socket;
+  readonly #socket: Duplex;
   readonly #settings: LinkSettings;
   readonly #framer: Framer;
   #receiver: LinkReceiver | undefined;
@@ -61,12 +60,11 @@ export class Link extends Duplex {
   #idleTicks = 0;
   #ticks = 0;
 
-  constructor(socket: Socket, settings: LinkSettings) {
+  constructor(socket: Duplex, settings: LinkSettings) {
     super({ allowHalfOpen: false });
     this.#socket = socket;
     this.#settings = settings;
     this.#framer = new Framer(Math.min(settings.maxPacketBytes, LONGEST_GREETING_BYTES), settings.role === "client");
-    socket.setNoDelay(true);
     socket.on("data", (chunk: Buffer) => {
       if (this.destroyed || this.#isFinishing) return;
       this.#idleTicks = 0;
@@ -231,7 +229,7 @@ export class Link extends Duplex {
     this.#held = undefined;
     this.#flush();
     const socket = this.#socket;
-    if (socket.connecting) socket.destroy();
+    if ("connecting" in socket && socket.connecting) socket.destroy();
     if (!socket.destroyed) {
       // Closing with bytes unread would reset the connection, and the peer could lose the last acknowledgements.
       const timer = setTimeout(() => socket.destroy(), CLOSING_GRACE_MS).unref();

@@ -24,6 +24,19 @@ export function overlap(first: string, second: string): boolean {
   return true;
 }
 
+/** Whether `wide` matches every topic that `narrow` does. */
+export function covers(wide: string, narrow: string): boolean {
+  if (wide.startsWith("$") !== narrow.startsWith("$")) return false;
+  const outer = wide.split("/");
+  const inner = narrow.split("/");
+  for (const [index, level] of outer.entries()) {
+    if (level === "#") return true;
+    const other = inner[index];
+    if (other === undefined || other === "#" || (level !== "+" && level !== other)) return false;
+  }
+  return outer.length === inner.length;
+}
+
 /** The narrowest filter that takes in two overlapping ones. */
 function cover(first: string, second: string): string {
   const left = first.split("/");

@@ -1,0 +1,72 @@
+// MQTT over WebSocket. It shares the listener's port, and so its sessions and subscribers.
+import type { IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { createWebSocketStream, WebSocketServer } from "ws-portable";
+import { comesFromForeignPage } from "../../listening/access.ts";
+import type { Log } from "../../log.ts";
+import type { MqttListenerOptions } from "./options.ts";
+
+const MOST_HEAD_BYTES = 16_384;
+/** A frame may hold several packets. */
+const LEAST_FRAME_LIMIT_BYTES = 2 ** 20;
+const PROTOCOLS = ["mqtt", "mqttv3.1"];
+
+/** All of a request that `ws` reads. */
+function parseHead(head: string): Pick<IncomingMessage, "method" | "url" | "headers"> {
+  const [requestLine = "", ...lines] = head.split("\r\n");
+  const [method, url] = requestLine.split(" ");
+  const fields = lines.map((line) => /^([^:]*):?(.*)$/s.exec(line) ?? []);
+  const headers = Object.fromEntries(fields.map(([, name = "", value = ""]) => [name.toLowerCase(), value.trim()]));
+  return { method, url, headers };
+}
+
+function isAllowedPage(options: MqttListenerOptions, { host, origin }: IncomingMessage["headers"]): boolean {
+  // Browsers always name the page. Other clients name none, or the listener itself.
+  if (origin === undefined || options.allowedOrigins.includes(origin)) return true;
+  const scheme = origin.startsWith("https:") ? "https" : "http";
+  return !comesFromForeignPage(options, URL.parse(`${scheme}://${host}`), origin);
+}
+
+/** Takes over a connection that began with `first`, and gives the MQTT stream inside it once it is upgraded. */
+export function upgrade(
+  socket: Socket,
+  first: Buffer,
+  { options, log }: { options: MqttListenerOptions; log: Log },
+  onStream: (stream: Duplex) => void,
+): void {
+  let received = Buffer.alloc(0);
+  function collect(chunk: Buffer): void {
+    received = Buffer.concat([received, chunk]);
+    const end = received.indexOf("\r\n\r\n");
+    if (end < 0 && received.length > MOST_HEAD_BYTES) socket.destroy();
+    if (end < 0) return;
+    socket.off("data", collect);
+    const request = parseHead(received.toString("latin1", 0, end));
+    if (!isAllowedPage(options, request.headers)) {
+      const page = request.headers.origin?.slice(0, 200);
+      log.warnRarely(
+        "origin",
+        `refused a WebSocket from the web page "${page}": add it to "allowedOrigins" to let it in`,
+      );
+      socket.end("HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+      return;
+    }
+    const server = new WebSocketServer({
+      noServer: true,
+      clientTracking: false,
+      maxPayload: options.maxPacketBytes + LEAST_FRAME_LIMIT_BYTES,
+      handleProtocols: (offered) => PROTOCOLS.find((protocol) => offered.has(protocol)) ?? false,
+    });
+    server.handleUpgrade(request as IncomingMessage, socket, received.subarray(end + 4), (webSocket) => {
+      const stream = createWebSocketStream(webSocket, { allowHalfOpen: false });
+      webSocket.on(
+        "message",
+        (_data, isBinary) => isBinary || stream.destroy(new Error("a frame is text, not binary")),
+      );
+      onStream(stream);
+    });
+  }
+  socket.on("data", collect);
+  collect(first);
+}
