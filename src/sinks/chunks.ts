@@ -52,6 +52,17 @@ export function chunksOf<P extends Piece>(pieces: readonly P[], limits: Limits):
   return chunks;
 }
 
+const OUT_OF_TIME: Verdict = {
+  kind: "unavailable",
+  reason: 'the store is too slow for a whole batch within "timeout"',
+};
+
+/** Tells when a write should start no more requests. Past its deadline, all that it achieved would be sent again. */
+export function lateness(timeoutMs: number): () => boolean {
+  const lateAtMs = performance.now() + (2 / 3) * timeoutMs;
+  return () => performance.now() > lateAtMs;
+}
+
 const mustWait = ({ kind }: Verdict) => kind === "unavailable" || kind === "failed";
 
 /**
@@ -62,6 +73,7 @@ export async function sendChunks<P extends Piece>(
   eventCount: number,
   chunks: readonly P[][],
   send: (chunk: P[]) => Promise<Outcome>,
+  isLate = () => false,
 ): Promise<{ kind: "each"; verdicts: Verdict[] }> {
   const verdicts = new Array<Verdict>(eventCount).fill(WRITTEN);
   let stuck: Verdict | undefined;
@@ -78,6 +90,7 @@ export async function sendChunks<P extends Piece>(
       if (mustWait(verdict)) stuck ??= verdict;
       if (mustWait(verdict) || verdicts[eventIndex] === WRITTEN) verdicts[eventIndex] = verdict;
     }
+    if (isLate()) stuck ??= OUT_OF_TIME;
   }
 
   for (const chunk of chunks) {
@@ -101,12 +114,17 @@ function unavailable(error: unknown): Verdict {
 }
 
 /** Writes one sub-batch after another, and tries no more once the store is unavailable. */
-export async function writeInTurn(batches: readonly SubBatch[], write: (batch: SubBatch) => Promise<Outcome>) {
+export async function writeInTurn(
+  batches: readonly SubBatch[],
+  write: (batch: SubBatch) => Promise<Outcome>,
+  isLate = () => false,
+) {
   const outcomes: Outcome[] = [];
   let outage: Verdict | undefined;
   for (const batch of batches) {
     const outcome = outage ?? (await write(batch).catch(unavailable));
     outage = (outcome.kind === "each" ? outcome.verdicts : [outcome]).find(({ kind }) => kind === "unavailable");
+    if (isLate()) outage ??= OUT_OF_TIME;
     outcomes.push(outcome);
   }
   return outcomes;

@@ -1,6 +1,6 @@
 // The `columns` layout for stores that take records as JSON: the shared fields, a field an attribute, and `extra`.
-import type { Event, Value } from "../event/event.ts";
-import { publicAttribute, stringifyJson } from "../event/json.ts";
+import type { Attribute, Event, Value } from "../event/event.ts";
+import { placeAttributes } from "./flat.ts";
 import { isStorable } from "./sql/cells.ts";
 
 export const SHARED_FIELDS = [
@@ -20,23 +20,19 @@ export function flatEvent(
   fieldFor: (name: string, value: Value) => string | undefined,
 ): Map<string, Value> {
   const record = new Map<string, Value>();
-  const extra = new Map<string, object>();
+  const notes = new Map<string, object>();
   const { time, entityId, entityType, servicePath, gateway, receivedAt, eventId } = event;
   for (const [index, text] of [time, entityId, entityType, servicePath, gateway, receivedAt, eventId].entries()) {
     const field = SHARED_FIELDS[index] as string;
     record.set(field, text.toWellFormed().replaceAll("\0", "\ufffd"));
-    if (!isStorable(text)) extra.set(`cygnet_${field}`, { value: text });
+    if (!isStorable(text)) notes.set(`cygnet_${field}`, { value: text });
   }
-  for (const attribute of event.attrs) {
-    const { name, value } = attribute;
+  function put({ name, value }: Attribute): boolean {
     const field = fieldFor(SHARED_FIELDS.includes(name.toLowerCase()) ? `attr_${name}` : name, value);
-    const isHeld = field !== undefined && !record.has(field);
-    if (isHeld) record.set(field, value);
-    if (isHeld && attribute.type === undefined && !attribute.time && !attribute.metadata) continue;
-    extra.set(extra.has(name) ? `cygnet_attr_${name}` : name, {
-      ...publicAttribute(attribute),
-      ...(isHeld && { value: undefined }),
-    });
+    if (field === undefined || record.has(field)) return false;
+    record.set(field, value);
+    return true;
   }
-  return extra.size > 0 ? record.set("extra", stringifyJson(Object.fromEntries(extra))) : record;
+  const extra = placeAttributes(event, put, notes);
+  return extra ? record.set("extra", extra) : record;
 }

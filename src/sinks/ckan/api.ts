@@ -10,7 +10,7 @@ import type { CkanSinkOptions } from "./options.ts";
 const OF_THE_DATABASE =
   /took too long|statement timeout|server closed|terminating connection|connection (to server|already)|read-only transaction|could not extend|deadlock detected/i;
 const OF_THE_TABLE =
-  /^\{"(fields|table|key|read-only|resource_id)"|no unique or exclusion constraint|permission denied/;
+  /^\{"(fields|table|key|read-only|resource_id)"|has extra keys|no unique or exclusion constraint|permission denied/;
 
 export class CkanApi {
   private readonly client: HttpClient;

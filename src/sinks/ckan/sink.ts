@@ -1,6 +1,6 @@
 import { cygnusCkanLayout } from "../../cygnus/ckan/layout.ts";
 import { stringifyJson } from "../../event/json.ts";
-import { chunksOf, Halt, jsonArray, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, Halt, jsonArray, lateness, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { listOr, objectOr } from "../http/client.ts";
 import { type Destination, type Outcome, type Sink, type SinkContext, type SubBatch, WRITTEN } from "../sink.ts";
 import { CkanApi } from "./api.ts";
@@ -73,7 +73,11 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     return opened;
   }
 
-  async function write({ destination, events }: SubBatch, signal: AbortSignal): Promise<Outcome> {
+  async function write(
+    { destination, events }: SubBatch,
+    signal: AbortSignal,
+    isLate: () => boolean,
+  ): Promise<Outcome> {
     const { id, fields: known } = tables.get(destination.key) ?? (await openInTurn(destination, signal));
     // It is remembered again only if all goes well, since a failure may mean that someone changed it.
     tables.delete(destination.key);
@@ -86,10 +90,11 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
       await api.call("datastore_create", { ...target, fields: fieldList(fields) }, signal);
     }
     const head = JSON.stringify({ ...target, method: layout.primaryKey ? "upsert" : "insert" }).slice(0, -1);
-    const outcome = await sendChunks(events.length, chunksOf(pieces, LIMITS), async (chunk) => {
+    async function send(chunk: Piece[]) {
       await api.call("datastore_upsert", `${head},"records":${jsonArray(chunk)}}`, signal);
       return WRITTEN;
-    });
+    }
+    const outcome = await sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);
     if (tables.size >= MOST_REMEMBERED) tables.clear();
     if (outcome.verdicts.every((verdict) => verdict === WRITTEN)) tables.set(destination.key, { id, fields });
     return outcome;
@@ -97,7 +102,10 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
 
   return {
     destination: layout.destination,
-    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    write(batches, signal) {
+      const isLate = lateness(options.timeout);
+      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
+    },
     async check(signal) {
       await api.checkToken(signal);
       const { extensions } = await api.call("status_show", {}, signal);

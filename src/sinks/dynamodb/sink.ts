@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cygnusDynamodbLayout } from "../../cygnus/dynamodb/layout.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
-import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, jsonArray, lateness, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
 import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
 import { leastBytes, MAX_ITEM_BYTES, typedMembers } from "./items.ts";
@@ -97,7 +97,7 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
       : { kind: "each", verdicts };
   }
 
-  function write({ destination, events }: SubBatch, signal: AbortSignal): Promise<Outcome> {
+  function write({ destination, events }: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
     const pieces = piecesOf(events, (event) =>
       layout.itemsOf(event).map((item) => {
         if (leastBytes([...item]) > MAX_ITEM_BYTES)
@@ -106,14 +106,16 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
         return { key: keyOf(Item), json: JSON.stringify({ PutRequest: { Item } }) };
       }),
     );
-    return sendChunks(events.length, chunksOf(pieces, LIMITS), (chunk) =>
-      put(String(destination.names.table), chunk, signal),
-    );
+    const send = (chunk: Piece[]) => put(String(destination.names.table), chunk, signal);
+    return sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);
   }
 
   return {
     destination: layout.destination,
-    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    write(batches, signal) {
+      const isLate = lateness(options.timeout);
+      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
+    },
     async check(signal) {
       const verdict = dynamoVerdict(await call("ListTables", '{"Limit":1}', signal));
       if (verdict.kind === "unavailable") throw new Error(verdict.reason);

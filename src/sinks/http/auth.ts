@@ -18,13 +18,13 @@ const HEADER_SAFE = /^[!-~]+$/;
 const formEncoded = (text: string) => new URLSearchParams({ "": text }).toString().slice(1);
 
 async function askOauth2(client: HttpClient, options: Oauth2Options, signal: AbortSignal): Promise<Grant> {
-  const { tokenUrl, clientId, clientSecret, scope, parameters, sendSecretIn } = options;
+  const { tokenUrl, clientId, clientSecret, scope, parameters, clientAuth } = options;
   const form = new URLSearchParams({ grant_type: "client_credentials", ...(scope && { scope }), ...parameters });
   const headers: Record<string, string> = {
     "content-type": "application/x-www-form-urlencoded",
     accept: "application/json",
   };
-  if (sendSecretIn === "header")
+  if (clientAuth === "basic")
     headers.authorization = basicAuthorization(formEncoded(clientId), formEncoded(clientSecret));
   else
     for (const [name, value] of Object.entries({ client_id: clientId, client_secret: clientSecret }))
@@ -96,7 +96,7 @@ export class LoggedInClient {
   private fixedHeaders(): Record<string, string> {
     const { token, user, password } = this.options;
     if (token !== undefined) return { authorization: `Bearer ${token}` };
-    return password === undefined ? {} : { authorization: basicAuthorization(user ?? "", password) };
+    return user === undefined || password === undefined ? {} : { authorization: basicAuthorization(user, password) };
   }
 
   private async ask(signal: AbortSignal): Promise<Grant | undefined> {

@@ -26,9 +26,9 @@ const oauth2Options = v.strictObject({
   clientSecret: described("The client's secret.", text),
   scope: described("The scopes to ask for, with spaces between them.", v.optional(text)),
   parameters: described("More fields for the request, such as `audience`.", v.optional(v.record(text, v.string()), {})),
-  sendSecretIn: described(
+  clientAuth: described(
     "Sends the id and the secret as Basic authentication, or in the form.",
-    v.optional(v.picklist(["header", "body"]), "header"),
+    v.optional(v.picklist(["basic", "form"]), "basic"),
   ),
 });
 export type Oauth2Options = v.InferOutput<typeof oauth2Options>;

@@ -4,7 +4,7 @@ import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
 import { forwardedEvents, forwardedJson } from "../../event/via.ts";
 import { fillTemplate, parseTemplate } from "../../formats/template.ts";
-import { chunksOf, jsonArray, type Piece, sendChunks } from "../chunks.ts";
+import { chunksOf, jsonArray, lateness, type Piece, sendChunks } from "../chunks.ts";
 import { destinationKey } from "../names.ts";
 import type { Destination, Outcome, Sink, SinkContext, SubBatch, Verdict } from "../sink.ts";
 import { Connection, dial } from "./connection.ts";
@@ -54,31 +54,33 @@ export function createMqttSink(options: MqttSinkOptions, context: SinkContext): 
     }
   }
 
-  async function publish(open: Connection, batch: SubBatch): Promise<Outcome> {
+  async function publish(open: Connection, batch: SubBatch, isLate: () => boolean): Promise<Outcome> {
     const topic = String(batch.destination.names.topic);
     const events = options.via ? forwardedEvents(batch) : batch.events.map(publicEvent);
     const pieces = events.map((event, eventIndex) => ({ eventIndex, json: forwardedJson(event) }));
     const room = open.maxPacketBytes - PACKET_OVERHEAD_BYTES - Buffer.byteLength(topic);
-    const chunks = chunksOf(pieces, { count: options.eventsPerMessage, bytes: room - 1 });
-
-    async function send(chunk: Piece[]): Promise<Verdict> {
-      const payload = options.eventsPerMessage > 1 ? jsonArray(chunk) : (chunk[0]?.json ?? "");
-      const bytes = Buffer.byteLength(payload);
-      if (bytes <= room) return await open.publish(topic, payload);
+    const isArray = options.eventsPerMessage > 1;
+    const bytes = pieces.reduce((most, { json }) => Math.max(most, Buffer.byteLength(json) + (isArray ? 2 : 0)), 0);
+    // Delivery sets it aside before any later event leaves, which keeps the positions in `via` rising.
+    if (bytes > room)
       return {
         kind: "rejected",
         reason: `the event has ${bytes} bytes, too many for a packet of ${open.maxPacketBytes}`,
       };
-    }
 
-    if (isOneByOne) return await sendChunks(events.length, chunks, send);
+    const chunks = chunksOf(pieces, { count: options.eventsPerMessage, bytes: room - 1 });
+    const send = (chunk: Piece[]) => open.publish(topic, isArray ? jsonArray(chunk) : (chunk[0]?.json ?? ""));
+    if (isOneByOne) return await sendChunks(events.length, chunks, send, isLate);
     const answers = await Promise.all(chunks.map(send));
     return { kind: "each", verdicts: chunks.flatMap((chunk, index) => chunk.map(() => answers[index] as Verdict)) };
   }
 
   return {
     destination,
-    write: (batches, signal) => connected(signal, (open) => Promise.all(batches.map((batch) => publish(open, batch)))),
+    write(batches, signal) {
+      const isLate = lateness(options.timeout);
+      return connected(signal, (open) => Promise.all(batches.map((batch) => publish(open, batch, isLate))));
+    },
     check: (signal) => connected(signal, async () => []),
     close: async () => connection?.end("the sink has stopped"),
   };

@@ -1,6 +1,6 @@
 import type { Event, Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
-import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, jsonArray, lateness, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { below, LoggedInClient } from "../http/auth.ts";
 import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
 import { destinationKey } from "../names.ts";
@@ -76,23 +76,27 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
     };
   }
 
-  function write(batch: SubBatch, signal: AbortSignal): Promise<Outcome> {
+  function write(batch: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
     const headers = { "content-type": "application/json", ...headersFor(batch.destination) };
     const pieces = batch.events.map((event, eventIndex) => {
       const entity = (isLd ? ldEntity : v2Entity)(event, options.metadata);
       // NGSI-LD brokers merge or refuse two updates of one entity in a request, and answer for both at once.
       return { eventIndex, json: stringifyJson(entity), key: isLd ? entity.id : undefined };
     });
-    return sendChunks(pieces.length, chunksOf(pieces, limits), async (chunk) => {
+    async function send(chunk: Piece[]) {
       const body = isLd ? jsonArray(chunk) : `{"actionType":"append","entities":${jsonArray(chunk)}}`;
       const reply = await client.send({ method: "POST", url, headers, body, maxReplyBytes: 4_000_000 }, signal);
       return reply.status === 207 ? eachEntity(reply, chunk) : verdictOf(reply);
-    });
+    }
+    return sendChunks(pieces.length, chunksOf(pieces, limits), send, isLate);
   }
 
   return {
     destination,
-    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    write(batches, signal) {
+      const isLate = lateness(options.timeout);
+      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
+    },
     async check(signal) {
       const headers = headersFor(destination({ service: "default", servicePath: "/" }));
       const types = below(options.url, isLd ? "/ngsi-ld/v1/types" : "/v2/types?limit=1");
