@@ -4,15 +4,22 @@ import { publicAttribute, stringifyJson } from "../event/json.ts";
 
 export const fitsInt64 = (value: bigint) => BigInt.asIntN(64, value) === value;
 
-/** Offers each attribute to `put`, which tells whether a field now holds its value. Gives `extra`, if it is needed. */
-export function placeAttributes(event: Event, put: (attribute: Attribute) => boolean, notes: [string, object][] = []) {
+/**
+ * Offers each attribute to `put`, which tells whether a field now holds its value.
+ * Gives `extra`, which starts with `notes`, if it is needed.
+ */
+export function placeAttributes(
+  event: Event,
+  put: (attribute: Attribute) => boolean,
+  notes = new Map<string, object>(),
+) {
   for (const attribute of event.attrs) {
     const isHeld = put(attribute);
     if (isHeld && attribute.type === undefined && !attribute.time && !attribute.metadata?.length) continue;
-    const name = attribute.name.startsWith("cygnet_") ? `cygnet_attr_${attribute.name}` : attribute.name;
-    notes.push([name, { ...publicAttribute(attribute), ...(isHeld && { value: undefined }) }]);
+    const name = notes.has(attribute.name) ? `cygnet_attr_${attribute.name}` : attribute.name;
+    notes.set(name, { ...publicAttribute(attribute), ...(isHeld && { value: undefined }) });
   }
-  return notes.length > 0 ? stringifyJson(Object.fromEntries(notes)) : undefined;
+  return notes.size > 0 ? stringifyJson(Object.fromEntries(notes)) : undefined;
 }
 
 /**

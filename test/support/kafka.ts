@@ -1,5 +1,5 @@
 // A private Kafka broker in KRaft mode on free loopback ports.
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
@@ -13,8 +13,10 @@ import { ServerProcess } from "./server.ts";
 
 const jars = provideJars("org.apache.kafka:kafka_2.13:4.1.0", "org.slf4j:slf4j-simple:1.7.36");
 
+const javaVersion = jars && /version "(\d+)/.exec(spawnSync(jars.java, ["-version"]).stderr)?.[1];
+
 /** A test's `skip` option. */
-export const withoutKafka = skipWithout("Kafka", jars) || withoutOpenssl;
+export const withoutKafka = skipWithout("Kafka, with Java 17 or later", javaVersion >= 17) || withoutOpenssl;
 
 /** Works with the mechanisms `plain`, `scram-sha-256` and `scram-sha-512`. */
 export const KAFKA_ACCOUNT = { user: "cygnet", password: "kafka-s3cret" };

@@ -1,4 +1,5 @@
 // A private SeaweedFS, which speaks S3, on free loopback ports.
+import { rmSync } from "node:fs";
 import aws4 from "aws4";
 import { freePort, scratchFolder, until } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
@@ -11,11 +12,15 @@ export const withoutSeaweedfs = skipWithout("SeaweedFS", weed);
 
 export const S3_ACCOUNT = { accessKeyId: "cygnet", secretAccessKey: "weed-s3cret" };
 
+const PARTS = ["master", "volume", "filer", "s3"];
+
 /** Use it with `await using`, or call `remove`. */
 export class TestSeaweedfs {
   readonly folder = scratchFolder();
   readonly bucket = "history";
   private readonly server = new ServerProcess();
+  /** It leaves sockets outside its folder, which are named after these. */
+  private readonly ports: number[] = [];
 
   private constructor(readonly port: number) {}
 
@@ -23,9 +28,10 @@ export class TestSeaweedfs {
   static async start() {
     const store = new TestSeaweedfs(await freePort());
     const ports = [`-s3.port=${store.port}`, "-s3.port.iceberg=0"];
-    for (const name of ["master.port", "volume.port", "filer.port"]) ports.push(`-${name}=${await freePort()}`);
-    for (const part of ["master", "volume", "filer", "s3"]) ports.push(`-${part}.port.grpc=${await freePort()}`);
-    const address = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", ...ports];
+    for (const name of ["master.port", "volume.port", "filer.port"]) ports.push(`-${name}=${await store.newPort()}`);
+    for (const part of PARTS) ports.push(`-${part}.port.grpc=${await store.newPort()}`);
+    const sockets = ["filer", "s3"].map((part) => `-${part}.localSocket=${store.folder.path}/${part}.sock`);
+    const address = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", ...ports, ...sockets];
     const thrift = [
       "-master.telemetry=false",
 
@@ -43,6 +49,12 @@ export class TestSeaweedfs {
       throw error;
     }
     return store;
+  }
+
+  private async newPort() {
+    const port = await freePort();
+    this.ports.push(port);
+    return port;
   }
 
   private async request(method: string, rest: string, body?: string) {
@@ -67,6 +79,9 @@ export class TestSeaweedfs {
   async remove() {
     await this.server.stop("SIGKILL");
     this.folder.remove();
+    for (const port of [this.port, ...this.ports]) {
+      for (const part of PARTS) rmSync(`/tmp/seaweedfs-${part}-grpc-${port}.sock`, { force: true });
+    }
   }
 
   [Symbol.asyncDispose]() {

@@ -1,10 +1,11 @@
-import { metadataV4, murmur2 } from "@platformatic/kafka";
+import { metadataV4 } from "@platformatic/kafka";
 import { cygnusLayout } from "../../cygnus/kafka/layout.ts";
 import type { Event } from "../../event/event.ts";
 import { viaStream } from "../../event/via.ts";
 import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
 import { eachOutcome, graver } from "../verdicts.ts";
 import { Brokers, kafkaErrorText } from "./connection.ts";
+import { type Key, Keys } from "./keys.ts";
 import { ownLayout } from "./layout.ts";
 import { DEFAULT_TOPIC, type KafkaSinkOptions } from "./options.ts";
 import { Producer } from "./producer.ts";
@@ -15,16 +16,14 @@ interface Share {
   readonly event: Event;
   /** The event's place in its sub-batch. */
   readonly index: number;
-  readonly key: Buffer;
+  readonly key: Key;
 }
-
-/** As Java's producer picks it, so that other producers put an entity's records in the same partition. */
-const partitionOf = (key: Buffer, count: number) => (murmur2(key) & 0x7fffffff) % count;
 
 export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkContext): Sink {
   const layout = options.cygnus ? cygnusLayout(options.cygnus) : ownLayout(options.topic ?? DEFAULT_TOPIC);
   const topics = new Topics(options);
   const producer = new Producer(options);
+  const keys = new Keys();
   let link: Brokers | undefined;
 
   async function withBrokers<T>(signal: AbortSignal, work: (brokers: Brokers) => Promise<T>): Promise<T> {
@@ -48,7 +47,7 @@ export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkC
 
   function sharesOf({ events, destination }: SubBatch): Map<string, Share[]> {
     const shares = events.flatMap((whole, index) => {
-      const key = Buffer.from(whole.entityId);
+      const key = keys.of(whole.entityId);
       return layout.sharesOf(whole, destination).map(([topic, event]) => ({ topic, event, index, key }));
     });
     return Map.groupBy(shares, ({ topic }) => topic);
@@ -66,7 +65,7 @@ export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkC
     // Only a partition keeps order, and more partitions move entities, so each of these is a stream of its own.
     const via = viaStream(stream, `${name}:${partition}/${topic.leaders.length}`);
     const records = shares.map(({ event, key }) => ({
-      key,
+      key: key.bytes,
       value: Buffer.from(layout.textOf(event, via)),
       position: event.sequence,
     }));
@@ -109,7 +108,7 @@ export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkC
         for (const share of shares) note(share, topic);
         return [];
       }
-      const byPartition = Map.groupBy(shares, ({ key }) => partitionOf(key, topic.leaders.length));
+      const byPartition = Map.groupBy(shares, ({ key }) => key.hash % topic.leaders.length);
       return [...byPartition].map(async ([partition, own]) => {
         const answers = await writePartition(brokers, batch, name, topic, partition, own);
         for (const [at, share] of own.entries()) note(share, answers[at]);

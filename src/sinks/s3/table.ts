@@ -62,12 +62,12 @@ export function tableOf(events: readonly Event[], timeLength: number): Column[] 
   }
 
   events.forEach((event, row) => {
-    const notes: [string, object][] = [];
+    const notes = new Map<string, object>();
     for (const { field, isTime, column } of fixed) {
       const value = event[field];
       const isExact = isTime ? value.length <= timeLength : isStorable(value);
       column.cells[row] = isExact ? value : value.toWellFormed().replaceAll("\0", "\ufffd");
-      if (!isExact) notes.push([`cygnet_${column.name}`, { value }]);
+      if (!isExact) notes.set(`cygnet_${column.name}`, { value });
     }
     extra.cells[row] = placeAttributes(event, (attribute) => put(row, attribute), notes) ?? null;
   });
