@@ -71,3 +71,10 @@ export const CYGNUS_POSTGRES_MODELS = [
 export function isCygnusLayout(layout: string): boolean {
   return layout.startsWith("cygnus-");
 }
+
+/** Refuses Cygnus's settings beside one of our own layouts, where they would do nothing. */
+export function cygnusNeedsLayout<T extends { layout: string; cygnus?: unknown }>() {
+  const isSuited = ({ layout, cygnus }: T) => !cygnus || isCygnusLayout(layout);
+  const check = v.check(isSuited, 'a "cygnus-" layout, since "cygnus" is set');
+  return v.forward<T, v.CheckIssue<T>, ["layout"]>(check, ["layout"] as never);
+}

@@ -110,6 +110,8 @@ test("NGSI-LD gets properties, a tenant and a context, and a 207 is read for eac
     "unavailable",
   ]);
   assert.equal(broker.requests, 2);
+  await direct.attempt([{ location: entity.at.value }]);
+  assert.deepEqual(broker.updates.at(-1).entity.location, entity.at);
 });
 
 test("a token from Keystone is used, and without metadata an entity is as Cygnus sent it", SLOW, async () => {

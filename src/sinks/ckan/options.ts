@@ -1,6 +1,12 @@
 import * as v from "valibot";
 import { described, wholeNumber } from "../../config/options.ts";
-import { CYGNUS_LAYOUTS, cygnusMetadataEntry, cygnusNamingEntries, isCygnusLayout } from "../../cygnus/options.ts";
+import {
+  CYGNUS_LAYOUTS,
+  cygnusMetadataEntry,
+  cygnusNamingEntries,
+  cygnusNeedsLayout,
+  isCygnusLayout,
+} from "../../cygnus/options.ts";
 import { deliveryEntries } from "../../delivery/options.ts";
 import { baseUrl, httpClientEntries, tokenText } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
@@ -32,10 +38,7 @@ export const ckanSinkOptions = v.pipe(
     ...httpClientEntries,
     ...deliveryEntries,
   }),
-  v.forward(
-    v.check(({ layout, cygnus }) => !cygnus || isCygnusLayout(layout), 'a "cygnus-" layout, since "cygnus" is set'),
-    ["layout"],
-  ),
+  cygnusNeedsLayout(),
   v.forward(
     v.check(
       ({ layout, dataModel = "by-entity" }) =>

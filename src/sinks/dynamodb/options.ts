@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { described, wholeNumber } from "../../config/options.ts";
-import { CYGNUS_LAYOUTS, cygnusNamingEntries, isCygnusLayout } from "../../cygnus/options.ts";
+import { CYGNUS_LAYOUTS, cygnusNamingEntries, cygnusNeedsLayout, isCygnusLayout } from "../../cygnus/options.ts";
 import { deliveryEntries } from "../../delivery/options.ts";
 import { awsEntries } from "../aws/options.ts";
 import { DATA_MODELS } from "../options.ts";
@@ -29,10 +29,7 @@ export const dynamodbSinkOptions = v.pipe(
     ),
     ...deliveryEntries,
   }),
-  v.forward(
-    v.check(({ layout, cygnus }) => !cygnus || isCygnusLayout(layout), 'a "cygnus-" layout, since "cygnus" is set'),
-    ["layout"],
-  ),
+  cygnusNeedsLayout(),
   v.forward(
     v.check(
       ({ layout, dataModel = "by-entity" }) =>

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { described, text } from "../../config/options.ts";
 import { cygnusHdfsOptions } from "../../cygnus/hdfs/options.ts";
-import { CYGNUS_LAYOUTS, isCygnusLayout } from "../../cygnus/options.ts";
+import { CYGNUS_LAYOUTS, cygnusNeedsLayout } from "../../cygnus/options.ts";
 import { deliveryEntries } from "../../delivery/options.ts";
 import { baseUrl, hasOneLogin, httpLoginEntries, ONE_LOGIN } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
@@ -26,10 +26,7 @@ export const hdfsSinkOptions = v.pipe(
     ...deliveryEntries,
   }),
   v.check((options) => hasOneLogin(options), ONE_LOGIN),
-  v.forward(
-    v.check(({ layout, cygnus }) => !cygnus || isCygnusLayout(layout), 'a "cygnus-" layout, since "cygnus" is set'),
-    ["layout"],
-  ),
+  cygnusNeedsLayout(),
   v.forward(
     v.check(
       ({ layout, dataModel = "by-entity" }) => layout === "events" || dataModel === "by-entity",

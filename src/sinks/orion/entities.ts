@@ -1,7 +1,7 @@
 // Events as the entities of NGSI-v2 and NGSI-LD.
 import { defaultType } from "../../cygnus/sql/values.ts";
 import type { Attribute, Event, Metadata, Value } from "../../event/event.ts";
-import { stringifyJson } from "../../event/json.ts";
+import { isValueObject, stringifyJson } from "../../event/json.ts";
 import { isStorable } from "../sql/cells.ts";
 
 const EVENT_ID = "cygnetEventId";
@@ -81,7 +81,7 @@ export function v2Entity(event: Event, withMetadata: boolean) {
   };
 }
 
-function ldProperty({ type, value }: Metadata): object {
+function ldProperty({ name, type, value }: Metadata): object {
   if (value === null) return { type: "Property", value: { "@type": "@json", "@value": null } };
   // NGSI-LD allows no null within a value.
   const isOdd = someLeaf(
@@ -92,7 +92,9 @@ function ldProperty({ type, value }: Metadata): object {
   if (isOdd) return { type: "Property", value: stringifyJson(value), [AS_JSON.name]: ldProperty(AS_JSON) };
   if (type === "Relationship") return { type, object: value };
   if (type === "LanguageProperty") return { type, languageMap: value };
-  if (type === "GeoProperty" || type === "geo:json") return { type: "GeoProperty", value };
+  // NGSI-LD takes a `location` only as a GeoProperty.
+  const isLocation = name === "location" && isValueObject(value) && value.coordinates !== undefined;
+  if (isLocation || type === "GeoProperty" || type === "geo:json") return { type: "GeoProperty", value };
   if (type === "DateTime") return { type: "Property", value: { "@type": type, "@value": value } };
   const [, latitude, longitude] = (type === "geo:point" && LATITUDE_FIRST.exec(String(value))) || [];
   if (latitude === undefined) return { type: "Property", value };
