@@ -8,6 +8,8 @@ import { createLog, type Log, type LogSettings } from "./log.ts";
 import { Couriers } from "./reload/couriers.ts";
 import { Reloader } from "./reload/reloader.ts";
 import { Sources } from "./reload/sources.ts";
+import { Drain } from "./replicas/drain.ts";
+import { claimChannel } from "./replicas/membership.ts";
 import { Alarm, systemClock as clock, waitAtMost } from "./runtime/clock.ts";
 import type { Source } from "./sources/source.ts";
 
@@ -20,6 +22,7 @@ export class Gateway {
   readonly courierSet: Couriers;
   readonly admin: AdminServer;
   readonly reloader: Reloader;
+  readonly drain = new Drain(this);
   readonly startedAtMs = clock.monotonicMs();
   isStopping = false;
   private readonly upkeepAlarm = new Alarm(clock);
@@ -57,6 +60,7 @@ export class Gateway {
   }
 
   async start(): Promise<void> {
+    await claimChannel(this.core.channel, this.core.config);
     await this.courierSet.start();
     await this.core.processing.fitChannel();
     await this.sourceSet.start();

@@ -5,7 +5,7 @@ import { VERSION } from "./version.ts";
 
 const HELP = `cygnet ${VERSION}: an edge gateway that never loses what it acknowledged
 
-Usage: cygnet COMMAND [--config FILE] [options]
+Usage: cygnet COMMAND [--config FILE] [--replica I/N] [options]
 
 ${[...commands].map(([name, [summary]]) => `  ${name.padEnd(15)}${summary}`).join("\n")}
 

@@ -3,6 +3,7 @@ import { pausedSinks } from "../delivery/pauses.ts";
 import type { CourierStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
 import type { Gateway } from "../gateway.ts";
+import { replicaText } from "../replicas/replica.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { VERSION } from "../version.ts";
 import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
@@ -83,6 +84,7 @@ export async function statusOf(gateway: Gateway) {
   return {
     version: VERSION,
     gatewayId: config.gatewayId,
+    replica: config.replica.count > 1 ? replicaText(config.replica) : undefined,
     running,
     time: instantFromMs(Date.now()),
     uptimeSeconds: running ? Math.floor((systemClock.monotonicMs() - gateway.startedAtMs) / 1000) : 0,
@@ -104,6 +106,7 @@ export async function statusOf(gateway: Gateway) {
     },
     sources: Object.fromEntries(sourceStatuses(gateway)),
     reload: gateway.reloader.status(),
+    drain: gateway.drain.status(),
     ruleHits: ruleHits(gateway),
     processing: gateway.core.processing.status(),
     sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
@@ -112,8 +115,11 @@ export async function statusOf(gateway: Gateway) {
 
 export type Status = Awaited<ReturnType<typeof statusOf>>;
 
-export function isReady({ isStopping, core, sources }: Gateway): boolean {
+export function isReady({ isStopping, drain, core, sources }: Gateway): boolean {
   return (
-    !isStopping && core.channel.blockedBy === undefined && sources.values().every((source) => source.status().ready)
+    !isStopping &&
+    !drain.hasBegun &&
+    core.channel.blockedBy === undefined &&
+    sources.values().every((source) => source.status().ready)
   );
 }

@@ -68,7 +68,12 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
       entries.push(entry);
     }
     for (const letter of submission.letters ?? []) commit.letters.push(letter);
-    for (const change of submission.state ?? []) commit.state.push(change);
+    for (const change of submission.state ?? []) {
+      // A source that moves one offset with every message would otherwise write a row for each.
+      const last = commit.state.at(-1);
+      if (last?.key === change.key && last.space === change.space) commit.state.pop();
+      commit.state.push(change);
+    }
     for (const id of submission.replayed ?? []) commit.replayed.push(id);
     if (submission.totals) addUp(commit.totals, submission.totals);
   }

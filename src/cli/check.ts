@@ -42,8 +42,11 @@ function sinkTrial(name: string, options: SinkOptions, { baseFolder, redact }: C
 }
 
 function sourceTrials(name: string, options: SourceOptions, { baseFolder }: Config): Trial[] {
-  if (options.type !== "mqtt-client") return [];
-  const attempt = async () => (await import("../sources/mqtt-client/check.ts")).checkBroker(options, baseFolder);
+  if (options.type !== "mqtt-client" && options.type !== "kafka") return [];
+  const attempt = async () =>
+    options.type === "kafka"
+      ? (await import("../sources/kafka/ownership.ts")).checkCluster(options, baseFolder)
+      : (await import("../sources/mqtt-client/check.ts")).checkBroker(options, baseFolder);
   return [{ subject: `source "${name}"`, timeoutMs: LONGEST_TRY_MS, attempt }];
 }
 

@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { errorText, UsageError } from "../errors.ts";
 import { stringifyJson } from "../event/json.ts";
 import { printable } from "../log.ts";
+import { parseReplica, REPLICA_VARIABLE } from "../replicas/replica.ts";
 
 /** What each file in this folder exports. */
 export interface Command {
@@ -12,7 +13,7 @@ export interface Command {
   run(args: string[]): Promise<number>;
 }
 
-export const CONFIG_FLAG = { config: { type: "string", short: "c" } } as const;
+export const CONFIG_FLAG = { config: { type: "string", short: "c" }, replica: { type: "string" } } as const;
 export const JSON_FLAG = { json: { type: "boolean", default: false } } as const;
 export const TEXT_FLAG = { type: "string" } as const;
 
@@ -28,6 +29,8 @@ export function parseCall<const Options extends ParseArgsOptionsConfig>(
     const extra = call.positionals[names.length];
     if (missing !== undefined && !missing.startsWith("[")) throw new Error(`${missing} is missing`);
     if (extra !== undefined) throw new Error(`unexpected argument "${extra}"`);
+    const { replica } = call.values as { replica?: string };
+    if (replica !== undefined && parseReplica(replica, "--replica")) process.env[REPLICA_VARIABLE] = replica;
     return call;
   } catch (error) {
     throw new UsageError(

@@ -4,10 +4,10 @@ import { checkCertificates } from "../reload/preflight.ts";
 import { VERSION } from "../version.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
-export const help = `Usage: cygnet run [--config FILE]
+export const help = `Usage: cygnet run [--config FILE] [--replica I/N]
 
 Runs the gateway until SIGTERM or Ctrl-C. Without --config it reads ./cygnet.json, or runs on its defaults.
-SIGHUP reloads the configuration.`;
+SIGHUP reloads the configuration. --replica makes it number I of N gateways that share the work.`;
 
 const WELCOME = `No configuration file, so cygnet runs on its defaults: HTTP on port 5050, MQTT on 1883 and status on 5080, all on
 127.0.0.1. Readings go to the libSQL file data/history.db, which is capped at 1 GB. Send one:

@@ -1,11 +1,12 @@
 import { dirname, resolve } from "node:path";
 import { type Config, loadConfig } from "../config/load.ts";
 import { UsageError } from "../errors.ts";
+import { replicaText } from "../replicas/replica.ts";
 import { isCompiled } from "../runtime/threads.ts";
 import { isLocalUrl, localPath } from "../sinks/libsql/options.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
-export const help = `Usage: cygnet service --config FILE [--user NAME] [--binary PATH]
+export const help = `Usage: cygnet service --config FILE [--replica I/N] [--user NAME] [--binary PATH]
 
 Prints a systemd unit that runs this configuration as an unprivileged user, by default "cygnet". The service can
 write only to the folders that the configuration names. The unit's first lines say how to install it.
@@ -60,11 +61,14 @@ function unit(config: Config, file: string, user: string, binary: string): strin
   const listeners = [config.admin, ...Object.values(config.sources)];
   const hasLowPort = listeners.some((each) => "port" in each && each.port < FIRST_UNPRIVILEGED_PORT);
   const capabilities = hasLowPort ? "CAP_NET_BIND_SERVICE" : "";
-  const start = [binary, "run", "--config", file].map((word) => quoted(word).replaceAll("$", () => "$$"));
+  const { replica } = config;
+  const name = replica.count > 1 ? `cygnet-${replica.number}` : "cygnet";
+  const share = replica.count > 1 ? ["--replica", replicaText(replica)] : [];
+  const start = [binary, "run", "--config", file, ...share].map((word) => quoted(word).replaceAll("$", () => "$$"));
   return `# 1. Make the user: useradd --system --no-create-home ${user}
 # 2. Make each folder under ReadWritePaths, and give it to that user.
 # 3. Put the variables that the configuration reads into /etc/default/cygnet.
-# 4. Save this as /etc/systemd/system/cygnet.service, and run: systemctl enable --now cygnet
+# 4. Save this as /etc/systemd/system/${name}.service, and run: systemctl enable --now ${name}
 [Unit]
 Description=cygnet edge gateway
 # It must come up without a link, so it does not wait for network-online.target.

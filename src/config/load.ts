@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
 import { processingMistakes } from "../processing/coherence.ts";
 import { queryMistakes } from "../queries/coherence.ts";
+import { parseReplica, REPLICA_VARIABLE, type Replica } from "../replicas/replica.ts";
 import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
 import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
 import { resolveTlsFiles } from "./listener.ts";
@@ -12,7 +13,7 @@ import { type ConfigOptions, configSchema } from "./schema.ts";
 import { createRedactor, secretsIn } from "./secrets.ts";
 import { type Environment, validateWithVariables } from "./variables.ts";
 
-const USUAL_FILE = "cygnet.json";
+export const USUAL_FILE = "cygnet.json";
 
 export interface Config
   extends Pick<
@@ -24,6 +25,7 @@ export interface Config
   /** Relative paths start here. The channel's and the listeners' are already absolute. */
   baseFolder: string;
   gatewayId: string;
+  replica: Replica;
   rules: LoadedRules;
   /** What is allowed but probably not meant, each with its file and line. */
   warnings: string[];
@@ -37,7 +39,9 @@ function readDocument(file: string | undefined): Document {
 }
 
 /** With no path, reads ./cygnet.json if there is one, else the embedded defaults. Throws a UsageError. */
-export function loadConfig(path: string | undefined, env: Environment = process.env): Config {
+export function loadConfig(path: string | undefined, given: Environment = process.env): Config {
+  const replica = parseReplica(given[REPLICA_VARIABLE] || undefined, REPLICA_VARIABLE);
+  const env = { ...given, replicaNumber: String(replica.number), replicaCount: String(replica.count) };
   const file = path ?? (existsSync(USUAL_FILE) ? USUAL_FILE : undefined);
   const baseFolder = resolve(file === undefined ? "." : dirname(file));
   const document = readDocument(file);
@@ -78,6 +82,7 @@ export function loadConfig(path: string | undefined, env: Environment = process.
     file: file && resolve(file),
     baseFolder,
     gatewayId,
+    replica,
     channel: { ...channel, path: resolve(baseFolder, channel.path) },
     admin,
     log,

@@ -22,7 +22,8 @@ interface Substitution {
 }
 
 const REFERENCE = /\$\$\{|\$\{([^}]*)(\}?)/g;
-const WHOLE_REFERENCE = /^\$\{[^}]*\}$/;
+/** Or digits around the replica's number, as in a port of its own. */
+const WHOLE_REFERENCE = /^(?:\$\{[^}]*\}|\d*\$\{replicaNumber\}\d*)$/;
 
 function readSecretFile(path: string): string {
   try {

@@ -32,6 +32,7 @@ export class Courier {
   private isRetiring = false;
   private closing: Promise<void> | undefined;
   private isPaused = false;
+  private isHurried = false;
   /** Why the whole sink waits. */
   private outage: string | undefined;
   private notBeforeMs = 0;
@@ -81,6 +82,12 @@ export class Courier {
   status(): CourierStatus {
     const { lanes, outage, isPaused, notBeforeMs } = this;
     return courierStatus({ lanes, outage, isPaused, notBeforeMs }, this.parts);
+  }
+
+  /** From now on no batch waits to fill. */
+  hurry(): void {
+    this.isHurried = true;
+    this.alarm.ring();
   }
 
   /** Resolves once no batch is under way. Resuming retries at once. */
@@ -175,7 +182,7 @@ export class Courier {
     const isFull =
       queued >= this.size.enoughToLeave || channel.appendedBytes - this.gathering.sinceBytes >= options.batch.maxBytes;
     const mustGo = isFull || main.failures > 0 || this.isStopping || channel.blockedBy !== undefined;
-    return mustGo ? main.dueAtMs : this.gathering.sinceMs + options.batch.timeout;
+    return mustGo || this.isHurried ? main.dueAtMs : this.gathering.sinceMs + options.batch.timeout;
   }
 
   private async maintain(): Promise<void> {

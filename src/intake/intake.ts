@@ -8,7 +8,7 @@ import type { RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals, type Totals } from "../channel/ledger.ts";
 import type { SpacedChange } from "../channel/state.ts";
 import { errorText } from "../errors.ts";
-import type { Reading } from "../event/event.ts";
+import type { Reading, Via } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
 import {
@@ -28,7 +28,7 @@ import type { DecodedPart, Intake, Receipt } from "../sources/source.ts";
 export interface IntakeParts {
   channel: Channel;
   committer: Committer;
-  processing: Pick<Processing, "rules" | "selects">;
+  processing: Pick<Processing, "rules" | "selects" | "recall">;
   gatewayId: string;
   clock: Clock;
   redact(text: string): string;
@@ -130,6 +130,10 @@ export class SourceIntake implements Intake {
     const submission = { entries: [], state: this.spaced(state), bytes: MESSAGE_OVERHEAD_BYTES };
     // An `await` here would let the calls after this one resolve first.
     return this.parts.committer.commit(submission, { canWait: true }, undefined);
+  }
+
+  recall(marks: readonly Via[]): Promise<void> {
+    return this.parts.processing.recall(marks);
   }
 
   countRefused(reason: string): void {

@@ -10,6 +10,10 @@ export class Marks {
     this.table = memory.table("forwarded", "a repeat in the stream that has been silent longest would be stored again");
   }
 
+  raise({ stream, position }: Via): void {
+    this.table.set(stream, Math.max(position, this.table.get(stream) ?? position));
+  }
+
   isRepeat({ stream, position }: Via): boolean {
     const isRepeat = position <= (this.table.get(stream) ?? Number.NEGATIVE_INFINITY);
     if (isRepeat) this.memory.count("repeats");

@@ -3,7 +3,7 @@ import type { Processor, RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
 import type { Config } from "../config/load.ts";
 import { errorText, UsageError } from "../errors.ts";
-import type { Reading } from "../event/event.ts";
+import type { Reading, Via } from "../event/event.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Queries } from "../queries/queries.ts";
 import type { Rules } from "../rules/rules.ts";
@@ -29,6 +29,7 @@ export interface ProcessingParts extends MemoryParts {
 }
 
 const TICK_MS = 1000;
+const MARKS_AT_ONCE = 200;
 /** While something waits on the running time, a restart loses at most this much of it. */
 const SAVE_TIME_EVERY_MS = 60_000;
 
@@ -101,6 +102,15 @@ export class Processing implements Processor {
       hasMore = this.rollups.hasOpenWindows;
     };
     while (hasMore) await this.chore(step);
+  }
+
+  /** Takes over marks from another replica. */
+  async recall(marks: readonly Via[]): Promise<void> {
+    for (let start = 0; start < marks.length; start += MARKS_AT_ONCE) {
+      await this.chore(() => {
+        for (const mark of marks.slice(start, start + MARKS_AT_ONCE)) this.marks.raise(mark);
+      });
+    }
   }
 
   /** Comes before the sources start. What was remembered for a larger channel might fill this one for good. */

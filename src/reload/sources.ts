@@ -61,6 +61,7 @@ export class Sources {
     const stopping = this.running.values().map(({ source }) => source.stop());
     const ends = [...stopping, ...this.leaving, this.turns.take(async () => {})];
     this.running.clear();
+    for (const name of this.current.keys()) this.current.set(name, absent("it is stopped until the next start"));
     await Promise.allSettled(ends);
   }
 
@@ -94,7 +95,8 @@ export class Sources {
     const [options, intake] = [config.sources[name], intakes.get(name)];
     if (!options || !intake) return;
     const state = await channel.store.state(sourceSpace(name));
-    const context = { name, baseFolder: config.baseFolder, log: this.log.child(`source ${name}`), intake, state };
+    const { baseFolder, replica } = config;
+    const context = { name, baseFolder, replica, log: this.log.child(`source ${name}`), intake, state };
     const source = await startSource(options, context).catch((error: unknown) => {
       throw new Error(`source "${name}": ${config.redact(errorText(error))}`);
     });

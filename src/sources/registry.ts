@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import type { Message } from "../formats/message.ts";
 import { httpSourceOptions } from "./http/options.ts";
+import { kafkaSourceOptions } from "./kafka/options.ts";
 import { mqttClientOptions } from "./mqtt-client/options.ts";
 import { mqttListenerOptions } from "./mqtt-listener/options.ts";
 import type { Source, SourceContext } from "./source.ts";
@@ -12,6 +13,7 @@ export const sourceOptions = v.variant("type", [
   mqttListenerOptions,
   mqttClientOptions,
   spoolOptions,
+  kafkaSourceOptions,
 ]);
 export type SourceOptions = v.InferOutput<typeof sourceOptions>;
 
@@ -20,6 +22,7 @@ const MESSAGE_KINDS: Record<SourceOptions["type"], Message["kind"]> = {
   "mqtt-listener": "topic",
   "mqtt-client": "topic",
   spool: "file",
+  kafka: "topic",
 };
 
 export function messageKind(options: SourceOptions): Message["kind"] {
@@ -36,5 +39,18 @@ export async function startSource(options: SourceOptions, context: SourceContext
       return (await import("./mqtt-client/source.ts")).startMqttClient(options, context);
     case "spool":
       return (await import("./spool/source.ts")).startSpool(options, context);
+    case "kafka":
+      return (await import("./kafka/source.ts")).startKafkaSource(options, context);
   }
+}
+
+/** For a drain, once the source has stopped: takes in the rest of what no other replica could go on with. */
+export async function finishSource(options: SourceOptions, context: SourceContext): Promise<void> {
+  if (options.type === "spool" && options.split)
+    await (await import("./spool/source.ts")).finishSpool(options, context);
+}
+
+/** For a drain, once all is delivered: lets another replica go on where the source stopped. */
+export async function handOverSource(options: SourceOptions, context: SourceContext): Promise<void> {
+  if (options.type === "kafka") await (await import("./kafka/ownership.ts")).handOver(options, context);
 }

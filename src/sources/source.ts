@@ -1,6 +1,8 @@
 // What a source gets from the gateway. Sources move bytes and acknowledgements, and know no format and no sink.
+import type { Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../formats/message.ts";
 import type { Log } from "../log.ts";
+import type { Replica } from "../replicas/replica.ts";
 import type { SourceOptions } from "./registry.ts";
 
 export interface Receipt {
@@ -39,6 +41,8 @@ export interface Intake {
   submitPart(part: DecodedPart): Promise<Receipt>;
   /** Like `submit`, with no message. */
   remember(state: readonly StateChange[]): Promise<void>;
+  /** Records how far other cygnets' streams had come at another replica, so that their repeats are dropped here too. */
+  recall(marks: readonly Via[]): Promise<void>;
   /** Counts a message that was turned away before it reached the intake, and logs it sparingly. */
   countRefused(reason: string): void;
   /** Counts a message that could not be taken and that its sender won't repeat (QoS 0). */
@@ -54,6 +58,7 @@ export interface SourceContext {
   readonly name: string;
   /** Relative paths start here. */
   readonly baseFolder: string;
+  readonly replica: Replica;
   readonly log: Log;
   readonly intake: Intake;
   /** This source's state changes so far, as they stood when the source started. */

@@ -39,6 +39,10 @@ export const spoolOptions = v.strictObject({
     v.optional(v.array(namePattern), TEMPORARY_NAMES),
   ),
   subfolders: described("Also takes the files in folders below `path`.", v.optional(v.boolean(), true)),
+  split: described(
+    "Takes only this replica's share of the files, by a hash of the name, so that replicas can share `path`.",
+    v.optional(v.boolean(), false),
+  ),
   readers: described(
     "How many large files, or batches of small ones, are read at once.",
     v.optional(wholeNumber(1, 64), 8),

@@ -31,6 +31,10 @@ export class Progress {
     }
   }
 
+  names(): string[] {
+    return [...this.marks.keys()];
+  }
+
   finishedNames(): string[] {
     return [...this.marks].filter(([, mark]) => mark.isDone).map(([name]) => name);
   }

@@ -68,6 +68,15 @@ class SpoolSource implements Source {
     await this.running;
   }
 
+  /** Resolves once no file that has a mark is left. */
+  async emptied(): Promise<void> {
+    const { disk, progress } = this.spool;
+    while ((await disk.absent(progress.names())).length < progress.names().length) {
+      if (this.problem) throw new Error(this.problem.text);
+      await sleep(this.options.poll.min);
+    }
+  }
+
   private report(text: string | undefined): void {
     if (text === undefined) return;
     this.problem = { text, atMs: clock.monotonicMs() };
@@ -144,8 +153,17 @@ class SpoolSource implements Source {
   }
 }
 
-export async function startSpool(options: SpoolOptions, context: SourceContext): Promise<Source> {
-  const settings: DiskSettings = { options, folders: await prepareFolders(options, context.baseFolder) };
+export async function startSpool(options: SpoolOptions, context: SourceContext, only?: string[]): Promise<SpoolSource> {
+  const folders = await prepareFolders(options, context.baseFolder);
+  const settings: DiskSettings = { options, folders, replica: context.replica, only };
   const reader = await FileReader.create(options.inputs);
   return new SpoolSource(settings, context, await startThread<SpoolDisk>("spool", settings), reader);
+}
+
+/** Reads the files that were begun to their end, since their next owner would start them over. */
+export async function finishSpool(options: SpoolOptions, context: SourceContext): Promise<void> {
+  const begun = new Progress(context.state).names();
+  if (begun.length === 0) return;
+  const source = await startSpool(options, context, begun);
+  await source.emptied().finally(() => source.stop());
 }

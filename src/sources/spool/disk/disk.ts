@@ -3,6 +3,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { errorCode, errorText } from "../../../errors.ts";
 import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
+import type { Replica } from "../../../replicas/replica.ts";
 import { systemClock } from "../../../runtime/clock.ts";
 import type { Folders } from "../folders.ts";
 import type { SpoolOptions } from "../options.ts";
@@ -37,6 +38,9 @@ export type Answer<T> = T & { problem: string | undefined };
 export interface DiskSettings {
   options: SpoolOptions;
   folders: Folders;
+  replica: Replica;
+  /** No other file is taken. */
+  only?: readonly string[] | undefined;
 }
 
 function versionOf({ size, mtimeMs, ino, birthtimeMs }: Version): Version {
@@ -52,7 +56,7 @@ export class SpoolDisk {
   private problem: string | undefined;
 
   constructor(private readonly settings: DiskSettings) {
-    this.walk = createLister(settings.options, settings.folders);
+    this.walk = createLister(settings);
     this.readiness = new Readiness(settings.options.minAge, systemClock);
     this.queue = new FileQueue(settings.options.order);
   }

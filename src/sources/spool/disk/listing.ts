@@ -1,9 +1,10 @@
 import { readdirSync, type Stats } from "node:fs";
+import { crc32 } from "node:zlib";
 import { errorCode, errorText } from "../../../errors.ts";
 import { compileInput, findInput } from "../../../formats/input.ts";
 import { compileMatch } from "../../../formats/match.ts";
-import type { Folders } from "../folders.ts";
-import type { SpoolOptions } from "../options.ts";
+import { isShareOf } from "../../../replicas/replica.ts";
+import type { DiskSettings } from "./disk.ts";
 import { statsIfPresent } from "./moving.ts";
 
 export interface Visitor {
@@ -12,10 +13,13 @@ export interface Visitor {
 }
 
 /** Visits the files that are there to be read. Links are not followed. Throws if the spool folder itself can't be listed. */
-export function createLister(options: SpoolOptions, folders: Folders): (visitor: Visitor) => void {
+export function createLister({ options, folders, replica, only }: DiskSettings): (visitor: Visitor) => void {
   const temporary = options.temporaryNames.map((pattern) => compileMatch(pattern.toLowerCase(), "file"));
   const mayIgnore = options.inputs.some(({ ignore }) => ignore);
   const inputs = mayIgnore ? options.inputs.map((input) => compileInput(input, "file")) : [];
+  const wanted = only && new Set(only);
+  // A CRC is linear, so its low bits alone would give names that count up a pattern.
+  const isOurs = (name: string) => wanted?.has(name) ?? (!options.split || isShareOf(replica, crc32(name) % 65_521));
 
   function visit(name: string, pending: string[], visitor: Visitor): void {
     const lowerCase = name.toLowerCase();
@@ -25,7 +29,7 @@ export function createLister(options: SpoolOptions, folders: Folders): (visitor:
     if (stats?.isDirectory()) {
       const isOwn = path === folders.done || path === folders.failed || name === "lost+found";
       if (options.subfolders && !isOwn) pending.push(`${name}/`);
-    } else if (findInput(inputs, name)?.input.options.ignore) return;
+    } else if (!isOurs(name) || findInput(inputs, name)?.input.options.ignore) return;
     else if (stats?.isFile()) visitor.file(name, stats);
     else if (stats) visitor.problem(`"${name}" is skipped: it is not an ordinary file`);
     else if (name.includes("\uFFFD")) visitor.problem(`"${name}" is skipped: its name is not UTF-8`);
