@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import Database from "libsql";
 import { Rig as ChannelRig, noise, range } from "../channel/rig.ts";
 import { freePort, seededRandom, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
@@ -123,6 +124,35 @@ test("an enrich file is followed, and its last good rows outlast damage, removal
   const expected = [{ n: 1, site: "north" }, { n: 2 }, { n: 3, site: "south" }, { n: 4, site: "south" }];
   assert.deepEqual((await stored("raw")).map(valuesOf), expected);
   assert.equal((await gateway.status()).processing.enrich.sites.missed, 1);
+});
+
+test("a named query enriches events, and its answers outlast the store and a SIGKILL", SLOW, async () => {
+  const where = { id: { eq: "{id}" }, role: { eq: "{role}" } };
+  const queries = { owner: { sink: "assets", from: "people", where, parameters: { role: { default: "owner" } } } };
+  const enrich = { e: { query: "owner", on: { id: "entityId" }, add: ["name"], refresh: "100ms" } };
+  const assets = { type: "libsql", url: "file:assets.db", routedOnly: true };
+  const raw = { type: "file", path: "raw", batch: { timeout: "20ms" } };
+  await using rig = await prepare({ queries, enrich, sinks: { raw, assets } }, {});
+  const { gateway, post, stored } = rig;
+  function changeStore(sql: string) {
+    const db = new Database(join(gateway.folder.path, "assets.db"));
+    db.exec(sql);
+    db.close();
+  }
+  const nameNow = async () => (await post("dev1", { n: 1 })) && valuesOf((await stored("raw")).at(-1)).name;
+  changeStore(`CREATE TABLE people (id TEXT, role TEXT, name TEXT);
+    INSERT INTO people VALUES ('dev1', 'fitter', 'Bob'), ('dev1', 'owner', 'Ann')`);
+  await gateway.start();
+  assert.equal(await nameNow(), undefined);
+  assert.equal(await until("the answer", nameNow), "Ann");
+  await gateway.stop("SIGKILL");
+  changeStore("DROP TABLE people");
+  await gateway.start();
+  await until("the problem", async () => {
+    assert.equal(await nameNow(), "Ann");
+    return (await gateway.status()).processing.enrich.e.problem;
+  });
+  assert.equal(await nameNow(), "Ann");
 });
 
 test("explain shows what needs no memory, and names the rest", SLOW, async () => {

@@ -1,6 +1,6 @@
 // The answers of a named query, kept in the channel. An event takes the one that is there, and never waits for it.
 import { withDeadline } from "../../delivery/deadline.ts";
-import { errorText } from "../../errors.ts";
+import { errorText, UsageError } from "../../errors.ts";
 import type { Reading, Value, ValueObject } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import type { Log } from "../../log.ts";
@@ -37,7 +37,7 @@ const PAUSE_AFTER_FAILURE_MS = 5000;
 export class QueryLookup implements Lookup {
   problem: string | undefined;
   private readonly answers: Table<Answer>;
-  private readonly parameters: [name: string, read: FieldReader][];
+  private readonly parameters: { name: string; read: FieldReader; isNeeded: boolean }[];
   /** The parameters to ask with, by the key of their answer. */
   private readonly wanted = new Map<string, Record<string, Value>>();
   private nextRoundMs = 0;
@@ -50,17 +50,26 @@ export class QueryLookup implements Lookup {
     this.answers = parts.memory.table("enrich", "some events go without until their row has been asked for again");
     const fields = new Map(Object.entries(options.on ?? {}));
     const names = parts.queries.parametersOf(query) ?? [];
-    this.parameters = names.map((name) => [name, compileField(fields.get(name) ?? name)]);
+    this.parameters = names.map((name) => ({
+      name,
+      read: compileField(fields.get(name) ?? name),
+      isNeeded: fields.has(name),
+    }));
   }
 
   find(reading: Reading): ValueObject | undefined {
-    const values = this.parameters.map(([name, read]) => [name, read(reading)] as const);
-    if (!values.every(([, value]) => isKeyPart(value))) return undefined;
+    const values: [string, Value][] = [];
+    for (const { name, read, isNeeded } of this.parameters) {
+      const value = read(reading);
+      if (isKeyPart(value)) values.push([name, value]);
+      // One that `on` does not name may have a default.
+      else if (isNeeded) return undefined;
+    }
     const key = stringifyJson([this.query, values]);
     const [row, atMs = Number.NEGATIVE_INFINITY] = this.answers.get(key) ?? [];
     const isStale = this.parts.memory.nowMs - atMs >= this.options.refresh;
     if (isStale && this.wanted.size < MOST_WANTED && key.length <= MOST_KEY_LENGTH && !this.wanted.has(key)) {
-      this.wanted.set(key, Object.fromEntries(values) as Record<string, Value>);
+      this.wanted.set(key, Object.fromEntries(values));
     }
     return row ?? undefined;
   }
@@ -102,6 +111,11 @@ export class QueryLookup implements Lookup {
         this.problem = undefined;
       } catch (error) {
         stopped.throwIfAborted();
+        if (error instanceof UsageError) {
+          rows.set(key, null);
+          log.warnRarely("parameters", `an event's fields don't suit query "${this.query}": ${redact(error.message)}`);
+          continue;
+        }
         // The fault may be this value's alone, so it must not stay in front. The next event brings it back.
         this.wanted.delete(key);
         this.problem = redact(`query "${this.query}" failed: ${errorText(error)}`);
