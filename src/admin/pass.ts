@@ -1,11 +1,16 @@
 // How commands get into a running gateway. Its configuration won't do: the file may have changed since it was read,
 // and may hold only hashes or ask for a client certificate. So the gateway leaves a private note beside its channel.
 import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { parse } from "jsonc-parser";
 import * as v from "valibot";
+import { channelOptions } from "../channel/options.ts";
 import type { Config } from "../config/load.ts";
 import { text } from "../config/options.ts";
 
 const passSchema = v.object({
+  /** The configuration that the gateway runs on. */
+  file: v.optional(text),
   host: text,
   port: v.number(),
   token: text,
@@ -13,7 +18,9 @@ const passSchema = v.object({
 });
 export type Pass = v.InferOutput<typeof passSchema>;
 
-const pathOf = ({ channel }: Config) => `${channel.path}.admin`;
+type Place = { channel: { path: string } };
+
+const pathOf = ({ channel }: Place) => `${channel.path}.admin`;
 
 export function leavePass(config: Config, pass: Pass): void {
   const path = pathOf(config);
@@ -26,9 +33,20 @@ export function removePass(config: Config): void {
 }
 
 /** Undefined if there is none, or this user may not read it. */
-export function findPass(config: Config): Pass | undefined {
+export function findPass(config: Place): Pass | undefined {
   try {
     return v.parse(passSchema, JSON.parse(readFileSync(pathOf(config), "utf8")));
+  } catch {
+    return undefined;
+  }
+}
+
+/** For a configuration that can't be loaded: looks where its channel seems to be. */
+export function findPassBeside(file: string): Pass | undefined {
+  try {
+    const { path } = v.parse(channelOptions, { path: parse(readFileSync(file, "utf8"))?.channel?.path });
+    const pass = findPass({ channel: { path: resolve(dirname(file), path) } });
+    return pass?.file === resolve(file) ? pass : undefined;
   } catch {
     return undefined;
   }

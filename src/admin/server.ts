@@ -38,7 +38,13 @@ export class AdminServer {
     const { host, tls } = config.admin;
     this.app = undefined;
     if (!this.server) return;
-    const pass = { host, port: this.server.port, token: this.ownToken, tls: tls && { cert: tls.cert } };
+    const pass = {
+      file: config.file,
+      host,
+      port: this.server.port,
+      token: this.ownToken,
+      tls: tls && { cert: tls.cert },
+    };
     if (JSON.stringify(pass) === this.lastPass) return;
     try {
       leavePass(config, pass);

@@ -1,9 +1,9 @@
 // Commands reach a running gateway through its admin port. With none running, they open the channel themselves and
 // call the same routes.
 import { existsSync } from "node:fs";
-import { findPass } from "../admin/pass.ts";
+import { findPass, findPassBeside } from "../admin/pass.ts";
 import { CHANNEL_IN_USE } from "../channel/options.ts";
-import { type Config, loadConfig } from "../config/load.ts";
+import { type Config, loadConfig, USUAL_FILE } from "../config/load.ts";
 import { errorCode, errorText, UsageError } from "../errors.ts";
 import { parseJson } from "../event/json.ts";
 import { Gateway } from "../gateway.ts";
@@ -43,13 +43,26 @@ function asker(send: Send): Ask {
   };
 }
 
+/** A gateway runs on when its file has gone bad, and can still be asked. If none answers, the mistake is thrown. */
+function configOrGateway(configPath: string | undefined): Config | Ask {
+  try {
+    return loadConfig(configPath);
+  } catch (mistake) {
+    const pass = findPassBeside(configPath ?? USUAL_FILE);
+    if (!pass) throw mistake;
+    return asker((method, path) => callListener(pass, method, path).catch(() => Promise.reject(mistake)));
+  }
+}
+
 /** For commands that keep asking. They must not hold the channel while the gateway wants to start. */
 export function runningGateway(configPath: string | undefined): Ask {
-  return asker(overNetwork(loadConfig(configPath)));
+  const config = configOrGateway(configPath);
+  return typeof config === "function" ? config : asker(overNetwork(config));
 }
 
 export async function withGateway<T>(configPath: string | undefined, work: (ask: Ask) => Promise<T>): Promise<T> {
-  const config = loadConfig(configPath);
+  const config = configOrGateway(configPath);
+  if (typeof config === "function") return await work(config);
   const { path } = config.channel;
   if (!existsSync(path))
     throw new Error(`there is no channel at "${path}": no gateway has run with this configuration`);

@@ -28,6 +28,9 @@ export function makeCertificates() {
     ca: authority.cert,
     server,
     client: issue("client", ...signed),
+    /** The server's certificate once more, but valid only for this second. */
+    expiring: () =>
+      execFileSync(openssl, ["x509", "-in", server.cert, ...signed.slice(0, 4), "-days", "0"], { stdio: "pipe" }),
     /** For `createServer`. */
     serverOptions: { ca: readFileSync(authority.cert), cert: readFileSync(server.cert), key: readFileSync(server.key) },
     [Symbol.dispose]: folder.remove,

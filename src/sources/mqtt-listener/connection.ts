@@ -142,6 +142,7 @@ export class Connection {
       link: this.link,
       heldIds: this.#heldIds,
       hasProperties: false,
+      isStrict: true,
       maxPacketBytes: options.maxPacketBytes,
       clientId: this.#clientId,
       user: this.#user,

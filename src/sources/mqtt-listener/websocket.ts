@@ -64,6 +64,8 @@ export function upgrade(
         "message",
         (_data, isBinary) => isBinary || stream.destroy(new Error("a frame is text, not binary")),
       );
+      // Each ping is answered, whether or not the peer reads the answers.
+      webSocket.on("ping", () => webSocket.bufferedAmount > options.maxQueuedBytes && webSocket.terminate());
       onStream(stream);
     });
   }

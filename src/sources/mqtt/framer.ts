@@ -1,5 +1,6 @@
 // Cuts a byte stream into MQTT packets. The libraries' own parser buffers a packet of any size before it tells.
 
+export const CONNECT = 1;
 export const PUBLISH = 3;
 export const PUBACK = 4;
 export const PUBREC = 5;

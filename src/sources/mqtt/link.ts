@@ -5,7 +5,8 @@
 // the library sees a stream of all the other packets.
 import { Duplex } from "node:stream";
 import { errorText } from "../../errors.ts";
-import { DISCONNECT, type Frame, Framer, ProtocolError, PUBLISH, PUBREL } from "./framer.ts";
+import { CONNECT, DISCONNECT, type Frame, Framer, ProtocolError, PUBLISH, PUBREL } from "./framer.ts";
+import { readProtocolLevel } from "./publish.ts";
 
 export interface LinkSettings {
   /** Our end of the connection. */
@@ -29,6 +30,7 @@ export interface LinkReceiver {
 
 const PINGREQ = Buffer.from([0xc0, 0]);
 const PINGRESP = Buffer.from([0xd0, 0]);
+const WRONG_VERSION = Buffer.from([0x20, 2, 0, 1]);
 const TICKS_A_KEEPALIVE = 4;
 const IDLE_TICKS_ALLOWED = 1.5 * TICKS_A_KEEPALIVE;
 const TICK_WITHOUT_KEEPALIVE_MS = 15_000;
@@ -173,6 +175,11 @@ export class Link extends Duplex {
     }
     if (type === PUBLISH) throw new ProtocolError("a message came before the connection was set up");
     if (this.readableLength > MOST_UNHANDLED_BYTES) throw new ProtocolError("too many requests wait for an answer");
+    if (type === CONNECT && !receiver && ![3, 4, 5].includes(readProtocolLevel(frame))) {
+      // The library would hang up without the answer that the standard demands.
+      this.#send(WRONG_VERSION);
+      throw new ProtocolError("it speaks an unknown version of MQTT; set the client to 3.1.1");
+    }
     this.#isGreeted = true;
     this.sawDisconnect ||= type === DISCONNECT;
     this.push(frame.bytes.subarray(frame.start, frame.end));

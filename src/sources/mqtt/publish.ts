@@ -1,4 +1,5 @@
 // Reads the two packets that carry messages in. Every message passes here, so it copies nothing.
+import { isUtf8 } from "node:buffer";
 import { parser } from "mqtt-packet";
 import { type Frame, ProtocolError, readVariableInteger } from "./framer.ts";
 
@@ -61,6 +62,21 @@ export function readPublish(frame: Frame, hasProperties: boolean): Publish {
   return { topic, payload: bytes.subarray(payloadStart, end), qos, retain, packetId, contentType };
 }
 
+/** What a server must not let pass. From an outside broker it is taken as it is, or it would come again for ever. */
+export function checkStrictly(frame: Frame, { topic, qos, packetId }: Publish): void {
+  if (qos > 0 && packetId === 0) throw new ProtocolError("a message has the packet id 0");
+  if (!topic.includes("\ufffd")) return;
+  const start = frame.bodyStart + 2;
+  const bytes = frame.bytes.subarray(start, start + readUint16(frame, frame.bodyStart));
+  if (!isUtf8(bytes)) throw new ProtocolError("a message's topic is not UTF-8");
+}
+
+/** Of a CONNECT, without the bit that bridges set. */
+export function readProtocolLevel(frame: Frame): number {
+  return (readUint16(frame, frame.bodyStart + 2 + readUint16(frame, frame.bodyStart)) >> 8) & 0x7f;
+}
+
 export function readReleasedId(frame: Frame): number {
+  if (frame.flags !== 2) throw new ProtocolError("a PUBREL has the wrong flags");
   return readUint16(frame, frame.bodyStart);
 }

@@ -6,7 +6,7 @@ import type { Intake, Receipt } from "../source.ts";
 import { type Frame, PUBACK, PUBCOMP, PUBREC, PUBREL } from "./framer.ts";
 import type { HeldIds } from "./held-ids.ts";
 import type { Link, LinkReceiver } from "./link.ts";
-import { type Publish, qosOf, readPublish, readReleasedId } from "./publish.ts";
+import { checkStrictly, type Publish, qosOf, readPublish, readReleasedId } from "./publish.ts";
 
 export interface ReceiverSettings {
   intake: Intake;
@@ -14,6 +14,8 @@ export interface ReceiverSettings {
   heldIds: HeldIds;
   /** MQTT 5. */
   hasProperties: boolean;
+  /** For our own broker. */
+  isStrict?: boolean;
   maxPacketBytes: number;
   clientId?: string | undefined;
   user?: string | undefined;
@@ -37,7 +39,9 @@ export class Receiver implements LinkReceiver {
     } else if (frame.type === PUBREL) {
       this.#release(readReleasedId(frame));
     } else {
-      this.#store(readPublish(frame, this.settings.hasProperties), frame.oversize);
+      const publish = readPublish(frame, this.settings.hasProperties);
+      if (this.settings.isStrict) checkStrictly(frame, publish);
+      this.#store(publish, frame.oversize);
     }
     return true;
   }

@@ -28,7 +28,8 @@ export function overlap(first: string, second: string): boolean {
 export function covers(wide: string, narrow: string): boolean {
   if (wide.startsWith("$") !== narrow.startsWith("$")) return false;
   const outer = wide.split("/");
-  const inner = narrow.split("/");
+  // Every topic has a first level.
+  const inner = (narrow === "#" ? "+/#" : narrow).split("/");
   for (const [index, level] of outer.entries()) {
     if (level === "#") return true;
     const other = inner[index];
