@@ -121,7 +121,7 @@ test("Cygnus's rows make their table, and its columns wait for the user's", opti
     { name: "b", type: "Text", value: "O'Hara" },
   ];
   await using rows = await directSink(sink);
-  assert.deepEqual(kindsOf(await rows.attempt([{}], { service, attrs })), ["written"]);
+  assert.deepEqual((await rows.attempt([{}], { service, attrs })).verdicts, [{ kind: "written" }]);
   const shared = { recvTime: "2026-03-14T09:26:53.589", fiwareServicePath: "/", entityId: "dev1", entityType: "Probe" };
   const row = { ...shared, recvTimeTs: Date.parse(TIME) };
   assert.deepEqual((await table("dev1_probe")).records, [
