@@ -43,7 +43,7 @@ async function embedLibsql(): Promise<BunPlugin> {
   return {
     name: "libsql",
     setup(build) {
-      build.onLoad({ filter: /node_modules\/libsql\/index\.js$/ }, async ({ path }) => {
+      build.onLoad({ filter: /node_modules\/libsql\/(index|promise)\.js$/ }, async ({ path }) => {
         const source = await Bun.file(path).text();
         if (!source.includes("= requireNative();")) throw new Error("libsql loads its addon in a new way");
         return { contents: source.replace("= requireNative();", () => call), loader: "js" };

@@ -109,3 +109,12 @@ export function bindArguments(plan: Plan, given: Readonly<Record<string, Value>>
     offset: count(plan.offset),
   };
 }
+
+export function uniqueParameters(pairs: Iterable<[name: string, value: string]>): Record<string, string> {
+  const parameters = new Map<string, string>();
+  for (const [name, value] of pairs) {
+    if (parameters.has(name)) throw new UsageError(`the parameter "${name}" is given twice`);
+    parameters.set(name, value);
+  }
+  return Object.fromEntries(parameters);
+}

@@ -18,14 +18,20 @@ export function openRemote({ url, token, tls }: LibsqlSinkOptions, baseFolder: s
   }
 
   const client = createClient({ url, authToken: token, fetch: send });
+  const exact = createClient({ url, authToken: token, fetch: send, intMode: "bigint" });
   return {
     async batch(statements, mode) {
       const results = await client.batch(statements, mode === "read" ? "deferred" : mode);
       return results.map(({ rows }) => rows.map((row) => Array.from(row)));
     },
+    async read({ sql, values }) {
+      const [result] = await exact.batch([{ sql, args: [...values] }], "read");
+      return result?.rows.map((row) => Array.from(row)) ?? [];
+    },
     close() {
       closing.abort();
       client.close();
+      exact.close();
       http.close();
     },
   };

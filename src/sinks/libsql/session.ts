@@ -1,6 +1,7 @@
 // A local file and a server are both spoken to in whole transactions, so no lock is held across a slow or dead link.
 // Marks are read first, and the commit fails if one has changed since.
 import { errorText } from "../../errors.ts";
+import type { Question } from "../../queries/sql/flavour.ts";
 import type { Stream } from "../sink.ts";
 import type { Column, Insert, Mark, Session, Step, TableName } from "../sql/dialect.ts";
 import { quotedTable, streamLiterals, target } from "../sql/statements.ts";
@@ -18,6 +19,8 @@ export type Rows = unknown[][];
 export interface Link {
   /** Runs the statements as one transaction, and gives the rows of each. */
   batch(statements: Statement[], mode: "read" | "write"): Promise<Rows[]>;
+  /** Closing the link gives it up. */
+  read(question: Question): Promise<Rows>;
   close(): void;
 }
 
@@ -60,8 +63,17 @@ export class LibsqlSession implements Session {
   }
 
   private async batch(statements: Statement[], mode: "read" | "write"): Promise<Rows[]> {
+    const link = this.connected;
+    return statements.length > 0 ? await link.batch(statements, mode) : [];
+  }
+
+  private get connected(): Link {
     if (!this.link || !this.isOpen) throw new Error("the connection was closed");
-    return statements.length > 0 ? await this.link.batch(statements, mode) : [];
+    return this.link;
+  }
+
+  read(question: Question): Promise<Rows> {
+    return this.connected.read(question);
   }
 
   private get marks(): string {

@@ -7,13 +7,16 @@ import type { Sink, SinkContext } from "../sink.ts";
 import { lockWaitMs } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
 import { libsqlDialect as dialect } from "./dialect.ts";
+import { libsqlFlavour } from "./flavour.ts";
 import type { LocalFile, LocalOptions } from "./local.ts";
 import { isLocalUrl, type LibsqlSinkOptions, localPath } from "./options.ts";
+import { FileReader } from "./reader.ts";
 import { LibsqlSession, type Link } from "./session.ts";
 
 function sinkOn(options: LibsqlSinkOptions, context: SinkContext, database: string, openLink: () => Promise<Link>) {
   return createSqlSink(options, context, {
     dialect,
+    flavour: libsqlFlavour,
     database,
     address: database,
     session: (_database, progressTable) => new LibsqlSession(openLink, progressTable),
@@ -53,8 +56,16 @@ function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
     }
   }
 
-  const link: Link = { batch: (statements, mode) => inThread((file) => file.batch(statements, mode)), close() {} };
-  const sink = sinkOn(options, context, path, async () => link);
+  async function openLink(): Promise<Link> {
+    const reader = new FileReader(path);
+    return {
+      batch: (statements, mode) => inThread((file) => file.batch(statements, mode)),
+      read: (question) => reader.read(question),
+      close: () => reader.close(),
+    };
+  }
+
+  const sink = sinkOn(options, context, path, openLink);
   const trim = () => inThread((file) => file.trim());
   const warn = (what: string) => (error: unknown) =>
     context.log.warnRarely(what, `cannot ${what}: ${errorText(error)}`);

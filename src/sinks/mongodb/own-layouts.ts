@@ -92,12 +92,16 @@ function rowDocuments(event: Event): Members[] {
   });
 }
 
+export function databaseOf(url: string): string {
+  const named = decodeURIComponent(/^[^/]*\/\/[^/]*\/([^?]*)/.exec(url)?.[1] ?? "");
+  // A URL names `admin` to say where the account is.
+  return named === "" || SYSTEM_DATABASE.test(named) ? "cygnet" : named;
+}
+
 export function ownLayout(options: MongodbSinkOptions): MongoLayout {
   const model = v.parse(v.optional(v.picklist(DATA_MODELS), "by-entity-type"), options.dataModel);
   const grouping = options.names === "original" ? `${model},original` : model;
-  const urlDatabase = decodeURIComponent(/^[^/]*\/\/[^/]*\/([^?]*)/.exec(options.url)?.[1] ?? "");
-  // A URL names `admin` to say where the account is.
-  const ownDatabase = urlDatabase === "" || SYSTEM_DATABASE.test(urlDatabase) ? "cygnet" : urlDatabase;
+  const ownDatabase = databaseOf(options.url);
   const documentsOf = options.layout === "rows" ? rowDocuments : columnDocuments;
   return {
     index: { name: "cygnet_entity_time", members: ["entity_id", "time"] },

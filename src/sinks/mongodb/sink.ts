@@ -1,19 +1,25 @@
-import { MongoClient } from "mongodb";
+import { MongoClient, type MongoClientOptions } from "mongodb";
 import { cygnusLayout } from "../../cygnus/mongo/layouts.ts";
 import { isCygnusLayout } from "../../cygnus/options.ts";
 import { errorText } from "../../errors.ts";
+import { QUERIES_AT_ONCE } from "../../queries/gate.ts";
 import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
 import { readCertificates } from "../tls.ts";
 import { Collections } from "./collections.ts";
 import { verdictOf } from "./errors.ts";
 import type { MongodbSinkOptions } from "./options.ts";
-import { ownLayout } from "./own-layouts.ts";
+import { databaseOf, ownLayout } from "./own-layouts.ts";
+import { preparePipeline } from "./query.ts";
 
 /** Each sub-batch is a round trip and a wait for the journal, which the server shares between those in flight. */
 const SUB_BATCHES_AT_ONCE = 8;
 const LONGEST_SELECTION_MS = 3000;
 
-async function newClient(options: MongodbSinkOptions, baseFolder: string): Promise<MongoClient> {
+async function newClient(
+  options: MongodbSinkOptions,
+  baseFolder: string,
+  more?: MongoClientOptions,
+): Promise<MongoClient> {
   const { url, user, password, tls, timeout, workers } = options;
   const [, scheme = "", urlUser = "", urlPassword = "", rest = ""] =
     /^(.*?\/\/)(?:([^:@/]*):?([^@/]*)@)?(.*)/.exec(url) ?? [];
@@ -32,6 +38,7 @@ async function newClient(options: MongodbSinkOptions, baseFolder: string): Promi
     connectTimeoutMS: timeout,
     socketTimeoutMS: timeout,
     maxPoolSize: workers * SUB_BATCHES_AT_ONCE,
+    ...more,
   });
 }
 
@@ -39,9 +46,11 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
   const layout = isCygnusLayout(options.layout) ? cygnusLayout(options) : ownLayout(options);
   const collections = new Collections(options, layout, log);
   let link: Promise<MongoClient> | undefined;
+  let readLink: Promise<MongoClient> | undefined;
 
   async function drop(used: Promise<MongoClient> | undefined): Promise<void> {
     if (link === used) link = undefined;
+    if (readLink === used) readLink = undefined;
     await used?.then((client) => client.close()).catch(() => {});
   }
 
@@ -60,6 +69,22 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
       throw error;
     } finally {
       signal.removeEventListener("abort", giveUp);
+    }
+  }
+
+  /** Queries share a client of their own, which outlives the failure of one of them. Each has its own time limit. */
+  async function reader(): Promise<MongoClient> {
+    readLink ??= newClient(options, baseFolder, {
+      socketTimeoutMS: 0,
+      maxPoolSize: QUERIES_AT_ONCE,
+      maxIdleTimeMS: 60_000,
+    });
+    const used = readLink;
+    try {
+      return await (await used).connect();
+    } catch (error) {
+      void drop(used);
+      throw error;
     }
   }
 
@@ -96,6 +121,9 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
         await client.db("admin").command({ listDatabases: 1, nameOnly: true, authorizedDatabases: true });
         return [];
       }),
-    close: () => drop(link),
+    query: (plan) => preparePipeline(plan, plan.schema ?? databaseOf(options.url), reader),
+    async close() {
+      await Promise.all([drop(link), drop(readLink)]);
+    },
   };
 }

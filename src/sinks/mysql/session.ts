@@ -1,6 +1,7 @@
 import { connect, type Socket } from "node:net";
 import mysql, { type Connection, type ConnectionOptions, type RowDataPacket } from "mysql2/promise";
 import { errorText } from "../../errors.ts";
+import type { Question } from "../../queries/sql/flavour.ts";
 import type { Stream } from "../sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals } from "../sql/statements.ts";
@@ -31,6 +32,8 @@ export class MysqlSession implements Session {
   private socket: Socket | undefined;
   private connection: Connection | undefined;
   private mostBytes = 0;
+  private isMariadb = false;
+  private readLimitMs: number | undefined;
 
   constructor(private readonly settings: SessionSettings) {}
 
@@ -49,6 +52,7 @@ export class MysqlSession implements Session {
         stream: this.socket,
         charset: "utf8mb4",
         multipleStatements: true,
+        jsonStrings: true,
         connectTimeout: 0,
         flags: ["-LOCAL_FILES"],
       })
@@ -61,15 +65,20 @@ export class MysqlSession implements Session {
         innodb_lock_wait_timeout = ${lockSeconds}, lock_wait_timeout = ${lockSeconds}`,
       "SET NAMES utf8mb4",
       AT_REST,
-      "SELECT @@max_allowed_packet AS bytes",
+      "SELECT @@max_allowed_packet AS bytes, @@version AS version",
     ]);
     this.mostBytes = Number(results.at(-1)?.[0]?.bytes) - PACKET_OVERHEAD_BYTES;
+    this.isMariadb = /mariadb/i.test(results.at(-1)?.[0]?.version);
+  }
+
+  private get connected(): Connection {
+    if (!this.connection || !this.isOpen) throw new Error("the connection was lost");
+    return this.connection;
   }
 
   /** One round trip. Gives a result for each statement. */
   private async query(statements: readonly string[]): Promise<RowDataPacket[][]> {
-    if (!this.connection || !this.isOpen) throw new Error("the connection was lost");
-    const [results] = await this.connection.query(statements.join(";"));
+    const [results] = await this.connected.query(statements.join(";"));
     return (statements.length === 1 ? [results] : results) as RowDataPacket[][];
   }
 
@@ -149,6 +158,17 @@ export class MysqlSession implements Session {
     const [mark = 0] = await this.begin([stream]);
     await this.rollback();
     return mark;
+  }
+
+  async read({ sql, values, timeoutMs }: Question): Promise<unknown[][]> {
+    if (timeoutMs !== this.readLimitMs) {
+      const limit = this.isMariadb ? `max_statement_time = ${timeoutMs / 1000}` : `max_execution_time = ${timeoutMs}`;
+      await this.query(["SET SESSION TRANSACTION READ ONLY", `SET ${limit}`]);
+      this.readLimitMs = timeoutMs;
+    }
+    const exactly = { rowsAsArray: true, dateStrings: true, supportBigNumbers: true, bigNumberStrings: true };
+    const [rows] = await this.connected.execute({ sql, ...exactly }, [...values]);
+    return rows as unknown[][];
   }
 
   destroy(): void {

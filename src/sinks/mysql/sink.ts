@@ -6,6 +6,7 @@ import type { Store } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
 import { readCertificates } from "../tls.ts";
 import { mysqlDialect as dialect } from "./dialect.ts";
+import { mysqlFlavour } from "./flavour.ts";
 import type { MysqlSinkOptions } from "./options.ts";
 import { MysqlSession } from "./session.ts";
 
@@ -28,6 +29,7 @@ export function createMysqlSink(options: MysqlSinkOptions, context: SinkContext)
 
   const store: Store = {
     dialect,
+    flavour: mysqlFlavour,
     address: `MySQL at ${url.host || "its socket"}`,
     schema: percent.unescape(url.pathname.slice(1)) || "cygnet",
     grantee: `${dialect.literal(user || "USER_NAME")}@'%'`,

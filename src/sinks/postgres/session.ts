@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import pg from "pg";
+import type { Question } from "../../queries/sql/flavour.ts";
 import type { Stream } from "../sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals, target } from "../sql/statements.ts";
@@ -32,6 +33,8 @@ export interface SessionSettings {
   /** Views, and tables with rules or row security, which only INSERT can write. Shared by all sessions. */
   readonly insertOnly: Set<string>;
 }
+
+const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
 function lockKey({ epoch, sink, destination }: Stream): bigint {
   return createHash("sha256").update(`${epoch}\0${sink}\0${destination}`).digest().readBigUInt64BE() >> 1n;
@@ -152,6 +155,16 @@ export class PostgresSession implements Session {
     const [mark = 0] = await this.begin([stream]);
     await this.rollback();
     return mark;
+  }
+
+  async read({ sql, values, timeoutMs }: Question): Promise<unknown[][]> {
+    await this.connected.query(
+      `BEGIN READ ONLY; SET LOCAL statement_timeout = ${timeoutMs}; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO; ` +
+        `SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs}; SET LOCAL extra_float_digits = 3`,
+    );
+    const { rows } = await this.connected.query({ text: sql, values: [...values], rowMode: "array", types: AS_TEXT });
+    await this.rollback();
+    return rows;
   }
 
   destroy(): void {

@@ -9,6 +9,7 @@ import { createSqlSink } from "../sql/sink.ts";
 import { quoted } from "../sql/statements.ts";
 import { readCertificates } from "../tls.ts";
 import { postgresDialect as dialect } from "./dialect.ts";
+import { postgresFlavour } from "./flavour.ts";
 import type { PostgresSinkOptions } from "./options.ts";
 import { PostgresSession } from "./session.ts";
 
@@ -34,6 +35,7 @@ export function createPostgresSink(options: PostgresSinkOptions, context: SinkCo
 
   const store: Store = {
     dialect,
+    flavour: postgresFlavour,
     address: `PostgreSQL at ${url.host || "its socket"}`,
     database: percent.unescape(url.pathname.slice(1)) || user || undefined,
     grantee: quoted(dialect, user || "USER_NAME"),

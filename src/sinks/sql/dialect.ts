@@ -1,6 +1,7 @@
 // What differs between SQL stores. Shared code asks what a store can do, never what it is called.
 import type { QueryCompiler } from "kysely";
 import type { Instant } from "../../event/time.ts";
+import type { Flavour, Question } from "../../queries/sql/flavour.ts";
 import type { NameRules } from "../names.ts";
 import type { Stream } from "../sink.ts";
 
@@ -64,6 +65,8 @@ export interface Session {
   rollback(): Promise<void>;
   /** Gives a mark that no earlier transaction can raise any more. */
   settledMark(stream: Stream): Promise<number>;
+  /** Runs a SELECT read-only, and gives its rows as lists. A session that reads is never used to write. */
+  read(question: Question): Promise<unknown[][]>;
   /** Drops the connection without waiting for the server. */
   destroy(): void;
 }
@@ -94,6 +97,7 @@ export interface Dialect {
 
 export interface Store {
   readonly dialect: Dialect;
+  readonly flavour: Flavour;
   /** Names the store in messages. Holds no secret. */
   readonly address: string;
   /** The database and schema that the URL names, where it does. */

@@ -1,5 +1,7 @@
 // The one SQL sink. A store brings a dialect and its connections.
 import { errorText } from "../../errors.ts";
+import { QUERIES_AT_ONCE } from "../../queries/gate.ts";
+import { prepareSql } from "../../queries/sql/prepare.ts";
 import { systemClock } from "../../runtime/clock.ts";
 import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
 import { Catalog } from "./catalog.ts";
@@ -25,6 +27,7 @@ export function createSqlSink(
   const progress = progressTable && new Progress(store, progressTable);
   const parts = { dialect, layout, progress, newTables: { left: options.maxNewTables } };
   const pool = new Pool((database) => store.session(database, progressTable), options.workers + 1);
+  const readers = new Pool((database) => store.session(database, undefined), QUERIES_AT_ONCE);
   const catalogs = new Map<string | undefined, Catalog>();
   /** The databases written to since their marks were last pruned. */
   const unpruned = new Set<string | undefined>();
@@ -84,7 +87,11 @@ export function createSqlSink(
       pool.dropStale();
       if (progress) await prune(progress, signal);
     },
-    close: async () => pool.close(),
+    query: (plan) => prepareSql(plan, store, readers),
+    async close() {
+      pool.close();
+      readers.close();
+    },
   };
   if (progress) {
     sink.readMark = (stream, signal) =>

@@ -8,7 +8,7 @@ function text(dialect: Dialect, statement: RawBuilder<unknown>): string {
 }
 
 // kysely's own table and column arguments split at dots, which users' names may hold.
-const tableId = ({ schema, table }: TableName) => (schema === undefined ? sql.id(table) : sql.id(schema, table));
+export const tableId = ({ schema, table }: TableName) => (schema === undefined ? sql.id(table) : sql.id(schema, table));
 
 export const quoted = (dialect: Dialect, name: string) => text(dialect, sql.id(name));
 

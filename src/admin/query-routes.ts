@@ -1,0 +1,23 @@
+import { Hono } from "hono";
+import { errorText, UsageError } from "../errors.ts";
+import type { Gateway } from "../gateway.ts";
+import { uniqueParameters } from "../queries/arguments.ts";
+import { QueryError } from "../queries/prepared.ts";
+import { exactJson, refuse } from "./request.ts";
+
+const STATUSES = { rows: 422, store: 502, busy: 503, timeout: 504 } as const;
+
+export function queryRoutes(gateway: Gateway): Hono {
+  return new Hono().get("/:name", async (context) => {
+    const { queries } = gateway.core;
+    const name = context.req.param("name");
+    try {
+      const parameters = uniqueParameters(new URL(context.req.url).searchParams);
+      return exactJson(context, await queries.run(name, parameters, context.req.raw.signal));
+    } catch (error) {
+      if (error instanceof QueryError) return context.json({ error: error.message }, STATUSES[error.fault]);
+      if (error instanceof UsageError) refuse(queries.parametersOf(name) ? 400 : 404, errorText(error));
+      throw error;
+    }
+  });
+}
