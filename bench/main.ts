@@ -6,6 +6,8 @@ const BENCHMARKS = new Map([
   ["throughput", "MQTT into PostgreSQL, against Mosquitto with Node-RED"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
+  ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
+  ["queries", "a named query in MongoDB, against grouping in the gateway"],
   ["rules", "what an event costs with one rule and with a thousand"],
 ]);
 
