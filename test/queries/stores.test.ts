@@ -59,10 +59,10 @@ for (const type of Object.keys(STORES)) {
     gateway.configure({
       sources: { web: { type: "http", port } },
       sinks: { store: (await storeOf(type)).sink },
-      queries: { recent: { sink: "store", from: "pump", where, select: ["time", "topRpm", "on", "count", "place"] } },
+      queries: { recent: { sink: "store", from: "pump", where, select: ["time", "rpm", "on", "count", "place"] } },
     });
     await gateway.start();
-    const values = '"topRpm":9.5,"on":true,"count":9007199254740993,"place":{"hall":[1]}';
+    const values = '"rpm":9.5,"on":true,"count":9007199254740993,"place":{"hall":[1]}';
     const times = ["2026-03-01T00:00:00.000400Z", "2026-03-01T00:00:00.001900Z"];
     const body = `[${times.map((time) => `{"time":"${time}",${values}}`)}]`;
     const headers = { "content-type": "application/json" };
@@ -148,11 +148,11 @@ test(
   optionsFor("postgres"),
   async () => {
     const { sink, server } = await storeOf("postgres");
-    await using query = await openQuery(sink, { schema: "a.b", from: "Late", select: { sum: { sum: "amount" } } });
+    await using query = await openQuery(sink, { schema: "a.b", from: "Late", select: { sum: { sum: "netAmount" } } });
     await assert.rejects(query.run(), { fault: "store", message: /there is no table "a.b.Late"/ });
-    await server.query('CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."Late" (amounts int)');
-    await assert.rejects(query.run(), /no column "amount": did you mean "amounts"/);
-    await server.query('ALTER TABLE "a.b"."Late" ADD amount int; INSERT INTO "a.b"."Late" VALUES (1, 2)');
+    await server.query('CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."Late" (netAmounts int)');
+    await assert.rejects(query.run(), /no column "netAmount": did you mean "netamounts"/);
+    await server.query('ALTER TABLE "a.b"."Late" ADD netAmount int; INSERT INTO "a.b"."Late" VALUES (1, 2)');
     assert.deepEqual(await query.run(), [{ sum: 2 }]);
   },
 );

@@ -32,7 +32,7 @@ const clause = (words: Sql, parts: readonly Sql[], between = sql`, `) =>
 
 export function compileSelect(plan: Plan, table: TableName, columns: readonly QueryColumn[], flavour: Flavour): Select {
   function field(name: string): Typed {
-    // cygnet writes an attribute's name in lower case in SQL, and as it is in MongoDB.
+    // PostgreSQL lower-cases a name that was not quoted, and the other SQL stores ignore a column's case.
     const column =
       columns.find((known) => known.name === name) ??
       columns.find((known) => known.name.toLowerCase() === name.toLowerCase());
