@@ -8,6 +8,7 @@ import { consoleRoutes } from "./console-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
 import { guard } from "./guard.ts";
 import { playgroundRoutes } from "./playground.ts";
+import { queryRoutes } from "./query-routes.ts";
 import { refuse } from "./request.ts";
 import { sinkRoutes } from "./sink-routes.ts";
 import { isReady } from "./status.ts";
@@ -29,8 +30,13 @@ export function createAdminApp(gateway: Gateway): Hono {
     if (gateway.isStopping) refuse(503, "the gateway is stopping");
     return context.json(await gateway.reloader.reload().catch((error: unknown) => refuse(400, errorText(error))));
   });
+  app.post("/v1/drain", async (context) => {
+    if (gateway.isStopping) refuse(503, "the gateway is stopping");
+    return context.json(await gateway.drain.request().catch((error: unknown) => refuse(409, errorText(error))));
+  });
   app.route("/v1/explain", playgroundRoutes(gateway));
   app.route("/v1/sinks", sinkRoutes(gateway));
+  app.route("/v1/queries", queryRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));
   app.route("/v1/channel", channelRoutes(gateway));
   app.route("/", cygnusRoutes(gateway));

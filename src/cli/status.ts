@@ -80,6 +80,10 @@ function describe(status: Status): string[] {
   const sections = [
     [
       `gateway ${status.gatewayId} is ${running ? `running, for ${span(status.uptimeSeconds)}` : "not running"}`,
+      ...(status.replica ? [`it is replica ${status.replica}`] : []),
+      ...(status.drain
+        ? [`it is ${status.drain.state === "drained" ? "drained" : "being drained"}, and takes nothing in`]
+        : []),
       `accepted ${amount(accepted)} (${perSecond(status.acceptedPerSecond)}), filtered ${amount(filtered)}, ` +
         `refused ${amount(refused)}, shed ${amount(shed)}`,
       `channel: ${size(channel.bytes)} of ${size(channel.maxBytes)}, ${fullText(status)}`,
