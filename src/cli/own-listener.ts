@@ -40,7 +40,7 @@ export async function connectToOwn(listener: OwnListener): Promise<Socket> {
   const [, wanted] = readCertificate("cert", listener.tls.cert);
   const socket = connectSecurely({ ...place, rejectUnauthorized: false });
   await once(socket, "secureConnect");
-  if (socket.getPeerCertificate()?.raw?.equals(wanted.raw)) return socket;
+  if (Buffer.from(socket.getPeerCertificate()?.raw ?? []).equals(wanted.raw)) return socket;
   socket.destroy();
   throw new Error(`it shows another certificate than the one in ${listener.tls.cert}`);
 }

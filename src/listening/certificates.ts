@@ -1,11 +1,8 @@
 // A listener's TLS files.
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import type { TLSSocket } from "node:tls";
 import { fileProblem } from "../config/document.ts";
 import type { ListenerTls } from "../config/listener.ts";
-import { errorText } from "../errors.ts";
-import type { ClientCertificate } from "./access.ts";
 
 export interface Identity {
   cert: string;
@@ -28,12 +25,18 @@ function readPem<T>(option: string, path: string, wanted: string, parse: (text: 
   }
 }
 
-/** Gives the first, and parses them all, since a file that is half written may end in the middle of its chain. */
+/** Throws if one is damaged, as when a file is half written. */
+export function certificatesIn(text: string): X509Certificate[] {
+  const blocks = text.split(/(?=-----BEGIN )/).filter((block) => block.startsWith("-----BEGIN CERT"));
+  return blocks.map((block) => new X509Certificate(block));
+}
+
+/** Gives the file's text, and its first certificate. */
 export function readCertificate(option: string, path: string): [string, X509Certificate] {
   return readPem(option, path, "certificates", (text) => {
-    for (const block of text.split(/(?=-----BEGIN )/))
-      if (block.startsWith("-----BEGIN CERT")) new X509Certificate(block);
-    return new X509Certificate(text.slice(text.indexOf("-----BEGIN CERT")));
+    const [first] = certificatesIn(text);
+    if (!first) throw new Error("there is none");
+    return first;
   });
 }
 
@@ -46,12 +49,4 @@ export function readIdentity(tls: ListenerTls): Identity {
   }
   const ca = tls.clientCa === undefined ? undefined : readCertificate("clientCa", tls.clientCa)[0];
   return { cert, key, ca, expiresAt: new Date(certificate.validTo) };
-}
-
-export function clientCertificateOf(socket: TLSSocket): ClientCertificate | undefined {
-  const { raw, subject } = socket.getPeerCertificate() ?? {};
-  if (!raw) return undefined;
-  if (!socket.authorized) return { flaw: `its certificate is not trusted: ${errorText(socket.authorizationError)}` };
-  const user = subject?.CN;
-  return typeof user === "string" && user !== "" ? { user } : { flaw: "its certificate has no single common name" };
 }

@@ -7,7 +7,8 @@ import { errorCode, errorText } from "../errors.ts";
 import type { Log } from "../log.ts";
 import { fileVersion } from "../runtime/file-version.ts";
 import type { ClientCertificate } from "./access.ts";
-import { clientCertificateOf, readIdentity } from "./certificates.ts";
+import { readIdentity } from "./certificates.ts";
+import { ClientCertificates } from "./client-certificates.ts";
 
 export interface DoorSettings {
   /** Asked at each connection, so that a reload needs no new socket. */
@@ -27,6 +28,7 @@ export class Door {
   /** By peer, which is all that a socket and its TLS wrapper show in common. */
   readonly #handshakes = new Map<string, { socket: Socket; timer: ReturnType<typeof setTimeout> }>();
   #secure: TlsServer | undefined;
+  #clients: ClientCertificates | undefined;
   #filesVersion = "";
 
   private constructor(private readonly settings: DoorSettings) {}
@@ -104,9 +106,12 @@ export class Door {
     this.#filesVersion = version;
     try {
       const { expiresAt, ...files } = readIdentity(tls);
+      if (files.ca !== this.#clients?.authoritiesText)
+        this.#clients = files.ca ? new ClientCertificates(files.ca) : undefined;
+      const clients = this.#clients;
       // A client without a good certificate may still have a password, so the decision comes later.
       const options = { ...files, requestCert: files.ca !== undefined, rejectUnauthorized: false };
-      this.#secure = createTlsServer({ ...options, minVersion: "TLSv1.2" }, (socket) => this.#secured(socket, options));
+      this.#secure = createTlsServer({ ...options, minVersion: "TLSv1.2" }, (socket) => this.#secured(socket, clients));
       this.#secure.on("tlsClientError", (error, socket) => this.#failed(error, socket));
       const hasExpired = expiresAt.getTime() < Date.now();
       const text = `the certificate in ${tls.cert} ${hasExpired ? "expired" : "expires"} at ${expiresAt.toISOString()}`;
@@ -118,10 +123,10 @@ export class Door {
     return this.#secure;
   }
 
-  #secured(socket: TLSSocket, { requestCert }: { requestCert: boolean }): void {
+  #secured(socket: TLSSocket, clients: ClientCertificates | undefined): void {
     const plain = this.#endHandshake(peerOf(socket));
     socket.on("error", () => {}).once("close", () => plain?.destroy());
-    this.settings.onConnection(socket, requestCert ? clientCertificateOf(socket) : undefined);
+    this.settings.onConnection(socket, clients?.of(socket));
   }
 
   #failed(error: Error, socket: TLSSocket): void {

@@ -56,7 +56,13 @@ async function send(response: Response, outgoing: ServerResponse, isLast: boolea
   const headers = Object.fromEntries(response.headers);
   if (isLast) headers.connection = "close";
   if (outgoing.req.method !== "HEAD") headers["content-length"] = String(body.length);
-  outgoing.writeHead(response.status, headers).end(body);
+  outgoing.writeHead(response.status, headers);
+  const { req: incoming } = outgoing;
+  if (incoming.complete || incoming.destroyed) return void outgoing.end(body);
+  // What is left of a refused body is thrown away first, since a connection that is reset could lose the answer.
+  outgoing.write(body);
+  await new Promise((done) => incoming.once("end", done).once("close", done).removeAllListeners("readable").resume());
+  outgoing.end();
 }
 
 /** Replies are sent whole, so `fetch` can't stream. Rejects with the system's `code` if the address can't be bound. */
@@ -75,8 +81,6 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
     }
     const response = await fetch(request, { certificate: visit.certificate });
     await send(response, outgoing, isClosing);
-    // What is left of a refused body is thrown away, or the sender could miss the answer.
-    if (!incoming.readableEnded) incoming.removeAllListeners("readable").resume();
   }
 
   const http = createServer({ requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 }, (incoming, outgoing) => {

@@ -5,6 +5,7 @@ import { errorText } from "../errors.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Gateway } from "../gateway.ts";
 import type { Log } from "../log.ts";
+import { claimChannel } from "../replicas/membership.ts";
 import { systemClock as clock, waitAtMost } from "../runtime/clock.ts";
 import { Turns } from "../runtime/turns.ts";
 import { changedKeys, withinReach } from "./changes.ts";
@@ -123,6 +124,8 @@ export class Reloader {
     const { core, admin, logSettings, courierSet, sourceSet } = this.gateway;
     await preflight(running, config);
     const couriers = await courierSet.prepare(config, running);
+    // A first kafka source makes the channel one that must be drained before it serves another replica.
+    if (!this.gateway.drain.hasBegun) await claimChannel(core.channel, config);
     if (this.gateway.isStopping) throw new Error("the gateway is stopping");
     await core.configure(config);
     // A level that was set through the admin API stays, unless the file's own has changed.

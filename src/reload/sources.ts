@@ -75,6 +75,7 @@ export class Sources {
         this.dismiss(name, source);
       }
     }
+    if (this.isStopping) return;
     for (const name of this.current.keys()) if (!wanted.has(name)) this.current.delete(name);
     for (const name of wanted.keys()) if (!this.current.has(name)) this.current.set(name, absent("it is starting"));
   }

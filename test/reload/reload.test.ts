@@ -206,6 +206,22 @@ test("sources come, go and trade ports, and a moved broker remembers its session
   assert.deepEqual(Object.keys((await gateway.status()).sources), ["web"]);
 });
 
+test("a reload in a drain mends a sink, and starts no source", slow, async () => {
+  const port = await freePort();
+  await using store = await startStore();
+  const configOf = (hook) => ({ sources: { web: { type: "http", port } }, sinks: { hook } });
+  await using gateway = await TestGateway.start(
+    configOf({ ...store.sink, url: `http://127.0.0.1:${await freePort()}/` }),
+  );
+  await post(port, 1);
+  const drained = gateway.command("drain");
+  await until("the source to stop", async () => !(await isListening(port)));
+  await reloadWith(gateway, configOf(store.sink));
+  assert.equal((await drained).code, 0);
+  const { ready } = (await gateway.status()).sources.web;
+  assert.deepEqual([store.numbers(), ready, await isListening(port)], [[1], false, false]);
+});
+
 test("what needs a restart keeps its running value, and is named", slow, async () => {
   const port = await freePort();
   await using gateway = await gatewayWith({ type: "http", port });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { createPrivateKey } from "node:crypto";
 import { once } from "node:events";
-import { copyFileSync, readFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,7 +10,7 @@ import { startWebServer } from "../sinks/web-server.ts";
 import { archived, archivedNumbers, configWith, slow, sourceReady } from "../sources/harness.ts";
 import { connectPacket, Peer } from "../sources/peer.ts";
 import { freePort, isListening, until } from "../support/basics.ts";
-import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
+import { makeCertificates, openssl, withoutOpenssl } from "../support/certificates.ts";
 import { curl, mosquittoPub, pahoPublish, withoutClients } from "../support/clients.ts";
 import { launch, runCygnet, TestGateway } from "../support/gateway.ts";
 import { TestMosquitto, withoutMosquitto } from "../support/mosquitto.ts";
@@ -92,6 +93,49 @@ test("curl gets in over TLS with a password, a token or a certificate, and not w
   ]);
 });
 
+test(
+  "a certificate counts only with its key, and a resumed session only where it would pass",
+  withClients,
+  async () => {
+    using ours = makeCertificates();
+    using others = makeCertificates();
+    const [port, otherPort] = [await freePort(), await freePort()];
+    const config = configWith({ type: "http", port, tls });
+    config.sources.other = { type: "http", port: otherPort, tls: { ...tls, clientCa: others.ca } };
+    await using gateway = await TestGateway.start(config, filesOf(ours));
+
+    // A key file ends with its public half, and that is all that curl compares with the certificate.
+    const sec1 = (path: string) => createPrivateKey(readFileSync(path)).export({ type: "sec1", format: "der" });
+    const wrongKey = join(gateway.folder.path, "wrong.der");
+    writeFileSync(
+      wrongKey,
+      Buffer.concat([sec1(others.client.key).subarray(0, -65), sec1(ours.client.key).subarray(-65)]),
+    );
+    for (const version of ["1.2", "1.3"]) {
+      const args = ["--cacert", ours.ca, "--tls-max", version, "--cert", ours.client.cert, "--key", wrongKey];
+      const { status } = await curl(
+        `https://127.0.0.1:${port}/ingest/a/b`,
+        ...args,
+        "--key-type",
+        "DER",
+        "-d",
+        '{"n":0}',
+      );
+      assert.notEqual(status, 200);
+    }
+
+    const session = join(gateway.folder.path, "session");
+    async function post(to: number, ...args: string[]) {
+      const request = 'POST /ingest/a/b HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 7\r\n\r\n{"n":1}';
+      const command = [openssl, "s_client", "-quiet", "-connect", `127.0.0.1:${to}`];
+      return (await runCygnet(args, { command, stdin: request })).stdout.split(" ")[1];
+    }
+    assert.equal(await post(port, "-cert", ours.client.cert, "-key", ours.client.key, "-sess_out", session), "200");
+    assert.equal(await post(port, "-sess_in", session), "200");
+    assert.equal(await post(otherPort, "-sess_in", session), "401");
+  },
+);
+
 test("an admin port that wants a certificate refuses others, and the commands still work", withClients, async () => {
   using ours = makeCertificates();
   const source = { type: "mqtt-listener", port: await freePort(), tls, token: "t0ken-word" };
@@ -160,7 +204,9 @@ test("a store's expired certificate is an outage with its reason, which a renewa
   const hook = { type: "http", url: `https://127.0.0.1:${store.port}/`, tls: { ca: ours.ca }, ...quick };
   await using gateway = await TestGateway.start({ sources: { web: { type: "http", port } }, sinks: { hook } });
   await curl(`http://127.0.0.1:${port}/ingest/a/b`, "-d", '{"n":1}');
-  await until("the reason", async () => /expired/.test((await gateway.status()).sinks.hook.lastError));
+  // Deno has one text for all that is wrong with a certificate.
+  const reason = "Deno" in globalThis ? /unable to verify the first certificate/ : /certificate has expired/;
+  await until("the reason", async () => reason.test((await gateway.status()).sinks.hook.lastError));
   assert.equal(bodies.length, 0);
   await store.stop();
   served.cert = ours.serverOptions.cert;

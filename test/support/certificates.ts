@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { scratchFolder } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
 
-const openssl = provide({ program: "openssl", debian: ["openssl"], conda: ["openssl"] });
+export const openssl = provide({ program: "openssl", debian: ["openssl"], conda: ["openssl"] });
 
 /** A test's `skip` option. */
 export const withoutOpenssl = skipWithout("OpenSSL", openssl);
@@ -23,14 +23,18 @@ export function makeCertificates() {
   }
   const authority = issue("authority");
   const signed = ["-CA", authority.cert, "-CAkey", authority.key, "-addext", "basicConstraints=critical,CA:FALSE"];
-  const server = issue("server", ...signed, "-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost");
+  const names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"];
+  const server = issue("server", ...signed, ...names);
   return {
     ca: authority.cert,
     server,
     client: issue("client", ...signed),
     /** The server's certificate once more, but valid only for this second. */
-    expiring: () =>
-      execFileSync(openssl, ["x509", "-in", server.cert, ...signed.slice(0, 4), "-days", "0"], { stdio: "pipe" }),
+    expiring() {
+      const request = execFileSync(openssl, ["req", "-new", "-key", server.key, "-subj", "/CN=server", ...names]);
+      const args = ["x509", "-req", "-copy_extensions", "copy", ...signed.slice(0, 4), "-days", "0"];
+      return execFileSync(openssl, args, { input: request, stdio: "pipe" });
+    },
     /** For `createServer`. */
     serverOptions: { ca: readFileSync(authority.cert), cert: readFileSync(server.cert), key: readFileSync(server.key) },
     [Symbol.dispose]: folder.remove,

@@ -1,9 +1,12 @@
 // Reads this replica's share of the partitions. Each record's offset is stored in the commit that holds its events.
+
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { isShareOf } from "../../replicas/replica.ts";
 import { systemClock as clock } from "../../runtime/clock.ts";
 import { kafkaErrorText } from "../../sinks/kafka/connection.ts";
 import { errorName } from "../../sinks/kafka/errors.ts";
+import type { SourceOptions } from "../registry.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
 import { Cluster, demandSuccess, type Fetched, type Partition, type Report } from "./cluster.ts";
 import { marksBefore } from "./look-back.ts";
@@ -49,6 +52,11 @@ class KafkaSource implements Source {
     const gap = this.gap && this.gap.untilMs > clock.monotonicMs() ? this.gap.text : undefined;
     const address = `${topics.join(", ")} at ${brokers.join(", ")} (partitions held: ${this.held.size})`;
     return { ready: this.isReady, address, problem: this.problems[0] ?? gap };
+  }
+
+  /** The inputs are the intake's business. */
+  update(next: SourceOptions): boolean {
+    return isDeepStrictEqual({ ...next, inputs: [] }, { ...this.options, inputs: [] });
   }
 
   async stop(): Promise<void> {
