@@ -1,33 +1,80 @@
-// Builds the binary and runs the tests on Bun, then on Deno. `--runtime bun|deno` picks one, and paths narrow the run.
-import { spawnSync } from "node:child_process";
+// Builds the binary and runs each test file in a process of its own, on Bun and on Deno.
+// Paths narrow the run, `--runtime bun|deno` picks one, and `--quick` runs the files that need no server, on Bun.
 import { globSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 
+const QUICK = [
+  "test/{config,delivery,rules}",
+  "test/channel/encoding.test.ts",
+  "test/cli/{channel,dead-letters}.test.ts",
+  "test/cygnus/{import,mappings}.test.ts",
+  "test/formats/{files,inputs,properties,sparkplug,times}.test.ts",
+  "test/processing/{filters,rollups,values}.test.ts",
+  "test/simulation",
+  "test/sources/{commit-order,http,packets}.test.ts",
+];
+/** These take longest, so they start first. */
+const SLOW = /torture|kafka|opensearch|hdfs|ckan|s3|simulation/;
+const FILE_LIMIT_MS = 1_200_000;
+
+const RUNNERS = {
+  bun: { args: ["test", "--timeout=180000"], counts: [/^ *(\d+) pass$/m, /^ *(\d+) fail$/m, /^ *(\d+) skip$/m] },
+  deno: { args: ["test", "-A", "--no-check"], counts: [/\| (\d+) passed/, /\| (\d+) failed/, /\| (\d+) ignored/] },
+};
+
 const root = resolve(import.meta.dir, "..");
-const { values, positionals } = parseArgs({ options: { runtime: { type: "string" } }, allowPositionals: true });
-const env = { ...process.env, DO_NOT_TRACK: "1", DENO_NO_UPDATE_CHECK: "1" };
-
-function run(program: string, ...args: string[]): boolean {
-  return spawnSync(`${root}/node_modules/.bin/${program}`, args, { cwd: root, env, stdio: "inherit" }).status === 0;
-}
-
-const patterns = (positionals.length > 0 ? positionals : ["test"]).map((path) =>
-  path.endsWith(".ts") ? path : `${path}/**/*.test.ts`,
-);
-const files = globSync(patterns, { cwd: root })
-  .sort()
-  .map((file) => resolve(root, file));
-const runners = Object.entries({
-  bun: ["test", "--timeout=120000"],
-  deno: ["test", "-A", "--no-check"],
-}).filter(([runtime]) => runtime === (values.runtime ?? runtime));
-
-if (files.length === 0 || runners.length === 0) {
+const { values, positionals } = parseArgs({
+  options: { runtime: { type: "string" }, quick: { type: "boolean" }, jobs: { type: "string" } },
+  allowPositionals: true,
+});
+const paths = positionals.length > 0 ? positionals : values.quick ? QUICK : ["test"];
+const patterns = paths.map((path) => (path.endsWith(".ts") ? path : `${path}/**/*.test.ts`));
+const wanted = values.runtime ?? (values.quick ? "bun" : undefined);
+const runners = Object.entries(RUNNERS).filter(([runtime]) => runtime === (wanted ?? runtime));
+const files = globSync(patterns, { cwd: root }).sort();
+const jobs = runners
+  .flatMap(([runtime, runner]) => files.map((file) => ({ runtime, file, ...runner })))
+  .sort((a, b) => Number(SLOW.test(b.file)) - Number(SLOW.test(a.file)));
+if (jobs.length === 0) {
   console.error("nothing to run: give folders or files below test/, and bun or deno for --runtime");
   process.exit(2);
 }
-if (!run("bun", "scripts/build.ts")) process.exit(1);
-const failed = runners.filter(([runtime, args]) => !run(runtime, ...args, ...files)).map(([runtime]) => runtime);
-if (failed.length > 0) console.error(`tests failed on ${failed.join(" and ")}`);
-process.exit(failed.length > 0 ? 1 : 0);
+
+const env = { ...process.env, DO_NOT_TRACK: "1", DENO_NO_UPDATE_CHECK: "1", NO_COLOR: "1" };
+const total = { passed: 0, failed: 0, skipped: 0 };
+const failures: string[] = [];
+
+async function runFile({ runtime, file, args, counts }: (typeof jobs)[number]): Promise<void> {
+  const startedMs = performance.now();
+  const command = [`${root}/node_modules/.bin/${runtime}`, ...args, resolve(root, file)];
+  const child = Bun.spawn(command, { cwd: root, env, stderr: "pipe", timeout: FILE_LIMIT_MS });
+  const output = (await Promise.all([child.stdout, child.stderr].map((pipe) => new Response(pipe).text()))).join("");
+  const [passed = 0, failed = 0, skipped = 0] = counts.map((pattern) => Number(pattern.exec(output)?.[1] ?? 0));
+  const isGood = (await child.exited) === 0 && passed + skipped > 0;
+  total.passed += passed;
+  total.failed += isGood ? 0 : Math.max(1, failed);
+  total.skipped += skipped;
+  const seconds = ((performance.now() - startedMs) / 1000).toFixed(1);
+  console.log(`${isGood ? "ok  " : "FAIL"} ${runtime.padEnd(4)} ${file} (${passed} passed, ${seconds} s)`);
+  if (isGood) {
+    for (const line of output.match(/^(\(skip\)|skipping ).*|^.* \.\.\. ignored.*/gm) ?? [])
+      console.log(`     ${line}`);
+  } else {
+    failures.push(`${file} on ${runtime}`);
+    console.log(output);
+  }
+}
+
+if (Bun.spawnSync([process.execPath, "scripts/build.ts"], { cwd: root, stderr: "inherit" }).exitCode !== 0)
+  process.exit(1);
+// The tests spend much of their time waiting for servers, so more of them run than there are cores.
+const width = Number(values.jobs) || Math.min(availableParallelism() + 2, 8);
+const work = async () => {
+  for (let job = jobs.shift(); job; job = jobs.shift()) await runFile(job);
+};
+await Promise.all(Array.from({ length: width }, work));
+for (const failure of failures) console.log(`failed: ${failure}`);
+console.log(`${total.passed} passed, ${total.failed} failed, ${total.skipped} skipped`);
+process.exit(failures.length > 0 ? 1 : 0);

@@ -7,7 +7,7 @@ import { parseJson, stringifyJson } from "../../src/event/json.ts";
 import { startWebServer } from "../sinks/web-server.ts";
 import { freePort, isListening, scratchFolder } from "./basics.ts";
 import { TestPostgres, withoutPostgres } from "./postgres.ts";
-import { cacheFolder, installDebian, provide, skipWithout } from "./programs.ts";
+import { cacheFolder, installDebian, installing, provide, skipWithout } from "./programs.ts";
 import { ServerProcess } from "./server.ts";
 
 const environment = join(cacheFolder, "ckan");
@@ -31,7 +31,7 @@ function install() {
 const redis = provide({ program: "redis-server", debian: ["redis-server"], conda: ["redis-server"] });
 
 /** A test's `skip` option. */
-export const withoutCkan = withoutPostgres || skipWithout("CKAN and Redis", redis && install());
+export const withoutCkan = withoutPostgres || skipWithout("CKAN and Redis", redis && installing(install));
 
 function answerAsSolr(request, _body, response) {
   if (request.url.includes("schema")) return response.end('<schema name="ckan-2.12" version="1.6"/>');

@@ -2,14 +2,14 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { cacheFolder, provide } from "./programs.ts";
+import { cacheFolder, installing, provide } from "./programs.ts";
 
 /** Gives the `java` program and the class path of `group:artifact:version` with all that it needs, if they can be had. */
 export function provideJars(...coordinates: string[]) {
   const java = provide({ program: "java", debian: ["default-jre-headless"], conda: ["openjdk"] });
   if (!java) return undefined;
   const folder = join(cacheFolder, "maven", coordinates[0].replace(/[^\w.-]/g, "_"));
-  if (!existsSync(folder)) download(java, coordinates, folder);
+  installing(() => existsSync(folder) || download(java, coordinates, folder));
   return existsSync(folder) ? { java, classPath: join(folder, "jars", "*") } : undefined;
 }
 

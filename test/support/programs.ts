@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { accessSync, constants, globSync, mkdirSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import Database from "libsql";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const cacheFolder = process.env.CYGNET_TEST_CACHE ?? join(root, ".cache");
@@ -41,20 +42,49 @@ function run(command: string, ...args: string[]) {
   return spawnSync(command, args, { env, stdio: ["ignore", "ignore", "inherit"], timeout: 900_000 }).status === 0;
 }
 
+let isInstalling = false;
+
+/** Test files run side by side, and one of them installs at a time. SQLite's lock ends with its process. */
+export function installing<T>(work: () => T): T {
+  if (isInstalling) return work();
+  mkdirSync(cacheFolder, { recursive: true });
+  const lock = new Database(join(cacheFolder, "installing.lock"));
+  lock.exec("PRAGMA busy_timeout = 1800000; BEGIN EXCLUSIVE");
+  isInstalling = true;
+  try {
+    return work();
+  } finally {
+    isInstalling = false;
+    lock.exec("ROLLBACK");
+    lock.close();
+  }
+}
+
 export function installDebian(packages: string[]) {
   const apt = (...args: string[]) => run("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300", ...args);
-  return isRoot && apt("update") && apt("install", "-y", "--no-install-recommends", ...packages);
+  return isRoot && installing(() => apt("update") && apt("install", "-y", "--no-install-recommends", ...packages));
 }
 
 /** The program's path: from PATH, else from Debian's packages when root, else from conda-forge. */
 export function provide(wanted: Wanted): string | undefined {
-  if (!locate(wanted) && wanted.debian) installDebian(wanted.debian);
-  if (!locate(wanted) && wanted.conda) {
-    mkdirSync(cacheFolder, { recursive: true });
-    const args = ["create", "-q", "-y", "-p", condaPrefix(wanted.program), "--override-channels", "-c", "conda-forge"];
-    ["micromamba", "mamba", "conda"].some((tool) => run(tool, ...args, ...wanted.conda));
-  }
-  return locate(wanted);
+  // Even the looking waits its turn, since a package that is half unpacked can already be found.
+  return installing(() => {
+    if (!locate(wanted) && wanted.debian) installDebian(wanted.debian);
+    if (!locate(wanted) && wanted.conda) {
+      const args = [
+        "create",
+        "-q",
+        "-y",
+        "-p",
+        condaPrefix(wanted.program),
+        "--override-channels",
+        "-c",
+        "conda-forge",
+      ];
+      ["micromamba", "mamba", "conda"].some((tool) => run(tool, ...args, ...wanted.conda));
+    }
+    return locate(wanted);
+  });
 }
 
 /** A test's `skip` option. What can't be had is a named skip on a user's machine, and a failure in CI. */
