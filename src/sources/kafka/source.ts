@@ -33,6 +33,7 @@ class KafkaSource implements Source {
   private lastCommit: Promise<unknown> = Promise.resolve();
   private problems: string[] = ["it is connecting"];
   private isReady = false;
+  private hasFailed = false;
   private isFirstLook: boolean;
   private renewedAtMs = Number.NEGATIVE_INFINITY;
   private gap: { text: string; untilMs: number } | undefined;
@@ -84,9 +85,11 @@ class KafkaSource implements Source {
       } catch (error) {
         this.note(error, problems);
         this.show(problems, false);
-        this.cluster.close();
-        if (!signal.aborted) this.cluster = new Cluster(this.options, this.context.baseFolder);
       }
+      // A link that has gone silent would otherwise be used again.
+      if (this.hasFailed) this.cluster.close();
+      if (this.hasFailed && !signal.aborted) this.cluster = new Cluster(this.options, this.context.baseFolder);
+      this.hasFailed = false;
       const restMs = startedMs + RETRY_MS - clock.monotonicMs();
       await sleep(Math.max(0, restMs), undefined, { signal }).catch(() => {});
     }
@@ -95,6 +98,7 @@ class KafkaSource implements Source {
   private note(error: unknown, problems: string[]): void {
     // The offsets in memory are now ahead of the channel's, and must never be reported.
     if (error instanceof NotAccepting) void this.stop();
+    this.hasFailed = true;
     problems.push(kafkaErrorText(error));
   }
 
