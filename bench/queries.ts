@@ -81,8 +81,10 @@ async function measure(url: string, from: string) {
 }
 
 await using server = await TestMongodb.start();
-const { version } = await server.use((client) => client.db("admin").command({ buildInfo: 1 }));
-console.log(`MongoDB ${version} on loopback, ${cpus().length} x ${cpus()[0]?.model}, load ${loadavg()[0].toFixed(1)}`);
+const { version, debug } = await server.use((client) => client.db("admin").command({ buildInfo: 1 }));
+console.log(
+  `MongoDB ${version}${debug ? " (a debug build)" : ""} on loopback, ${cpus().length} x ${cpus()[0]?.model}, load ${loadavg()[0].toFixed(1)}`,
+);
 console.log(`${CUSTOMERS} customers, no index. Medians of ${rounds} cold and ${rounds * WARM_RUNS} warm runs.`);
 console.log("Cold is the first run on a new connection, with the documents in the server's cache.");
 console.log("Siddhi's ratios are as published, from another machine and another baseline.\n");

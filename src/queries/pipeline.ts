@@ -69,10 +69,10 @@ function gathering(name: string, { field, aggregate }: Term): [Document, unknown
     case "countDistinct":
       return [{ [name]: { $addToSet: value } }, { $size: { $setDifference: [{ $ifNull: [`$${name}`, []] }, [null]] } }];
     case "sum":
-      // The sum of no numbers is 0 here and null in SQL. Their mean is null in both.
+      // The sum of no numbers is 0 here and null in SQL. Numbers sort first, so the least value tells if there was one.
       return [
-        { [name]: { $sum: value }, [`${name}mean`]: { $avg: value } },
-        { $cond: [{ $eq: [orNull(`${name}mean`), null] }, null, `$${name}`] },
+        { [name]: { $sum: value }, [`${name}least`]: { $min: value } },
+        { $cond: [{ $isNumber: `$${name}least` }, `$${name}`, null] },
       ];
     default:
       return [{ [name]: { [`$${aggregate}`]: value } }, orNull(name)];

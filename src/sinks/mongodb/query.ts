@@ -28,7 +28,8 @@ export function preparePipeline(plan: Plan, database: string, connect: () => Pro
     // More than any result has, so that one reply brings all the rows and closes the cursor.
     batchSize: plan.maxRows + 2,
     collation: { locale: "simple" },
-    allowDiskUse: true,
+    // A query must not fill the disk that delivery writes to. Debug builds would also spill every group, at great cost.
+    allowDiskUse: false,
     useBigInt64: true,
   };
   return {
