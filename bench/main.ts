@@ -1,9 +1,27 @@
-// `npm run bench` runs the throughput benchmark, and `npm run bench -- NAME [FLAGS]` any of them.
+// `npm run bench` runs the throughput benchmark, `npm run bench -- NAME [FLAGS]` any of them, and `all` the goals.
 import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 
-const BENCHMARKS = new Map([
+/** These share harness/, so each takes --rounds and --scale. */
+const GOALS = new Map([
   ["throughput", "MQTT into PostgreSQL, against Mosquitto with Node-RED"],
+  ["acks", "acknowledgements with the store offline, against NATS JetStream and Mosquitto"],
+  ["drain", "draining a backlog, against psql's \\copy"],
+  ["http", "NGSI notifications, against a bare hono handler"],
+  ["patterns", "1,000 pattern rules, against none"],
+  ["tables", "1,000 tables, against 10"],
+  ["slow-fsync", "20 ms added to each fsync"],
+  ["far-store", "draining over a 150 ms round trip"],
+  ["latency", "one client's wait for an acknowledgement, against one fsync"],
+  ["memory", "memory when idle, with 5,000 clients, and over minutes of full load"],
+  ["idle", "CPU time and disk writes when nothing comes"],
+  ["batch-sizes", "batch sizes from 1 to 10,000, and the default against the best"],
+  ["flash", "bytes written for each event, at 10 a second"],
+]);
+
+const BENCHMARKS = new Map([
+  ...GOALS,
+  ["all", "all of the above, in about 15 minutes; takes --rounds, --scale and --chart"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
@@ -11,14 +29,35 @@ const BENCHMARKS = new Map([
   ["rules", "what an event costs with one rule and with a thousand"],
 ]);
 
+function run(name: string, flags: string[]) {
+  const script = fileURLToPath(new URL(`${name}.ts`, import.meta.url));
+  return spawnSync(process.execPath, [script, ...flags], { stdio: "inherit" }).status ?? 1;
+}
+
+function runGoals(flags: string[]) {
+  const foreign = flags.find((flag) => flag.startsWith("--") && !/^--(rounds|scale|chart)(=|$)/.test(flag));
+  if (foreign) {
+    console.error(`"all" takes --rounds, --scale and --chart, and not ${foreign}`);
+    return 2;
+  }
+  const failed: string[] = [];
+  for (const name of GOALS.keys()) {
+    console.log(`\n== ${name} ==`);
+    const status = run(name, name === "throughput" ? flags : flags.filter((flag) => flag !== "--chart"));
+    if (status === 2) return status;
+    if (status !== 0) failed.push(name);
+  }
+  if (failed.length > 0) console.error(`\nfailed: ${failed.join(", ")}`);
+  return failed.length > 0 ? 1 : 0;
+}
+
 const args = process.argv.slice(2);
 const wantsHelp = args[0] === "--help";
 const name = args[0] === undefined || args[0].startsWith("-") ? "throughput" : args.shift();
 if (wantsHelp || !BENCHMARKS.has(name)) {
   if (!wantsHelp) console.error(`there is no benchmark "${name}"`);
   console.error("Usage: npm run bench -- [NAME] [FLAGS]");
-  for (const [each, subject] of BENCHMARKS) console.error(`  ${each.padEnd(12)}${subject}`);
+  for (const [each, subject] of BENCHMARKS) console.error(`  ${each.padEnd(13)}${subject}`);
   process.exit(wantsHelp ? 0 : 2);
 }
-const script = fileURLToPath(new URL(`${name}.ts`, import.meta.url));
-process.exit(spawnSync(process.execPath, [script, ...args], { stdio: "inherit" }).status ?? 1);
+process.exit(name === "all" ? runGoals(args) : run(name, args));

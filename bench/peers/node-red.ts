@@ -1,4 +1,5 @@
-// The peer: Node-RED, with a flow that gathers readings from Mosquitto and writes them in batches by COPY.
+// The peer: Node-RED, with a flow that gathers readings from Mosquitto and writes them in batches by COPY, or
+// with one that inserts a row for each message.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -36,22 +37,30 @@ const WRITE_BATCH = String.raw`
   }
   await global.get("copy")(text);`;
 
-function flow(brokerPort: number, batchTimeoutMs: number) {
+const WRITE_ROW = `
+  const [, type, id] = msg.topic.split("/");
+  const p = msg.payload;
+  await global.get("insert")([new Date().toISOString(), type, id, p.seq, p.temperature, p.humidity, p.co2, p.battery, p.status]);`;
+
+function flow(brokerPort: number, batchTimeoutMs?: number) {
   const broker = { broker: "127.0.0.1", port: brokerPort, clientid: "node-red", protocolVersion: "4", keepalive: "60" };
   const batch = { mode: "custom", build: "array", propertyType: "full", count: 5000, timeout: batchTimeoutMs / 1000 };
+  const next = batchTimeoutMs ? "batch" : "write";
   const nodes = [
-    { id: "in", type: "mqtt in", broker: "broker", topic: "site/#", qos: "1", datatype: "json", wires: [["batch"]] },
-    { id: "batch", type: "join", ...batch, wires: [["write"]] },
-    { id: "write", type: "function", func: WRITE_BATCH, outputs: 0, wires: [] },
+    { id: "in", type: "mqtt in", broker: "broker", topic: "site/#", qos: "1", datatype: "json", wires: [[next]] },
+    ...(batchTimeoutMs ? [{ id: "batch", type: "join", ...batch, wires: [["write"]] }] : []),
+    { id: "write", type: "function", func: batchTimeoutMs ? WRITE_BATCH : WRITE_ROW, outputs: 0, wires: [] },
   ];
   const onTab = nodes.map((node) => ({ ...node, z: "tab", x: 0, y: 0 }));
   return [{ id: "tab", type: "tab" }, { id: "broker", type: "mqtt-broker", ...broker, cleansession: false }, ...onTab];
 }
 
-function settings(databaseUrl: string) {
+function settings(databaseUrl: string, connections: number) {
   return `
     const from = require("node:module").createRequire(${JSON.stringify(`${home}/`)});
-    const pool = new (from("pg").Pool)({ connectionString: ${JSON.stringify(databaseUrl)}, max: 2 });
+    const pool = new (from("pg").Pool)({ connectionString: ${JSON.stringify(databaseUrl)}, max: ${connections} });
+    const text = "INSERT INTO readings VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    const insert = (values) => pool.query({ name: "insert", text, values });
     async function copy(text) {
       const client = await pool.connect();
       const stream = client.query(from("pg-copy-streams").from("COPY readings FROM STDIN"));
@@ -59,17 +68,18 @@ function settings(databaseUrl: string) {
     }
     module.exports = {
       flowFile: "flows.json", httpAdminRoot: false, httpNodeRoot: false, uiHost: "127.0.0.1", credentialSecret: false,
-      telemetry: { enabled: false, updateNotification: false }, functionGlobalContext: { copy },
+      telemetry: { enabled: false, updateNotification: false }, functionGlobalContext: { copy, insert },
     };`;
 }
 
-/** Use it with `await using`. */
-export async function startNodeRed(brokerPort: number, databaseUrl: string, batchTimeoutMs: number) {
+/** Without `batchTimeoutMs` it writes a row a message. Use it with `await using`. */
+export async function startNodeRed(brokerPort: number, databaseUrl: string, batchTimeoutMs?: number) {
   const folder = scratchFolder();
   const server = new ServerProcess();
   writeFileSync(join(folder.path, "flows.json"), JSON.stringify(flow(brokerPort, batchTimeoutMs)));
-  writeFileSync(join(folder.path, "settings.js"), settings(databaseUrl));
+  // Many connections let PostgreSQL commit single rows in groups.
+  writeFileSync(join(folder.path, "settings.js"), settings(databaseUrl, batchTimeoutMs ? 2 : 10));
   const command = ["node", join(home, "node_modules/node-red/red.js"), "--userDir", folder.path];
   await server.start(command, () => server.log.includes("Connected to broker"));
-  return { [Symbol.asyncDispose]: () => server.stop("SIGKILL").finally(folder.remove) };
+  return { pids: [server.pid], [Symbol.asyncDispose]: () => server.stop("SIGKILL").finally(folder.remove) };
 }
