@@ -9,7 +9,8 @@ const readPackage = (folder) => JSON.parse(readFileSync(`${folder}/package.json`
 
 function isInstalled([name, version]) {
   const folder = `${root}node_modules/${name}`;
-  return existsSync(`${folder}/package.json`) && readPackage(folder).version === version;
+  // An alias is written npm:NAME@VERSION.
+  return existsSync(`${folder}/package.json`) && readPackage(folder).version === version.split("@").at(-1);
 }
 
 if (!Object.entries(readPackage(root).devDependencies).every(isInstalled)) {
