@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { globSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startWebServer } from "../sinks/web-server.ts";
 import { archived, archivedNumbers, configWith, gatewayWith, slow, sourceReady } from "../sources/harness.ts";
-import { Peer, publish } from "../sources/peer.ts";
+import { Peer, publish, upTo } from "../sources/peer.ts";
 import { freePort, isListening, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TestMosquitto, withoutMosquitto } from "../support/mosquitto.ts";
@@ -204,6 +205,49 @@ test("sources come, go and trade ports, and a moved broker remembers its session
   assert.deepEqual([await isListening(first), await isListening(second)], [false, false]);
   assert.deepEqual(await archivedNumbers(gateway, 3), [1, 2, 3]);
   assert.deepEqual(Object.keys((await gateway.status()).sources), ["web"]);
+});
+
+test("a spool that is replaced again and again reads each line once", slow, async () => {
+  const configOf = (readers: number) =>
+    configWith({ type: "spool", path: "incoming", readers, inputs: [{ match: "{entityId}.jsonl" }] });
+  await using gateway = await TestGateway.start(configOf(1));
+  const [rounds, lines] = [10, 3000];
+  for (const round of upTo(rounds)) {
+    write(
+      gateway,
+      "draft",
+      upTo(lines)
+        .map((n) => `{"n":${(round - 1) * lines + n}}\n`)
+        .join(""),
+    );
+    renameSync(join(gateway.folder.path, "draft"), join(gateway.folder.path, `incoming/f${round}.jsonl`));
+    await reloadWith(gateway, configOf(1 + (round % 2)));
+    await sleep(30 * round);
+  }
+  await until("the spool to empty", () => globSync(join(gateway.folder.path, "incoming/*.jsonl")).length === 0);
+  assert.deepEqual(
+    (await archivedNumbers(gateway)).sort((a, b) => a - b),
+    upTo(rounds * lines),
+  );
+});
+
+test("queries follow a reload, and a local store passes to its changed sink", slow, async () => {
+  const port = await freePort();
+  const configOf = (size: number, name: string, select) => ({
+    sources: { web: { type: "http", port } },
+    sinks: { local: { type: "libsql", url: "file:history.db", batch: { size, timeout: "10ms" } } },
+    queries: { [name]: { sink: "local", from: "web", select } },
+  });
+  await using gateway = await TestGateway.start(configOf(10, "total", { n: { sum: "n" } }));
+  const ask = async (name: string) => await (await gateway.admin(`/v1/queries/${name}`)).json();
+  await post(port, 1);
+  await gateway.drained("local");
+  assert.deepEqual(await ask("total"), [{ n: 1 }]);
+  await reloadWith(gateway, configOf(20, "range", { least: { min: "n" }, most: { max: "n" } }));
+  await post(port, 2);
+  await gateway.drained("local");
+  assert.deepEqual(await ask("range"), [{ least: 1, most: 2 }]);
+  assert.match((await ask("total")).error, /no query "total"/);
 });
 
 test("a reload in a drain mends a sink, and starts no source", slow, async () => {
