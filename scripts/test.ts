@@ -15,7 +15,7 @@ const QUICK = [
   "test/simulation",
   "test/sources/{commit-order,http,packets}.test.ts",
 ];
-/** These take longest, so they start first. */
+/** These take longest. They start first, and run on Deno only when it is asked for. */
 const SLOW = /torture|kafka|opensearch|hdfs|ckan|s3|simulation/;
 const FILE_LIMIT_MS = 1_200_000;
 
@@ -36,6 +36,7 @@ const runners = Object.entries(RUNNERS).filter(([runtime]) => runtime === (wante
 const files = globSync(patterns, { cwd: root }).sort();
 const jobs = runners
   .flatMap(([runtime, runner]) => files.map((file) => ({ runtime, file, ...runner })))
+  .filter(({ runtime, file }) => runtime === (wanted ?? "bun") || !SLOW.test(file))
   .sort((a, b) => Number(SLOW.test(b.file)) - Number(SLOW.test(a.file)));
 if (jobs.length === 0) {
   console.error("nothing to run: give folders or files below test/, and bun or deno for --runtime");

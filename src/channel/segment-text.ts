@@ -12,7 +12,14 @@ export interface Entry {
   eventId?: string | undefined;
 }
 
-type Scope = [gateway: string, service: string, servicePath: string, entityType: string];
+type Kind = Omit<Identity, "entityId">;
+
+/** What many events share. */
+interface Scope extends Kind {
+  gateway: string;
+  original?: Kind | undefined;
+}
+
 type Heading = Omit<Attribute, "value" | "time" | "metadata">;
 type Details = Pick<Attribute, "time" | "metadata">;
 
@@ -23,13 +30,14 @@ interface Layout {
 
 interface Rarities {
   eventId?: string | undefined;
-  original?: Identity | undefined;
   details?: Details[] | undefined;
 }
 
 interface Body {
   scopes: Scope[];
   layouts: Layout[];
+  /** An item for each event whose scope has an `original`. */
+  originalId: string[];
   /** The rest have an item for each event. */
   scope: number[];
   layout: number[];
@@ -51,6 +59,13 @@ export function entryOf(event: Event, epoch?: string): Entry {
   return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
 }
 
+function isSameKind(a: Kind | undefined, b: Kind | undefined): boolean {
+  if (!a || !b) return a === b;
+  return a.service === b.service && a.servicePath === b.servicePath && a.entityType === b.entityType;
+}
+
+const kindOf = ({ service, servicePath, entityType }: Kind): Kind => ({ service, servicePath, entityType });
+
 function fits(attrs: Attribute[], { headings }: Layout): boolean {
   return (
     attrs.length === headings.length &&
@@ -69,15 +84,16 @@ class Dictionary {
   private readonly layoutByHeadings = new Map<string, number>();
   private readonly latest = new Map<string, { scope: number; layout: number }>();
 
-  find({ gateway, reading: { service, servicePath, entityType, attrs } }: Entry): { scope: number; layout: number } {
+  find({ gateway, reading }: Entry): { scope: number; layout: number } {
+    const { entityType, attrs, original } = reading;
     let found = this.latest.get(entityType);
     if (!found) {
       found = { scope: this.scopes.length, layout: Math.max(0, this.layouts.length - 1) };
       this.latest.set(entityType, found);
     }
     const scope = this.scopes[found.scope];
-    if (scope?.[0] !== gateway || scope[1] !== service || scope[2] !== servicePath) {
-      found.scope = this.scopes.push([gateway, service, servicePath, entityType]) - 1;
+    if (scope?.gateway !== gateway || !isSameKind(scope, reading) || !isSameKind(scope.original, original)) {
+      found.scope = this.scopes.push({ gateway, ...kindOf(reading), original: original && kindOf(original) }) - 1;
     }
     const layout = this.layouts[found.layout];
     if (!layout || !fits(attrs, layout)) found.layout = this.layoutFor(attrs);
@@ -99,6 +115,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
   const body: Body = {
     scopes,
     layouts,
+    originalId: [],
     scope: [],
     layout: [],
     entityId: [],
@@ -125,7 +142,8 @@ export function encodeSegment(entries: readonly Entry[]): string {
     body.entityId.push(reading.entityId);
     body.receivedStepMs.push(receivedMs - lastMs);
     body.time.push(time === receivedAt ? 0 : time);
-    body.rarities.push(eventId || original || details ? { eventId, original, details } : 0);
+    body.rarities.push(eventId || details ? { eventId, details } : 0);
+    if (original) body.originalId.push(original.entityId);
     lastReceivedAt = receivedAt;
     lastMs = receivedMs;
   }
@@ -140,9 +158,10 @@ export function encodeSegment(entries: readonly Entry[]): string {
 export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
   const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
   const rowsRead = body.layouts.map(() => 0);
+  let originalsRead = 0;
   let receivedMs = 0;
   return sequences.map((sequence, index) => {
-    const [gateway, service, servicePath, entityType] = body.scopes[body.scope[index] as number] as Scope;
+    const { gateway, service, servicePath, entityType, original } = body.scopes[body.scope[index] as number] as Scope;
     const layout = body.layout[index] as number;
     const { headings, columns } = body.layouts[layout] as Layout;
     const row = (rowsRead[layout] as number)++;
@@ -166,7 +185,12 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
       time: body.time[index] || receivedAt,
       receivedAt,
       attrs,
-      original: rarities?.original,
+      original: original && {
+        service: original.service,
+        servicePath: original.servicePath,
+        entityId: body.originalId[originalsRead++] as string,
+        entityType: original.entityType,
+      },
     };
   });
 }

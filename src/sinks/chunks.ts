@@ -73,7 +73,7 @@ export async function sendChunks<P extends Piece>(
   eventCount: number,
   chunks: readonly P[][],
   send: (chunk: P[]) => Promise<Outcome>,
-  isLate = () => false,
+  isLate: () => boolean,
 ): Promise<{ kind: "each"; verdicts: Verdict[] }> {
   const verdicts = new Array<Verdict>(eventCount).fill(WRITTEN);
   let stuck: Verdict | undefined;
@@ -116,13 +116,14 @@ function unavailable(error: unknown): Verdict {
 /** Writes one sub-batch after another, and tries no more once the store is unavailable. */
 export async function writeInTurn(
   batches: readonly SubBatch[],
-  write: (batch: SubBatch) => Promise<Outcome>,
-  isLate = () => false,
+  timeoutMs: number,
+  write: (batch: SubBatch, isLate: () => boolean) => Promise<Outcome>,
 ) {
+  const isLate = lateness(timeoutMs);
   const outcomes: Outcome[] = [];
   let outage: Verdict | undefined;
   for (const batch of batches) {
-    const outcome = outage ?? (await write(batch).catch(unavailable));
+    const outcome = outage ?? (await write(batch, isLate).catch(unavailable));
     outage = (outcome.kind === "each" ? outcome.verdicts : [outcome]).find(({ kind }) => kind === "unavailable");
     if (isLate()) outage ??= OUT_OF_TIME;
     outcomes.push(outcome);

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { globSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { Connection } from "../../src/channel/database.ts";
 import { MIGRATIONS, migrate } from "../../src/channel/schema.ts";
 import { parseJson } from "../../src/event/json.ts";
+import { archivedIn } from "../support/archive.ts";
 import { scratchFolder } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 
@@ -27,9 +28,7 @@ for (let version = 1; version <= MIGRATIONS.length; version++) {
     );
     const { accepted, delivered } = await gateway.drained("history");
     const wanted = fixture(`version-${version}.jsonl`).toString().trim().split("\n").map(parseJson);
-    const stored = globSync(`${gateway.folder.path}/history/**/*.jsonl`)
-      .flatMap((path) => readFileSync(path, "utf8").trim().split("\n"))
-      .map(parseJson);
+    const stored = archivedIn(`${gateway.folder.path}/history`, parseJson);
     const byId = (events) => Object.fromEntries(events.map((event) => [event.eventId, event]));
     assert.deepEqual(byId(stored.filter(({ entityId }) => entityId !== "late")), byId(wanted));
     assert.deepEqual(stored.find(({ entityId }) => entityId === "late").attrs, { n: { value: 7 } });

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { globSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { JavaPattern } from "../../src/cygnus/java/pattern.ts";
 import { Refusal } from "../../src/formats/message.ts";
 import { FILE_SINK, mistakeOf, reading, rulesOf } from "../config/support.ts";
 import { SLOW } from "../sinks/rig.ts";
+import { archivedIn } from "../support/archive.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { casesOf, notify } from "./support.ts";
 
@@ -67,11 +68,8 @@ test("the running gateway maps each case that a notification can carry", SLOW, a
     assert.equal((await notify(port, [{ id: input.entityId, type: input.entityType, ...attrs }], headers)).status, 200);
   }
   await gateway.drained("out");
-  const lines = globSync(`${gateway.folder.path}/out/**/*.jsonl`).flatMap((file) =>
-    readFileSync(file, "utf8").trim().split("\n"),
-  );
   const events = new Map(
-    lines.map((line) => JSON.parse(line)).map((event) => [Object.values(event.attrs)[0].value, event]),
+    archivedIn(`${gateway.folder.path}/out`).map((event) => [Object.values(event.attrs)[0].value, event]),
   );
   for (const one of sent) {
     const { attrs, ...identity } = wantedOf(one);

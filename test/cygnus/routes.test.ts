@@ -1,9 +1,10 @@
 // /notify, and the routes of Cygnus's management API.
 import assert from "node:assert/strict";
-import { globSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { FILE_SINK } from "../config/support.ts";
 import { SLOW } from "../sinks/rig.ts";
+import { archivedIn } from "../support/archive.ts";
 import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { notify } from "./support.ts";
@@ -28,12 +29,9 @@ async function start(files: Record<string, string> = {}) {
   /** Each stored event as `service path id:type`. */
   async function stored() {
     await gateway.drained("out");
-    const lines = globSync(`${gateway.folder.path}/out/**/*.jsonl`).flatMap((file) =>
-      readFileSync(file, "utf8").trim().split("\n"),
+    return archivedIn(`${gateway.folder.path}/out`).map(
+      (e) => `${e.service} ${e.servicePath} ${e.entityId}:${e.entityType}`,
     );
-    return lines
-      .map((line) => JSON.parse(line))
-      .map((e) => `${e.service} ${e.servicePath} ${e.entityId}:${e.entityType}`);
   }
 
   async function namesOfNext() {

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import { Rig as ChannelRig, noise, range } from "../channel/rig.ts";
+import { archivedIn } from "../support/archive.ts";
 import { freePort, seededRandom, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { expectedOf, ROLLUPS, RULES, resultOf, samplesOf } from "./batch.ts";
@@ -26,10 +27,7 @@ async function prepare(config: object, files: Record<string, string>) {
   /** A file sink may write an event again after a kill, under the same id. */
   async function stored(name: string) {
     await gateway.drained(name);
-    const folder = join(gateway.folder.path, name);
-    const paths = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((path) => path.endsWith(".jsonl"));
-    const lines = paths.flatMap((path) => readFileSync(join(folder, path), "utf8").split("\n").filter(Boolean));
-    const events = new Map(lines.map((line) => JSON.parse(line)).map((event) => [event.eventId, event]));
+    const events = new Map(archivedIn(join(gateway.folder.path, name)).map((event) => [event.eventId, event]));
     const sequenceOf = ({ eventId }) => Number(eventId.split("-")[1]);
     return [...events.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
   }

@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { globSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import mqtt from "mqtt";
 import { sourceReady } from "../sources/harness.ts";
 import { upTo } from "../sources/peer.ts";
+import { archivedIn } from "../support/archive.ts";
 import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TestMosquitto, withoutMosquitto } from "../support/mosquitto.ts";
@@ -78,10 +79,7 @@ test(`${RELOADS} reloads under load lose nothing, repeat nothing and drop no con
   const total = Object.values(sent).reduce((sum, count) => sum + count);
   await until("the broker's last messages", async () => (await gateway.status()).accepted >= total);
   await Promise.all([gateway.drained("history", 120_000), gateway.drained("archive")]);
-  const files = globSync(join(gateway.folder.path, "archive/**/*.jsonl")).sort();
-  const lines = files
-    .flatMap((file) => readFileSync(file, "utf8").split("\n").filter(Boolean))
-    .map((line) => JSON.parse(line));
+  const lines = archivedIn(join(gateway.folder.path, "archive"));
   for (const [name, count] of Object.entries(sent)) {
     const rows = await postgres.query(`SELECT n FROM ${name} ORDER BY n`);
     assert.deepEqual(

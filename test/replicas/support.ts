@@ -1,6 +1,7 @@
 // Replicas of one configuration file, each a process with an admin port of its own.
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { archivedIn } from "../support/archive.ts";
 import { freePort, scratchFolder, until } from "../support/basics.ts";
 import { launch, runCygnet } from "../support/gateway.ts";
 
@@ -11,12 +12,7 @@ export const ARCHIVE = { archive: { type: "file", path: "archive/${replicaNumber
 
 /** The events that all replicas have written to ARCHIVE. */
 export function archived(folder: string) {
-  const root = join(folder, "archive");
-  const files = existsSync(root) ? readdirSync(root, { recursive: true, encoding: "utf8" }) : [];
-  return files
-    .filter((name) => name.endsWith("jsonl"))
-    .flatMap((name) => readFileSync(join(root, name), "utf8").split("\n").slice(0, -1))
-    .map((line) => JSON.parse(line));
+  return archivedIn(join(folder, "archive"));
 }
 
 /** Use it with `await using`. Replicas are named as on the command line, such as "1/2". */

@@ -1,6 +1,5 @@
 // One cygnet forwards to another, which keeps ids and times and drops repeats.
 import assert from "node:assert/strict";
-import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as v from "valibot";
@@ -8,6 +7,7 @@ import { parseJson } from "../../src/event/json.ts";
 import { forwardedJson } from "../../src/event/via.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
 import { inputOptions } from "../../src/formats/options.ts";
+import { archivedIn } from "../support/archive.ts";
 import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { AWKWARD_READING } from "./contract.ts";
@@ -18,8 +18,7 @@ import { numbered, range, SLOW, startRig } from "./rig.ts";
 const ARCHIVE = { type: "file", path: "archive", batch: { timeout: "20ms" } };
 
 function archived({ folder }: TestGateway) {
-  const files = globSync(join(folder.path, "archive/*.jsonl")).sort();
-  return files.flatMap((file) => readFileSync(file, "utf8").split("\n").filter(Boolean).map(parseJson));
+  return archivedIn(join(folder.path, "archive"), parseJson);
 }
 
 const WAYS = {

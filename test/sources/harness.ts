@@ -1,10 +1,9 @@
-// Two ways to run a source: inside the real gateway, or alone on an intake whose commits the test decides.
-import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
 import { createLog } from "../../src/log.ts";
 import { sourceOptions, startSource } from "../../src/sources/registry.ts";
 import { NotAccepting } from "../../src/sources/source.ts";
+import { archivedIn } from "../support/archive.ts";
 import { until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 
@@ -30,9 +29,7 @@ export function sourceReady(gateway: TestGateway) {
 /** The events in the `archive` sink once it has drained. It is at-least-once, so a repeated event id counts once. */
 export async function archived(gateway: TestGateway) {
   await gateway.drained("archive");
-  const files = globSync(join(gateway.folder.path, "archive/**/*.jsonl")).sort();
-  const lines = files.flatMap((file) => readFileSync(file, "utf8").split("\n").filter(Boolean));
-  return [...new Map(lines.map((line) => JSON.parse(line)).map((event) => [event.eventId, event])).values()];
+  return [...new Map(archivedIn(join(gateway.folder.path, "archive")).map((event) => [event.eventId, event])).values()];
 }
 
 /** The attribute `n` of each archived event, once there are at least `count`. */

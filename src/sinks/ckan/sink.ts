@@ -1,6 +1,6 @@
 import { cygnusCkanLayout } from "../../cygnus/ckan/layout.ts";
 import { stringifyJson } from "../../event/json.ts";
-import { chunksOf, Halt, jsonArray, lateness, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, Halt, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { listOr, objectOr } from "../http/client.ts";
 import { type Destination, type Outcome, type Sink, type SinkContext, type SubBatch, WRITTEN } from "../sink.ts";
 import { CkanApi } from "./api.ts";
@@ -102,10 +102,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
 
   return {
     destination: layout.destination,
-    write(batches, signal) {
-      const isLate = lateness(options.timeout);
-      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
-    },
+    write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
       await api.checkToken(signal);
       const { extensions } = await api.call("status_show", {}, signal);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cygnusDynamodbLayout } from "../../cygnus/dynamodb/layout.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
-import { chunksOf, jsonArray, lateness, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
 import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
 import { leastBytes, MAX_ITEM_BYTES, typedMembers } from "./items.ts";
@@ -112,10 +112,7 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
 
   return {
     destination: layout.destination,
-    write(batches, signal) {
-      const isLate = lateness(options.timeout);
-      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
-    },
+    write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
       const verdict = dynamoVerdict(await call("ListTables", '{"Limit":1}', signal));
       if (verdict.kind === "unavailable") throw new Error(verdict.reason);

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { cygnusHdfsLayout } from "../../cygnus/hdfs/layout.ts";
 import { cygnusHdfsOptions } from "../../cygnus/hdfs/options.ts";
 import { errorText } from "../../errors.ts";
-import { lateness, writeInTurn } from "../chunks.ts";
+import { writeInTurn } from "../chunks.ts";
 import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
 import { eventsLayout, type Line } from "./layout.ts";
 import type { HdfsSinkOptions } from "./options.ts";
@@ -47,10 +47,7 @@ export function createHdfsSink(options: HdfsSinkOptions, context: SinkContext): 
 
   return {
     destination: layout.destination,
-    write(batches, signal) {
-      const isLate = lateness(options.timeout);
-      return writeInTurn(batches, (batch) => write(batch, signal), isLate);
-    },
+    write: (batches, signal) => writeInTurn(batches, options.timeout, (batch) => write(batch, signal)),
     async check(signal) {
       const isMissing = (await hdfs.lengthOf(base || "/", signal)) === undefined;
       return isMissing

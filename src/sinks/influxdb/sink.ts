@@ -69,7 +69,9 @@ export function createInfluxdbSink(options: InfluxdbSinkOptions, { baseFolder }:
       forbidden: /[\\"=\p{Cc}]|^[#\s]/gu,
     }),
     write: (batches, signal) =>
-      writeInTurn(batches, ({ destination, events }) => write(String(destination.names.measurement), events, signal)),
+      writeInTurn(batches, options.timeout, ({ destination, events }) =>
+        write(String(destination.names.measurement), events, signal),
+      ),
     async check(signal) {
       const reply = await api.write("", signal);
       if (api.lacksDatabase(reply))

@@ -92,20 +92,29 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
     };
   }
 
-  async function write({ destination, events }: SubBatch, signal: AbortSignal): Promise<Outcome> {
+  async function write(
+    { destination, events }: SubBatch,
+    signal: AbortSignal,
+    isLate: () => boolean,
+  ): Promise<Outcome> {
     if (layout.newIndex) await createIndex(String(destination.names.index), layout.newIndex, signal);
     const items = events.flatMap((event, eventIndex) =>
       layout
         .documentsOf(event, destination)
         .map((document) => ({ eventIndex, event, document, json: bulkItem(document) })),
     );
-    const { verdicts } = await sendChunks(events.length, chunksOf(items, LIMITS), (chunk) => writeChunk(chunk, signal));
+    const { verdicts } = await sendChunks(
+      events.length,
+      chunksOf(items, LIMITS),
+      (chunk) => writeChunk(chunk, signal),
+      isLate,
+    );
     return eachOutcome(verdicts);
   }
 
   return {
     destination: layout.destination,
-    write: (batches, signal) => writeInTurn(batches, (batch) => write(batch, signal)),
+    write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
       const reply = await send("GET", "/", {}, signal);
       if (reply.status === 403 && !options.aws)

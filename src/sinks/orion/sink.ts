@@ -1,6 +1,6 @@
 import type { Event, Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
-import { chunksOf, jsonArray, lateness, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
+import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { below, LoggedInClient } from "../http/auth.ts";
 import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
 import { destinationKey } from "../names.ts";
@@ -93,10 +93,7 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
 
   return {
     destination,
-    write(batches, signal) {
-      const isLate = lateness(options.timeout);
-      return writeInTurn(batches, (batch) => write(batch, signal, isLate), isLate);
-    },
+    write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
       const headers = headersFor(destination({ service: "default", servicePath: "/" }));
       const types = below(options.url, isLd ? "/ngsi-ld/v1/types" : "/v2/types?limit=1");
