@@ -35,13 +35,13 @@ export function printable(text: string): string {
 }
 
 export function createLog(settings: LogSettings, subject = ""): Log {
-  const { clock = systemClock, write = (line) => process.stderr.write(line), redact = (text) => text } = settings;
+  const { clock = systemClock, write = (line) => process.stderr.write(line) } = settings;
   const repeats = new Map<string, { writtenAtMs: number; leftOut: number }>();
 
   function emit(level: LogLevel, text: string): void {
     if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(settings.level)) return;
     const time = new Date(clock.wallMs()).toISOString();
-    const message = redact(text);
+    const message = settings.redact?.(text) ?? text;
     const line =
       settings.format === "json"
         ? JSON.stringify({ time, level, subject: subject || undefined, message })

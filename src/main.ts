@@ -37,6 +37,9 @@ const status = await main(process.argv.slice(2)).catch((error: unknown) => {
   process.stderr.write(`${errorText(error)}\n`);
   return error instanceof UsageError ? 2 : 1;
 });
-// Exiting explicitly keeps a driver's stray socket or timer from holding the process.
-await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+// Exiting explicitly keeps a driver's stray socket or timer from holding the process. On Bun, only `end` waits until a
+// slow pipe has taken everything.
+const flushed = (stream: NodeJS.WriteStream) =>
+  new Promise<void>((done) => stream.once("error", () => done()).end(done));
+await Promise.all([process.stdout, process.stderr].map(flushed));
 process.exit(status);

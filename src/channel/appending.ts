@@ -31,9 +31,7 @@ export interface Commit {
 }
 
 export type CommitResult =
-  | { kind: "stored" }
-  | { kind: "full"; isDisk: boolean; wantedBytes: number }
-  | { kind: "tooLarge"; bytes: number; limitBytes: number };
+  { kind: "stored" } | { kind: "full"; isDisk: boolean; wantedBytes: number } | { kind: "refused"; reason: string };
 
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
@@ -80,7 +78,11 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
   const { configured } = keeper.disk;
   const plan = keeper.disk.plan();
   const limitBytes = (commit.isIndivisible ? configured : plan).transactionBytes;
-  if (bytes > limitBytes) return { kind: "tooLarge", bytes, limitBytes };
+  if (bytes > limitBytes) {
+    const sizes = `it takes ${bytes} bytes there, and one commit holds ${Math.floor(limitBytes)}`;
+    const advice = 'Send less at once, or raise "channel.maxBytes"';
+    return { kind: "refused", reason: `the message is too large for this channel: ${sizes}. ${advice}` };
+  }
 
   const wantedBytes = Math.max(commit.wantedBytes, segment ? segment.data.length + stateBytes + SLACK_BYTES : 0);
   const isShort = () => !commit.makesRoom && wantedBytes > 0 && keeper.freeBytes(plan) < wantedBytes;
@@ -89,7 +91,9 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
     // On a disk that is too full for even an empty channel, dropping would lose the backlog and gain nothing.
     const couldFit = keeper.freeBytes(plan) + keeper.usedBytes() - keeper.ledger.letters.bytes > 2 * wantedBytes;
     if (couldFit) dropToFit(keeper, plan, droppable, wantedBytes);
-    if (isShort()) return { kind: "full", isDisk: plan.fileBytes < configured.fileBytes, wantedBytes };
+    // Later commits wait for this much room, so it must be an amount that draining can free.
+    const awaited = Math.min(wantedBytes, plan.transactionBytes + SLACK_BYTES);
+    if (isShort()) return { kind: "full", isDisk: plan.fileBytes < configured.fileBytes, wantedBytes: awaited };
   }
 
   const store = () => {

@@ -3,7 +3,7 @@ import { Refusal } from "../formats/message.ts";
 import type { Log } from "../log.ts";
 import { Alarm, type Clock, sleep, waitAtMost } from "../runtime/clock.ts";
 import { NotAccepting } from "../sources/source.ts";
-import type { CommitResult } from "./appending.ts";
+import type { Commit, CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
 import { groupCommit, type Processor, type Submission } from "./group.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
@@ -11,7 +11,7 @@ import { addUp, noTotals, type Totals } from "./ledger.ts";
 export interface Terms {
   /** False has it refused, instead of kept, when the channel is full or failing. */
   canWait: boolean;
-  /** Gives something smaller to take its place, if it can't fit one commit. */
+  /** Gives something smaller to take its place, if it can't go into a commit. */
   shrink?: ((refusal: Refusal) => Submission) | undefined;
 }
 
@@ -157,9 +157,9 @@ export class Committer {
         this.wantedBytes = result.wantedBytes;
         return result.isDisk ? "the channel's disk is full" : 'the channel is full ("channel.maxBytes")';
       }
-      if (result.kind === "tooLarge") {
+      if (result.kind === "refused") {
         if (size > 1) return await this.commitFront(Math.ceil(size / 2));
-        this.replaceOversized(result.bytes, result.limitBytes);
+        this.replaceFirst(new Refusal(result.reason, "tooLarge"));
         return undefined;
       }
     } catch (error) {
@@ -185,25 +185,27 @@ export class Committer {
     const given = group.map((ticket) => ticket.submission);
     const processor = given.some((each) => each.needsProcessing) ? this.settings.processor : undefined;
     let result: CommitResult | undefined;
+    let commit: Commit | undefined;
     try {
       const appended = processor?.process(given) ?? given;
       const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
       const terms = { makesRoom, wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
-      const commit = { ...groupCommit(appended, this.epoch, carried), ...terms };
+      commit = { ...groupCommit(appended, this.epoch, carried), ...terms };
       result = await channel.store.append(commit);
       if (result.kind === "stored") channel.appendedBytes += commit.text.length;
       return { result, appended };
+    } catch (error) {
+      if (commit) throw error;
+      // The fault is in a message and not in the disk, so waiting would hold up every source for ever.
+      result = { kind: "refused", reason: `the message can't be stored: ${errorText(error)}` };
+      return { result, appended: given };
     } finally {
       processor?.end(result?.kind === "stored");
     }
   }
 
-  private replaceOversized(bytes: number, limitBytes: number): void {
+  private replaceFirst(refusal: Refusal): void {
     const [ticket, ...rest] = this.waiting;
-    const text =
-      `the message is too large for this channel: it takes ${bytes} bytes there, and one commit holds ` +
-      `${Math.floor(limitBytes)}. Send less at once, or raise "channel.maxBytes"`;
-    const refusal = new Refusal(text, "tooLarge");
     if (ticket?.shrink) {
       this.keep([{ ...ticket, submission: ticket.shrink(refusal), shrink: undefined }, ...rest]);
     } else {

@@ -1,7 +1,7 @@
 // Copies whatever can still be read from a damaged database into an empty one, and works out the counters anew.
 import type { Cell, Connection } from "./database.ts";
 import { insertLetter, type LetterRow, letterOf } from "./dead-letters.ts";
-import { addHold, type Hold, heldSequences, holdersOf, MAIN_LANE } from "./holds.ts";
+import { addHold, type Hold, heldSequences, holdersOf, holdsOf, MAIN_LANE, parkedLanes, release } from "./holds.ts";
 import { type Books, countsOf, type Ledger, loadLedger, newLedger, type SinkCounts } from "./ledger.ts";
 import { findSegment, insertSegment, isIntact, type SegmentRow } from "./segments.ts";
 import { risingLookup, unpackSequences } from "./sequences.ts";
@@ -93,6 +93,15 @@ function copySegment(books: Books, segment: SegmentRow, holds: Hold[], unsureSin
   books.ledger.nextSegment = Math.max(books.ledger.nextSegment, segment.id + 1);
 }
 
+/** A sink that was given whole segments may have parked some of their events already. */
+function unqueueParked(books: Books, sink: string): void {
+  const { accepted, dropped } = countsOf(books.ledger, sink);
+  for (const lane of parkedLanes(books, sink)) {
+    for (const hold of holdsOf(books, { sink, lane })) release(books, { sink, lane: MAIN_LANE }, heldSequences(hold));
+  }
+  Object.assign(countsOf(books.ledger, sink), { accepted, dropped });
+}
+
 const waiting = (counts: SinkCounts | undefined) => (counts ? counts.queued + counts.parked + counts.dead : 0);
 
 export function copyReadable(source: Connection, db: Connection, configuredSinks: string[]): Recovered {
@@ -129,6 +138,8 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     const isReadable = attempt(() => [JSON.parse(key), JSON.parse(value)]);
     if (isReadable) db.run("INSERT OR IGNORE INTO state VALUES (?, ?, ?)", space, key, value);
   });
+
+  for (const sink of unsureSinks) unqueueParked(books, sink);
 
   let lost = 0;
   for (const sink of ledger.sinks.keys()) {

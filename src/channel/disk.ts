@@ -84,7 +84,7 @@ export class ChannelDisk implements Disk {
     if (line === this.witnessed) return;
     try {
       this.witness ??= openSync(this.witnessPath, constants.O_WRONLY | constants.O_CREAT, 0o600);
-      writeSync(this.witness, line, 0);
+      writeSync(this.witness, Buffer.from(line), 0, WITNESS_BYTES, 0);
       this.witnessed = line;
     } catch {
       // The commit stands without it.

@@ -109,5 +109,9 @@ export function release(books: Books, queue: Queue, unsorted: readonly number[])
     if (hold.last >= highest) break;
   }
   // The others were dropped to make room while delivery had them in hand, so they were not lost after all.
-  countsOf(books.ledger, queue.sink).dropped -= sequences.length - found;
+  const counts = countsOf(books.ledger, queue.sink);
+  counts.dropped -= sequences.length - found;
+  // Or damage took them together with their counts.
+  counts.accepted += Math.max(0, -counts.dropped);
+  counts.dropped = Math.max(0, counts.dropped);
 }

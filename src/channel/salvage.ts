@@ -16,7 +16,7 @@ import { copyReadable, type Recovered } from "./copy-readable.ts";
 import { Connection } from "./database.ts";
 import { syncPath } from "./disk.ts";
 import { openChannelFile } from "./file.ts";
-import { ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
+import { type Ledger, ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
 import { checkSchema, MIGRATIONS } from "./schema.ts";
 
 const PAGE_BYTES = 4096;
@@ -79,8 +79,11 @@ function recover(path: string, target: Connection, emptyFirstPage: Uint8Array, s
   return failure;
 }
 
-/** `sinks` are the configured ones. They get the readable events if it can't be told whom these were for. */
-export function salvage(path: string, cause: string, sinks: string[]): void {
+/**
+ * `sinks` are the configured ones. They get the readable events if it can't be told whom these were for. `known` is
+ * the ledger in memory, if the file was open. Its epoch goes on, so a sequence used again would be taken for a repeat.
+ */
+export function salvage(path: string, cause: string, sinks: string[], known?: Ledger): void {
   const time = new Date().toISOString();
   const aside = `${path}.damaged-${time.replace(/\D/g, "")}`;
   const building = `${path}.salvage-new`;
@@ -93,6 +96,7 @@ export function salvage(path: string, cause: string, sinks: string[]): void {
   try {
     const result = recover(path, target, emptyFirstPage, sinks);
     const ledger = typeof result === "string" ? newLedger() : result.ledger;
+    ledger.nextSequence = Math.max(ledger.nextSequence, known?.nextSequence ?? 0);
     const outcome = typeof result === "string" ? `nothing could be recovered (${result})` : result.summary;
     reportDamage(ledger, time, `the file was damaged (${cause}) and was set aside as ${basename(aside)}; ${outcome}`);
     saveLedger(target, ledgerToJson(ledger));

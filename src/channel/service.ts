@@ -129,7 +129,7 @@ export class ChannelService {
 
   private repair(error: unknown): void {
     if (!isCorruption(error) || this.options.isForCommand) throw error;
-    salvage(this.options.channel.path, errorText(error), this.options.sinks);
+    salvage(this.options.channel.path, errorText(error), this.options.sinks, this.keeper?.ledger);
     // Only now, since closing a file that is still in its place would fold the WAL into it.
     this.keeper?.db.abandon();
     this.open();

@@ -44,8 +44,8 @@ const CONFIGURATION = `// cygnet's configuration. "cygnet check" tells of any mi
       "inputs": [{ "match": "site/{entityType}/{entityId}" }, { "match": "#", "entityId": "{topic}" }],
     },
 
-    // "plant": { "type": "mqtt-client", "url": "mqtt://127.0.0.1:1884", "inputs": [{ "match": "tele/{entityId}/SENSOR" }] },
-    // "loggers": { "type": "spool", "path": "incoming", "inputs": [{ "match": "{entityId}_*.csv" }] },
+    // "zigbee": { "type": "mqtt-client", "url": "mqtt://broker.lan", "inputs": [{ "match": "zigbee2mqtt/{entityId}" }] },
+    // "exports": { "type": "spool", "path": "inbox", "inputs": [{ "match": "{entityId}.csv" }] },
   },
 
   "rules": "${RULES_FILE}",

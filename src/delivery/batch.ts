@@ -4,7 +4,8 @@ import type { Queue } from "../channel/holds.ts";
 import type { ReadLimits } from "../channel/reading.ts";
 import { decodeSegment } from "../channel/segment-text.ts";
 import { risingLookup } from "../channel/sequences.ts";
-import type { Event, Value } from "../event/event.ts";
+import type { Event } from "../event/event.ts";
+import { attributesBytes } from "../event/size.ts";
 
 export interface Batch {
   queue: Queue;
@@ -15,24 +16,12 @@ export interface Batch {
   bytes: number;
 }
 
-/** The fixed members of an event and of an attribute, as JSON. */
+/** The fixed members of an event, as JSON. */
 const EVENT_BYTES = 220;
-const ATTRIBUTE_BYTES = 14;
-
-function valueBytes(value: Value): number {
-  if (typeof value === "string") return value.length + 2;
-  if (typeof value !== "object" || value === null) return 6;
-  return Object.entries(value).reduce((sum, [name, member]) => sum + name.length + 4 + valueBytes(member), 2);
-}
 
 /** Roughly the event's size as JSON. */
 function eventBytes(event: Event): number {
-  let bytes = EVENT_BYTES + event.entityId.length;
-  for (const { name, value, metadata } of event.attrs) {
-    bytes += ATTRIBUTE_BYTES + name.length + valueBytes(value);
-    if (metadata) for (const item of metadata) bytes += 2 * ATTRIBUTE_BYTES + item.name.length + valueBytes(item.value);
-  }
-  return bytes;
+  return EVENT_BYTES + event.entityId.length + attributesBytes(event.attrs);
 }
 
 export class BatchReader {

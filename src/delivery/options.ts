@@ -33,7 +33,10 @@ const retry = v.strictObject({
 export const deliveryEntries = {
   batch: v.optional(batch, {}),
   retry: v.optional(retry, {}),
-  workers: described("How many writes run at once, at most one a destination.", v.optional(wholeNumber(1, 64), 2)),
+  workers: described(
+    "Parallel writes. A destination never has two, which keeps its order.",
+    v.optional(wholeNumber(1, 64), 2),
+  ),
   timeout: described("The deadline for one write, connecting included.", v.optional(positiveDuration, "30s")),
   maxBytesPerSecond: described("Spares a thin link. Events are measured as JSON.", v.optional(positiveSize)),
   routedOnly: described("Takes only the events that a rule sends here with `to`.", v.optional(v.boolean(), false)),

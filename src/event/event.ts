@@ -15,7 +15,7 @@ export interface Metadata {
 export interface Attribute {
   name: string;
   value: Value;
-  /** Only when the sender or a rule states one. */
+  /** Never inferred: it comes from the message or from a rule. */
   type?: string;
   /** Only when it differs from the event's. */
   time?: Instant;

@@ -21,7 +21,7 @@ export function finiteOrNull(number: number): number | null {
   return Number.isFinite(number) ? number : null;
 }
 
-/** The shortest decimal that reads back as the same 32-bit float. */
+/** Drops the digits that widening a 32-bit float adds, so that 21.7 stays 21.7. */
 export function shortFloat(float: number): number | null {
   if (!Number.isFinite(float)) return null;
   for (let digits = 1; digits < 9; digits++) {

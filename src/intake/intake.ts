@@ -10,6 +10,7 @@ import type { SpacedChange } from "../channel/state.ts";
 import { errorText } from "../errors.ts";
 import type { Reading, Via } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
+import { attributesBytes } from "../event/size.ts";
 import { instantFromMs } from "../event/time.ts";
 import {
   type Arrival,
@@ -45,9 +46,8 @@ export const formatSpace = (source: string) => `format:${source}`;
 
 /** How much of a message is kept when the whole is too large for the channel. */
 const CUT_BODY_BYTES = 4096;
-/** What a waiting message and each of its attributes take in memory, beyond their text. */
+/** What a waiting message takes in memory, beyond its body and its attributes. */
 const MESSAGE_OVERHEAD_BYTES = 300;
-const ATTRIBUTE_BYTES = 40;
 
 function inSpace(space: string, changes: readonly StateChange[] | undefined): SpacedChange[] {
   return changes?.map(({ key, value }) => ({ space, key, value })) ?? [];
@@ -210,7 +210,7 @@ export class SourceIntake implements Intake {
         needsProcessing = true;
       }
       entries.push(entry);
-      bytes += reading.attrs.length * ATTRIBUTE_BYTES;
+      bytes += attributesBytes(reading.attrs);
     }
     activity?.message(this.source, receivedAtMs);
     const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
@@ -232,8 +232,11 @@ export class SourceIntake implements Intake {
 
   private refusal(message: Message, cause: Refusal, state: readonly StateChange[] | undefined, cut: boolean) {
     const lacksBody = cause.kind === "tooLarge" && message.body.length === 0;
-    const isCut = lacksBody || (cut && message.body.length > CUT_BODY_BYTES);
-    const letter = this.letter(isCut ? { ...message, headers: undefined } : message, cause.message, isCut);
+    const isCut = lacksBody || (cut && message.body.length + message.address.length > CUT_BODY_BYTES);
+    const kept = isCut
+      ? { ...message, address: message.address.slice(0, CUT_BODY_BYTES), headers: undefined }
+      : message;
+    const letter = this.letter(kept, cause.message, isCut);
     const bytes = MESSAGE_OVERHEAD_BYTES + letter.message.body.length;
     return { entries: [], letters: [letter], state: this.spaced(state), totals: { ...noTotals(), refused: 1 }, bytes };
   }

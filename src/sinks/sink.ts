@@ -61,7 +61,7 @@ export interface Rejected {
 
 export type Verdict = Written | Unavailable | Failed | Rejected;
 
-/** For a sub-batch, or for each of its events where the store answers so. */
+/** One verdict for a whole sub-batch, or a list from a store that reports on events singly. */
 export type Outcome = Verdict | { readonly kind: "each"; readonly verdicts: readonly Verdict[] };
 
 export const WRITTEN: Written = { kind: "written" };

@@ -98,6 +98,15 @@ test("a message too large for a small channel is refused, and blocks nothing", a
   assert.match(letter.reason, /too large for this channel/);
 });
 
+test("a message whose topic is too large for a small channel is a dead letter too", async () => {
+  await using rig = await Rig.start({ maxBytes: "1MB" });
+  const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${rig.ports.mqtt}`, { reconnectPeriod: 0 });
+  // JSON writes each of these characters as six.
+  await client.publishAsync("\u0001".repeat(60_000), "{", { qos: 1 });
+  await client.endAsync();
+  assert.equal((await rig.gateway.status()).channel.deadLetters.unreadable, 1);
+});
+
 test("a lowered maxBytes keeps the backlog, and the file shrinks as it drains", async () => {
   await using rig = await Rig.start({ maxBytes: "20MB" });
   await rig.postAll(range(1, 60), 50_000);

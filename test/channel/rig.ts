@@ -15,8 +15,9 @@ export function noise(seed: number, bytes: number) {
 }
 
 export class Rig {
-  /** The sinks whose receiver answers. The others get 503. */
+  /** The sinks whose receiver answers. The others get `downStatus`. */
   up = new Set<string>();
+  downStatus = 503;
   readonly events: Record<string, { eventId: string; entityId: string; attrs: Record<string, { value: number }> }[]> =
     {};
   /** Makes the receiver answer 422 to a batch with such a reading. */
@@ -28,7 +29,11 @@ export class Rig {
   private readonly receiver = createServer(async (request, response) => {
     const sink = request.url.slice(1);
     const events = JSON.parse(Buffer.concat(await Array.fromAsync(request)).toString());
-    const status = !this.up.has(sink) ? 503 : events.some((event) => this.rejects(event.attrs.n.value)) ? 422 : 200;
+    const status = !this.up.has(sink)
+      ? this.downStatus
+      : events.some((event) => this.rejects(event.attrs.n.value))
+        ? 422
+        : 200;
     if (status === 200) this.events[sink] = (this.events[sink] ?? []).concat(events);
     response.writeHead(status).end();
   });
@@ -69,8 +74,11 @@ export class Rig {
     });
   }
 
-  async post(number: number, noiseBytes = 0) {
-    const body = JSON.stringify({ n: number, noise: noise(number, noiseBytes) });
+  post(number: number, noiseBytes = 0) {
+    return this.postBody(JSON.stringify({ n: number, noise: noise(number, noiseBytes) }));
+  }
+
+  async postBody(body: string) {
     const response = await fetch(`http://127.0.0.1:${this.ports.http}/ingest/Room/room1`, { method: "POST", body });
     return { status: response.status, headers: response.headers, text: await response.text() };
   }

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
 import { get } from "node:http";
 import { test } from "node:test";
 import { commands } from "../../src/cli/registry.ts";
 import { Rig, range } from "../channel/rig.ts";
-import { runCygnet } from "../support/gateway.ts";
+import { cygnet, runCygnet } from "../support/gateway.ts";
 
 test("--version and --help answer for every command, and a wrong call exits with 2", async () => {
   assert.match((await runCygnet(["--version"])).stdout, /^cygnet \d+\.\d+\.\d+\n$/);
@@ -27,6 +28,20 @@ test("SIGTERM delivers what waits and exits with 0, and info logs no line a mess
   assert.deepEqual([code, rig.numbers()], [0, range(1, 50)]);
   assert.ok(stderr.split("\n").length < 12, stderr);
   for (const { path } of rig.files()) assert.equal(statSync(path).mode & 0o077, 0, path);
+});
+
+test("a long result reaches a slow pipe whole, and a pipe that closes early is no failure", async () => {
+  await using rig = await Rig.prepare();
+  const input = JSON.stringify(range(1, 3000).map((n) => ({ n })));
+  const explain = `${cygnet.join(" ")} explain --json --path /ingest/Room/a -`;
+  const through = (reader: string) =>
+    execFileSync("bash", ["-o", "pipefail", "-c", `${explain} | ${reader}`], {
+      input,
+      cwd: rig.gateway.folder.path,
+      timeout: 60_000,
+    });
+  assert.equal(Number(through("{ read -r first; sleep 0.5; wc -l; }")), 2999);
+  assert.equal(JSON.parse(String(through("head -n 1"))).event.attrs.n.value, 1);
 });
 
 test("the log level off writes nothing", async () => {

@@ -72,13 +72,13 @@ test("every setting is carried over or reported", () => {
   ];
   const base = agentConf({
     my: { ...MYSQL, mysql_host: "first" },
-    big: { type: "NGSIHDFSSink", hdfs_password: "hunter2" },
+    big: { type: "NGSIOracleSQLSink", oracle_password: "hunter2" },
   });
   const conf = `${base}${extra.join("\n")}\ncygnus-ngsi.sinks.my.mysql_host = second`;
   const { notes, config } = imported(conf, { env: { CYGNUS_JAVA_OPTS: "-Xmx4g" } });
   for (const line of [...extra, "mysql_host = first"])
     assert.match(notes, new RegExp(`^agent.conf:${lineOf(conf, line)}: `, "m"), line);
-  assert.match(notes, /sinks.big: LEFT OUT: cygnet can't import a NGSIHDFSSink.*hdfs_password/);
+  assert.match(notes, /sinks.big: LEFT OUT: cygnet can't import a NGSIOracleSQLSink.*oracle_password/);
   assert.match(notes, /^CYGNUS_JAVA_OPTS: not carried over/m);
   assert.doesNotMatch(notes, /hunter2/);
   assert.deepEqual(
@@ -125,7 +125,7 @@ test("the Docker image's variables give each store its own port, and its events 
     CYGNUS_MONGO_AUTH_SOURCE: "admin",
     CYGNUS_MONGO_DATA_EXPIRATION: "60",
     CYGNUS_STH_RESOLUTIONS: "day,hour",
-    CYGNUS_CKAN_HOST: "ckan",
+    CYGNUS_CARTO_USER: "maps",
     CYGNUS_MYSQL_PORT: "3307",
   };
   const { text, notes, config } = imported(undefined, { env });
@@ -148,7 +148,7 @@ test("the Docker image's variables give each store its own port, and its events 
   assert.deepEqual([sinks["mongo-sink"].retention, sinks["postgresql-sink"].batch.size], [{ maxAge: 60_000 }, 50]);
   assert.deepEqual([config.admin.port, config.log.level], [5090, "debug"]);
   assert.match(text, /"password": "\$\{CYGNUS_POSTGRESQL_PASS\}"/);
-  assert.match(notes, /^CYGNUS_CKAN_HOST: .*LEFT OUT/m);
+  assert.match(notes, /^CYGNUS_CARTO_USER: .*LEFT OUT/m);
   assert.match(notes, /^CYGNUS_MYSQL_PORT: not carried over/m);
   assert.match(refusal(undefined, { env: { ...env, CYGNUS_MONGO_PASS: "x" } }), /CYGNUS_MONGO_PASS is set too/);
   assert.match(
@@ -225,7 +225,7 @@ test("the command prints the configuration, lists its changes, and exits by what
     "agent.conf": agentConf({ k: { ...MYSQL, enable_name_mappings: true } }, WITH_MAPPINGS),
     "mappings.conf": MAPPINGS,
     "bad.conf": agentConf({ k: { ...MYSQL, mysql_port: "x" } }),
-    "hdfs.conf": agentConf({ k: { type: "NGSIHDFSSink" } }),
+    "oracle.conf": agentConf({ k: { type: "NGSIOracleSQLSink" } }),
     variables: "CYGNUS_MYSQL_HOST=db\nCYGNUS_MYSQL_PASS=a#b\n",
   });
   using broken = folderWith({
@@ -245,6 +245,6 @@ test("the command prints the configuration, lists its changes, and exits by what
   const failure = async (...args) => Object.values(await run(...args)).join("|");
   assert.match(await failure("bad.conf"), /^2\|\|bad.conf:\d+: cygnus-ngsi.sinks.k.mysql_port: expected/);
   assert.match(await failure(`${broken.path}/agent.conf`), /^2\|\|.*mappings.conf:2: .*a \( lacks its \)/);
-  assert.match(await failure("hdfs.conf"), /^1\|\|.*LEFT OUT.*nothing was imported/s);
+  assert.match(await failure("oracle.conf"), /^1\|\|.*LEFT OUT.*nothing was imported/s);
   assert.match(await failure("none.conf"), /^2\|\|cannot read none.conf/);
 });

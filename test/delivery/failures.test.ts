@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { planSpace } from "../../src/channel/space.ts";
+import { noise } from "../channel/rig.ts";
 import { World } from "../simulation/world.ts";
 
 const HOUR_MS = 3_600_000;
@@ -43,9 +45,9 @@ test("retries follow the intervals with jitter, whatever arrives meanwhile, and 
   );
 });
 
-test("six hours of clock jump, either way, change no retry and no order", async () => {
+test("clock jumps of six hours or ten years, either way, change no retry and no order", async () => {
   const steady = await outage(0);
-  for (const stepMs of [6 * HOUR_MS, -6 * HOUR_MS]) {
+  for (const stepMs of [6, -6, 87_600, -87_600].map((hours) => hours * HOUR_MS)) {
     const { attempts, stored } = await outage(stepMs);
     assert.deepEqual({ attempts, stored }, { attempts: steady.attempts, stored: steady.stored });
   }
@@ -200,4 +202,28 @@ test("a sink that moved to a new name keeps its marks, so a write in doubt is no
   world.channel.store.move("sql", "renamed");
   await clock.advance(100);
   assert.deepEqual([store.numbers(), world.counts("renamed").delivered], [[1, 2], 2]);
+});
+
+test("a message that can't be encoded is refused alone", async () => {
+  const { world, store, clock } = await start();
+  const padding = { toJSON: () => assert.fail("too long a string") };
+  const sent = [world.send(["room"]), world.send(["room"], { padding }), world.send(["room"])];
+  await clock.advance(100);
+  assert.deepEqual(
+    [await Promise.all(sent), store.numbers()],
+    [
+      [true, false, true],
+      [1, 3],
+    ],
+  );
+});
+
+test("a request that a small disk can never take does not block those that it can", async () => {
+  const { world, clock } = await start();
+  world.keeper.disk.plan = () => planSpace(1e6, 1e5);
+  const large = world.send(["room"], { padding: noise(1, 700_000), canWait: false });
+  await clock.advance(2000);
+  const small = world.send(["room"], { canWait: false });
+  await clock.advance(100);
+  assert.deepEqual([await large, await small], [false, true]);
 });

@@ -56,6 +56,7 @@ test("SIGHUP and the command change inputs and credentials, and connections stay
 
   await device.publish("a/newer-word/old-word", { n: 0 });
   await until("the log line", () => gateway.log.includes('"a/***/***"'));
+  assert.doesNotMatch(gateway.log, /newer-word/);
   assert.equal((await gateway.command("reload")).stdout, "reloaded: nothing has changed\n");
   for (const token of ["first-token", "second-token"]) {
     gateway.configure({ ...configOf("newer-word", [{ match: "+/{entityId}" }]), admin: { token } });

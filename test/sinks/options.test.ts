@@ -15,6 +15,8 @@ test("options with which a sink would lose or expose events are refused by their
     ["progressTable", { ...postgres, progressTable: "a; b" }],
     ["url", { ...mysql, url: "mysql://db/iot?ssl=true" }],
     ["url", { ...postgres, url: "db:5432" }],
+    ["url", { ...postgres, url: "postgres://db/iot?sslmode=no-verify" }],
+    ["url", { ...postgres, url: "postgres://db/iot?uselibpqcompat=true&sslmode=require" }],
     ["retention", { type: "libsql", url: "libsql://db", retention: { maxAge: "1d" } }],
     ["headers.a", { type: "http", url: "http://hook", headers: { a: "b\r\nc: d" } }],
   ]) {

@@ -63,7 +63,7 @@ export function hasOneLogin({ token, user, password, oauth2, keystone }: HttpLog
 
 const entries = v.strictObject({
   type: v.literal("http"),
-  url: described("Receives each batch as one POST of a JSON array.", webUrl("https://example.org/events")),
+  url: described("Where to POST the events, a JSON array for each batch.", webUrl("https://example.org/events")),
   gzip: described("Compresses each request. The receiver must accept that.", v.optional(v.boolean(), false)),
   ...httpLoginEntries,
   ...deliveryEntries,

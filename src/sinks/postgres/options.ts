@@ -4,6 +4,13 @@ import { CYGNUS_LAYOUTS, CYGNUS_POSTGRES_MODELS, cygnusPostgresOptions } from ".
 import { LAYOUTS, serverEntries } from "../options.ts";
 import { checkLayout, sqlEntries } from "../sql/options.ts";
 
+/** With libpq's meanings, all modes short of `verify-full` accept certificates that the driver would refuse. */
+function skipsVerifying(url: string): boolean {
+  const { sslmode, ssl, uselibpqcompat } = Object.fromEntries(URL.parse(url)?.searchParams ?? []);
+  const isWeakForLibpq = uselibpqcompat === "true" && ["prefer", "require", "verify-ca"].includes(sslmode ?? "");
+  return sslmode === "no-verify" || ssl === "no-verify" || isWeakForLibpq;
+}
+
 export const postgresSinkOptions = v.pipe(
   v.strictObject({
     type: v.literal("postgres"),
@@ -11,6 +18,10 @@ export const postgresSinkOptions = v.pipe(
     cygnus: described("Settings of the two Cygnus layouts.", v.optional(cygnusPostgresOptions)),
     ...sqlEntries([...LAYOUTS, ...CYGNUS_LAYOUTS], CYGNUS_POSTGRES_MODELS),
   }),
+  v.forward(
+    v.check(({ url }) => !skipsVerifying(url), 'a URL that leaves certificates checked; name a private CA in "tls.ca"'),
+    ["url"],
+  ),
   checkLayout(CYGNUS_POSTGRES_MODELS),
 );
 export type PostgresSinkOptions = v.InferOutput<typeof postgresSinkOptions>;

@@ -1,4 +1,5 @@
 import type { Reading } from "../../event/event.ts";
+import { attributesBytes } from "../../event/size.ts";
 import type { Entry } from "../../formats/file/entries.ts";
 import { Refusal } from "../../formats/message.ts";
 import type { DecodedPart, Intake } from "../source.ts";
@@ -8,7 +9,6 @@ import type { Snapshot } from "./snapshot.ts";
 /** Estimated as they lie in memory. */
 const MAX_PART_BYTES = 2 ** 21;
 const ITEM_BYTES = 300;
-const ATTRIBUTE_BYTES = 60;
 
 /** A file on its way through. */
 export interface Job {
@@ -39,7 +39,7 @@ export class PartWriter {
     for (const entry of entries) {
       this.items.push({ job, entry });
       this.bytes +=
-        ITEM_BYTES + ("message" in entry ? entry.message.body.length : entry.reading.attrs.length * ATTRIBUTE_BYTES);
+        ITEM_BYTES + ("message" in entry ? entry.message.body.length : attributesBytes(entry.reading.attrs));
       if (this.bytes > MAX_PART_BYTES) await this.send();
     }
   }

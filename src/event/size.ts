@@ -1,0 +1,23 @@
+import type { Attribute, Value } from "./event.ts";
+
+/** The punctuation and member names around an attribute. */
+const ATTRIBUTE_BYTES = 14;
+
+function valueBytes(value: Value): number {
+  if (typeof value === "string") return value.length + 2;
+  if (typeof value !== "object" || value === null) return 6;
+  let bytes = 2;
+  if (Array.isArray(value)) for (const item of value) bytes += 1 + valueBytes(item);
+  else for (const [name, member] of Object.entries(value)) bytes += name.length + 4 + valueBytes(member);
+  return bytes;
+}
+
+/** Roughly their size as JSON. */
+export function attributesBytes(attrs: readonly Attribute[]): number {
+  let bytes = 0;
+  for (const { name, value, metadata } of attrs) {
+    bytes += ATTRIBUTE_BYTES + name.length + valueBytes(value);
+    if (metadata) for (const item of metadata) bytes += 2 * ATTRIBUTE_BYTES + item.name.length + valueBytes(item.value);
+  }
+  return bytes;
+}
