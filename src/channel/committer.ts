@@ -1,10 +1,11 @@
 import { errorCode, errorText } from "../errors.ts";
 import { Refusal } from "../formats/message.ts";
 import type { Log } from "../log.ts";
-import { Alarm, type Clock, sleep, waitAtMost } from "../runtime/clock.ts";
+import { Alarm, type Clock, waitAtMost } from "../runtime/clock.ts";
 import { NotAccepting } from "../sources/source.ts";
 import type { Commit, CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
+import { Gathering } from "./gathering.ts";
 import { groupCommit, type Processor, type Submission } from "./group.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 
@@ -56,11 +57,13 @@ export class Committer {
   private wantedBytes = 0;
   private isBlockLogged = false;
   private phase: "open" | "draining" | "closed" = "open";
+  private readonly gathering: Gathering;
   private readonly retry: Alarm;
   private readonly interval: Alarm;
 
   constructor(private readonly settings: CommitterSettings) {
     this.epoch = settings.newEpoch();
+    this.gathering = new Gathering(settings.clock, () => this.waiting.length);
     this.retry = new Alarm(settings.clock);
     this.interval = new Alarm(settings.clock);
     settings.channel.watch((method) => {
@@ -122,10 +125,11 @@ export class Committer {
     do {
       const restMs = this.lastCommitMs + commitIntervalMs - clock.monotonicMs();
       if (restMs > 0 && this.hasRoom && this.phase === "open") await this.interval.sleep(restMs);
-      // Lets the sockets that are ready add their messages first.
-      else await sleep(clock, 0);
+      else await this.gathering.wait(MOST_GROUP_EVENTS);
       this.lastCommitMs = clock.monotonicMs();
-      const problem = await this.commitFront(this.groupSize());
+      const size = this.groupSize();
+      const problem = await this.commitFront(size);
+      this.gathering.committed(clock.monotonicMs() - this.lastCommitMs, size);
       if (problem !== undefined) await this.block(problem);
     } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
     this.running = undefined;

@@ -24,6 +24,9 @@ export function parseStored<T>(json: string): T {
   }
 }
 
+/** SQLite's `synchronous = NORMAL`. */
+const SYNC_AT_CHECKPOINTS = 1;
+
 interface Query {
   statement: Database.Statement;
   textColumns: Set<string>;
@@ -84,6 +87,17 @@ export class Connection {
     } catch (error) {
       if (this.database.inTransaction) this.exec("ROLLBACK");
       throw error;
+    }
+  }
+
+  /** Its commits are atomic and in order like any others, but are only synced along with a later one. */
+  withoutSync<T>(work: () => T): T {
+    const level = this.pragma("synchronous");
+    this.exec(`PRAGMA synchronous = ${Math.min(level, SYNC_AT_CHECKPOINTS)}`);
+    try {
+      return work();
+    } finally {
+      this.exec(`PRAGMA synchronous = ${level}`);
     }
   }
 

@@ -45,7 +45,8 @@ export function settle(keeper: Keeper, queue: Queue, written: readonly number[],
     return true;
   }
   if (parcels.length > 0 && keeper.transactIfRoom(deliverAndPark)) return true;
-  keeper.transact(deliver);
+  // If a power cut undoes this, the events are only offered again, as when it comes just before.
+  keeper.db.withoutSync(() => keeper.transact(deliver));
   return false;
 }
 

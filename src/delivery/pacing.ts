@@ -4,7 +4,7 @@ import type { DeliveryOptions } from "./options.ts";
 const FIRST_SIZE = 1000;
 const LARGEST_SIZE = 10_000;
 /** An adaptive batch leaves at this size without waiting, and is only larger when there is a backlog. */
-const ENOUGH_TO_LEAVE = 5000;
+const ENOUGH_TO_LEAVE = 2000;
 const QUICK_WRITE_MS = 2000;
 
 export class BatchSize {

@@ -58,7 +58,14 @@ interface Question {
   steps: readonly AttributeStep[];
 }
 
+/** The first identity that came with an id, if its plan depends on no value. */
+interface Usual extends Omit<Identity, "entityId"> {
+  source: string;
+  plan: Plan;
+}
+
 const CACHE_BYTES = 24_000_000;
+const LONGEST_USUAL = 300;
 
 /** The route of a dropped event. Unlike one that merely has no sink, it is in no rollup either. */
 export const DROPPED: readonly string[] = Object.freeze([]);
@@ -79,6 +86,8 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
 
   const plans = new BoundedCache<Plan | Question>(CACHE_BYTES, 300);
   const routes = new BoundedCache<readonly string[]>(1_000_000, 100);
+  /** Spares building a key, since an id seldom has a second type, path, service or source. */
+  const byId = new BoundedCache<Usual>(CACHE_BYTES / 4, 200);
   const attributes = new AttributeChanger();
 
   function routeOf({ isDropped, to }: Draft): readonly string[] {
@@ -97,8 +106,16 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
 
   /** Follows the cached questions to the plan that this reading's values lead to. */
   function planOf(source: string, reading: Reading): Plan {
+    const { service, servicePath, entityId, entityType } = reading;
+    const usual = byId.get(entityId);
+    const isUsual = usual?.entityType === entityType && usual.servicePath === servicePath && usual.service === service;
+    if (isUsual && usual.source === source) return usual.plan;
     let key = identityKey(source, reading);
-    for (let found = plans.get(key); found; found = plans.get(key)) {
+    const first = plans.get(key);
+    if (first && !first.condition && !usual && key.length <= LONGEST_USUAL) {
+      byId.add(entityId, { source, service, servicePath, entityType, plan: first });
+    }
+    for (let found = first; found; found = plans.get(key)) {
       if (!found.condition) return found;
       key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs)));
     }
@@ -139,13 +156,25 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     apply(reading, matched, source = "") {
       const plan = planOf(source, reading);
       const { filters } = plan;
-      matched?.push(...plan.matched);
+      for (const name of plan.matched) matched?.push(name);
       const attrs = afterSteps(plan.steps, reading.attrs);
       // A reading that lost its last attribute has nothing left to store.
       const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;
       if (!plan.renaming) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, filters };
       const { identity, original } = plan.renaming;
-      return { reading: { ...reading, ...identity, attrs, original: reading.original ?? original }, to, filters };
+      // Spelt out, since spreading both objects would cost more than all else here.
+      const { service, servicePath, entityId, entityType } = identity;
+      const renamed: Reading = {
+        service,
+        servicePath,
+        entityId,
+        entityType,
+        attrs,
+        original: reading.original ?? original,
+      };
+      if (reading.time) renamed.time = reading.time;
+      if (reading.origin) renamed.origin = reading.origin;
+      return { reading: renamed, to, filters };
     },
   };
 }

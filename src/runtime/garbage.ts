@@ -1,5 +1,5 @@
 /** Below this the runtime's own pace of collecting is good enough. */
-const QUIET_BELOW_BYTES = 130e6;
+const QUIET_BELOW_BYTES = 170e6;
 /** At most a twentieth of the time goes to these collections. */
 const REST_FACTOR = 20;
 const LEAST_REST_MS = 250;

@@ -15,7 +15,7 @@ interface Group {
   bytes: number;
 }
 
-const MOST_BYTES = 5_000_000;
+const MOST_BYTES = 1_500_000;
 /** A submission's `bytes` counts its message, and not each of the many events that one may give. */
 const ENTRY_BYTES = 300;
 const MOST_GROUPS = 2000;
