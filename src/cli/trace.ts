@@ -10,7 +10,7 @@ export const help = `Usage: cygnet trace EVENT_ID [--config FILE] [--json]
 
 Shows an event's rules, and for each sink whether it is queued, parked, dead or delivered. With --entity it shows the
 20 latest events of that entity, or those nearest to --time. The channel keeps nothing of an event that every sink
-has, so such an event is found only while it is among the latest few thousand.
+has, so such an event is found only while it is among the latest thousand or so.
 
   --search N    the most waiting events to examine for each sink; by default 1000000
 
