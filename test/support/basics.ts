@@ -1,5 +1,5 @@
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { connect, createServer, type Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -12,15 +12,34 @@ export function scratchFolder() {
   return { path, remove, [Symbol.dispose]: remove };
 }
 
-/** Below the range that the kernel gives to outgoing connections, so it stays free while its server restarts. */
+// Below the range that the kernel gives to outgoing connections, so a port stays free while its server restarts.
+const FIRST_PORT = 12_000;
+const BLOCKS = 200;
+const PORTS_A_BLOCK = 100;
+
+const ownPorts: number[] = [];
+
+function listenOn(port: number): Promise<Server | undefined> {
+  return new Promise((resolve) => {
+    const server = createServer().once("error", () => resolve(undefined));
+    server.listen({ port, host: "127.0.0.1", exclusive: true }, () => resolve(server));
+  });
+}
+
+/** Test files run side by side. Each owns a block of ports for as long as it listens on the first of them. */
+async function claimBlock() {
+  const first = FIRST_PORT + PORTS_A_BLOCK * Math.floor(Math.random() * BLOCKS);
+  if (!(await listenOn(first))?.unref()) return;
+  for (let port = first + 1; port < first + PORTS_A_BLOCK; port++) ownPorts.push(port);
+}
+
+/** Never gives a port twice, nor one that another test process may be given. */
 export async function freePort(): Promise<number> {
-  for (let attempt = 0; attempt < 100; attempt++) {
-    const port = 12_000 + Math.floor(Math.random() * 20_000);
-    const isFree = await new Promise((resolve) => {
-      const server = createServer().once("error", () => resolve(false));
-      server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)));
-    });
-    if (isFree) return port;
+  for (let attempt = 0; attempt < 1000; attempt++) {
+    const port = ownPorts.shift();
+    if (port === undefined) await claimBlock();
+    const server = port && (await listenOn(port));
+    if (server) return await new Promise((resolve) => server.close(() => resolve(port)));
   }
   throw new Error("found no free port");
 }
