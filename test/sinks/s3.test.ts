@@ -96,7 +96,7 @@ describe("with SeaweedFS", { skip: withoutSeaweedfs }, () => {
     await store.store([{ seq: 0 }], { entityType: "Señal", time: "2025-12-31T23:59:59.999Z" });
     await store.store([{ seq: 1 }], { entityType: "../../up" });
     const [up, signal] = (await weed.objects(folder)).map(({ key }) => key.slice(folder.length));
-    assert.equal(signal, "a b+(c)/señal/date=2025-12-31/hour=23/20260314T092653Z-e1-000000000001-store.jsonl.gz");
+    assert.equal(signal, "a b+(c)/señal/date=2025-12-31/hour=23/20260314T092653Z-000000000001-e1-store.jsonl.gz");
     assert.match(up, /^a b\+\(c\)\/_\._\.\._up_[\da-f]{12}\/date=2026-03-14\/hour=09\/[^/]+$/);
   });
 

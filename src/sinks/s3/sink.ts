@@ -32,7 +32,7 @@ export function bucketUrl(options: S3SinkOptions): string {
 function objectName({ stream, events }: SubBatch): string {
   const { receivedAt = "", sequence = 0 } = events.at(-1) ?? {};
   const time = receivedAt.slice(0, 19).replace(/[:-]/g, "");
-  return `${time}Z-${stream.epoch}-${String(sequence).padStart(12, "0")}-${stream.sink}`;
+  return `${time}Z-${String(sequence).padStart(12, "0")}-${stream.epoch}-${stream.sink}`;
 }
 
 const escapeStep = (step: string) =>
