@@ -1,9 +1,9 @@
 // Hadoop's mini cluster, with one NameNode, one DataNode and HttpFS, on loopback.
 import { fileURLToPath } from "node:url";
-import { freePort, scratchFolder } from "./basics.ts";
+import { freePort } from "./basics.ts";
 import { provideJars } from "./maven.ts";
 import { provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const HADOOP = ["minicluster", "hdfs-httpfs"].map((part) => `org.apache.hadoop:hadoop-${part}:3.4.1`);
 // Left to itself, Maven picks a Jackson core that is older than Hadoop's.
@@ -15,15 +15,14 @@ const javac = jars && provide({ program: "javac", debian: ["default-jdk-headless
 /** A test's `skip` option. */
 export const withoutHdfs = skipWithout("Hadoop and a JDK", javac);
 
-/** Its superuser is `hdfs`. Call `remove` when done. */
-export class TestHdfs {
-  private readonly folder = scratchFolder();
-  private readonly server = new ServerProcess();
-
+/** Its superuser is `hdfs`. */
+export class TestHdfs extends FolderServer {
   private constructor(
     readonly port: number,
     readonly httpFsPort: number,
-  ) {}
+  ) {
+    super();
+  }
 
   static async start() {
     const hdfs = new TestHdfs(await freePort(), await freePort());
@@ -33,18 +32,13 @@ export class TestHdfs {
       "-Xmx512m",
       "-XX:TieredStopAtLevel=1",
       "-XX:+UseSerialGC",
+      `-Djava.io.tmpdir=${hdfs.folder.path}`,
       "-cp",
       `${hdfs.folder.path}:${jars.classPath}`,
     ];
     const options = { cwd: hdfs.folder.path, env: { ...process.env, HADOOP_USER_NAME: "hdfs" } };
     const command = [...java, launcher, hdfs.folder.path, String(hdfs.port), String(hdfs.httpFsPort)];
-    try {
-      await hdfs.server.start(command, () => hdfs.isReady(), options, 180_000);
-    } catch (error) {
-      await hdfs.remove();
-      throw error;
-    }
-    return hdfs;
+    return hdfs.setUp(() => hdfs.server.start(command, () => hdfs.isReady(), options, 180_000));
   }
 
   private async isReady() {
@@ -70,10 +64,5 @@ export class TestHdfs {
       else files[path] = await (await this.call("GET", `${folder}/${path}`, "op=OPEN")).text();
     }
     return files;
-  }
-
-  async remove() {
-    await this.server.stop("SIGKILL");
-    this.folder.remove();
   }
 }

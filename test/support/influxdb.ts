@@ -1,9 +1,9 @@
 // A private InfluxDB 1 on a free loopback port.
 import { join } from "node:path";
 import { parseJson } from "../../src/event/json.ts";
-import { freePort, scratchFolder } from "./basics.ts";
+import { freePort } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const influxd = provide({ program: "influxd", debian: ["influxdb"] });
 
@@ -12,28 +12,22 @@ export const withoutInfluxdb = skipWithout("InfluxDB", influxd);
 
 export const INFLUX_ACCOUNT = { user: "cygnet", password: "influx-s3cret" };
 
-/** Use it with `await using`, or call `remove`. */
-export class TestInfluxdb {
-  readonly folder = scratchFolder();
-  private readonly server = new ServerProcess();
-
+export class TestInfluxdb extends FolderServer {
   private constructor(
     readonly port: number,
     private readonly settings: Record<string, string>,
-  ) {}
+  ) {
+    super();
+  }
 
   /** `settings` are its environment variables, less the `INFLUXDB_`. */
   static async start(settings = {}) {
     const influx = new TestInfluxdb(await freePort(), { BIND_ADDRESS: `127.0.0.1:${await freePort()}`, ...settings });
-    try {
+    return influx.setUp(async () => {
       await influx.start();
       const { user, password } = INFLUX_ACCOUNT;
       await influx.query(`CREATE USER ${user} WITH PASSWORD '${password}' WITH ALL PRIVILEGES`);
-    } catch (error) {
-      await influx.remove();
-      throw error;
-    }
-    return influx;
+    });
   }
 
   async post(path: string, body: string | URLSearchParams) {
@@ -73,19 +67,5 @@ export class TestInfluxdb {
     const isReady = async () =>
       (await fetch(`http://127.0.0.1:${this.port}/ping`, { headers: { connection: "close" } })).ok;
     await this.server.start([influxd, "-config", "/dev/null"], isReady, { env });
-  }
-
-  /** The next start recovers from the write-ahead log. */
-  kill() {
-    return this.server.stop("SIGKILL");
-  }
-
-  async remove() {
-    await this.kill();
-    this.folder.remove();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

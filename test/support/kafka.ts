@@ -5,11 +5,11 @@ import { connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { Admin, Connection, fetchV11, metadataV4 } from "@platformatic/kafka";
-import { freePort, scratchFolder, until } from "./basics.ts";
+import { freePort, until } from "./basics.ts";
 import { makeCertificates, withoutOpenssl } from "./certificates.ts";
 import { provideJars } from "./maven.ts";
 import { skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const jars = provideJars("org.apache.kafka:kafka_2.13:4.1.0", "org.slf4j:slf4j-simple:1.7.36");
 
@@ -28,27 +28,22 @@ const JAVA_FLAGS = [
   "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 ];
 
-/** Use it with `await using`, or call `remove`. */
-export class TestKafka {
-  readonly folder = scratchFolder();
+export class TestKafka extends FolderServer {
   readonly certificates = makeCertificates();
-  private readonly server = new ServerProcess();
   private readonly settingsFile = join(this.folder.path, "server.properties");
 
   /** `open` asks for nothing, `sasl` for KAFKA_ACCOUNT, and `tls` for that and a client certificate. */
-  private constructor(readonly ports: { open: number; sasl: number; tls: number; controller: number }) {}
+  private constructor(readonly ports: { open: number; sasl: number; tls: number; controller: number }) {
+    super();
+  }
 
   static async start() {
     const [open, sasl, tls, controller] = await Promise.all([freePort(), freePort(), freePort(), freePort()]);
     const kafka = new TestKafka({ open, sasl, tls, controller });
-    try {
+    return kafka.setUp(async () => {
       await kafka.format();
       await kafka.start();
-    } catch (error) {
-      await kafka.remove();
-      throw error;
-    }
-    return kafka;
+    });
   }
 
   private async format() {
@@ -115,7 +110,7 @@ export class TestKafka {
   }
 
   private command(...args: string[]) {
-    return [jars.java, ...JAVA_FLAGS, "-cp", jars.classPath, ...args];
+    return [jars.java, ...JAVA_FLAGS, `-Djava.io.tmpdir=${this.folder.path}`, "-cp", jars.classPath, ...args];
   }
 
   private async connected<T>(work: (connection: Connection) => Promise<T>) {
@@ -169,19 +164,9 @@ export class TestKafka {
     });
   }
 
-  /** The next start recovers its logs. */
-  kill() {
-    return this.server.stop("SIGKILL");
-  }
-
-  async remove() {
-    await this.kill();
-    this.folder.remove();
+  override async remove() {
+    await super.remove();
     this.certificates[Symbol.dispose]();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }
 

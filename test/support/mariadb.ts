@@ -3,9 +3,9 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import mysql from "mysql2/promise";
-import { freePort, scratchFolder } from "./basics.ts";
+import { freePort } from "./basics.ts";
 import { isRoot, provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const mariadbd = provide({ program: "mariadbd", debian: ["mariadb-server"], conda: ["mariadb"] });
 const installer =
@@ -14,14 +14,14 @@ const installer =
 /** A test's `skip` option. */
 export const withoutMariadb = skipWithout("MariaDB", installer);
 
-/** The user `root` needs no password. Use it with `await using`, or call `remove`. */
-export class TestMariadb {
-  readonly folder = scratchFolder();
-  private readonly server = new ServerProcess();
+/** The user `root` needs no password. */
+export class TestMariadb extends FolderServer {
   private readonly common = [
     "--no-defaults",
     ...(isRoot ? ["--user=root"] : []),
     `--datadir=${join(this.folder.path, "data")}`,
+    // At its start it deletes the temporary tables that it finds here, another server's too.
+    `--tmpdir=${this.folder.path}`,
     "--skip-name-resolve",
     "--innodb-log-file-size=16M",
   ];
@@ -29,20 +29,18 @@ export class TestMariadb {
   private constructor(
     readonly port: number,
     private readonly flags: string[],
-  ) {}
+  ) {
+    super();
+  }
 
   /** `flags` are those of mariadbd. */
   static async start(flags: string[] = []) {
     const mariadb = new TestMariadb(await freePort(), flags);
-    try {
+    return mariadb.setUp(async () => {
       const login = ["--auth-root-authentication-method=normal", "--skip-test-db"];
       await promisify(execFile)(installer, [...mariadb.common, ...login]);
       await mariadb.start();
-    } catch (error) {
-      await mariadb.remove();
-      throw error;
-    }
-    return mariadb;
+    });
   }
 
   /** `account` is `user` or `user:password`. */
@@ -74,25 +72,8 @@ export class TestMariadb {
     await this.server.start([mariadbd, ...this.common, ...address, ...this.flags], () => this.query("SELECT 1"));
   }
 
-  stop() {
-    return this.server.stop("SIGTERM");
-  }
-
-  kill() {
-    return this.server.stop("SIGKILL");
-  }
-
   async restart() {
     await this.stop();
     await this.start();
-  }
-
-  async remove() {
-    await this.kill();
-    this.folder.remove();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

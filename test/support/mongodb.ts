@@ -1,36 +1,29 @@
 // A private MongoDB on a free loopback port.
 import { MongoClient } from "mongodb";
-import { freePort, isListening, scratchFolder } from "./basics.ts";
+import { freePort, isListening } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const mongod = provide({ program: "mongod", conda: ["mongodb"] });
 
 /** A test's `skip` option. */
 export const withoutMongodb = skipWithout("MongoDB", mongod);
 
-/** Use it with `await using`, or call `remove`. */
-export class TestMongodb {
-  readonly folder = scratchFolder();
-  private readonly server = new ServerProcess();
+export class TestMongodb extends FolderServer {
   /** Who `use` logs in as: `user:password@`, once the server asks for it. */
   account = "";
 
   private constructor(
     readonly port: number,
     private readonly flags: string[],
-  ) {}
+  ) {
+    super();
+  }
 
   /** `flags` are mongod's. */
   static async start(flags: string[] = []) {
     const mongodb = new TestMongodb(await freePort(), flags);
-    try {
-      await mongodb.start();
-    } catch (error) {
-      await mongodb.remove();
-      throw error;
-    }
-    return mongodb;
+    return mongodb.setUp(() => mongodb.start());
   }
 
   urlOf(database: string, port = this.port) {
@@ -57,23 +50,5 @@ export class TestMongodb {
     const thrift = ["--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false"];
     const command = [mongod, "--quiet", "--dbpath", this.folder.path, ...address, ...thrift, ...this.flags];
     await this.server.start(command, () => isListening(this.port));
-  }
-
-  stop() {
-    return this.server.stop();
-  }
-
-  /** The next start recovers from the journal. */
-  kill() {
-    return this.server.stop("SIGKILL");
-  }
-
-  async remove() {
-    await this.kill();
-    this.folder.remove();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

@@ -2,9 +2,9 @@
 import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { freePort, isListening, scratchFolder } from "./basics.ts";
+import { freePort, isListening } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const program = provide({ program: "mosquitto", debian: ["mosquitto"], conda: ["mosquitto"] });
 
@@ -18,12 +18,11 @@ export interface MosquittoSettings {
   lines?: string[];
 }
 
-/** Use it with `await using`. It queues without limit, and forgets everything when it stops. */
-export class TestMosquitto {
-  readonly folder = scratchFolder();
-  readonly server = new ServerProcess();
-
-  private constructor(readonly port: number) {}
+/** It queues without limit, and forgets everything when it stops. */
+export class TestMosquitto extends FolderServer {
+  private constructor(readonly port: number) {
+    super();
+  }
 
   /** Only takes a port, for a broker that is down at first. */
   static async prepare() {
@@ -57,14 +56,5 @@ export class TestMosquitto {
     const { status, stderr } = spawnSync(tool, ["-U", path], { encoding: "utf8" });
     if (status !== 0) throw new Error(`mosquitto_passwd failed: ${stderr}`);
     return path;
-  }
-
-  stop(signal?: NodeJS.Signals) {
-    return this.server.stop(signal);
-  }
-
-  async [Symbol.asyncDispose]() {
-    await this.stop("SIGKILL");
-    this.folder.remove();
   }
 }

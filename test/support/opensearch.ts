@@ -3,9 +3,9 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseJson } from "../../src/event/json.ts";
-import { freePort, scratchFolder } from "./basics.ts";
+import { freePort } from "./basics.ts";
 import { isRoot, provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const launcher = provide({ program: "opensearch", conda: ["opensearch"] });
 const installed = launcher && join(launcher, "../..");
@@ -33,22 +33,14 @@ const LOGGING = [
   "rootLogger.appenderRef.out.ref = out",
 ];
 
-/** Use it with `await using`, or call `remove`. */
-export class TestOpensearch {
-  readonly folder = scratchFolder();
-  private readonly server = new ServerProcess();
-
-  private constructor(readonly port: number) {}
+export class TestOpensearch extends FolderServer {
+  private constructor(readonly port: number) {
+    super();
+  }
 
   static async start() {
     const search = new TestOpensearch(await freePort());
-    try {
-      await search.launch();
-    } catch (error) {
-      await search.remove();
-      throw error;
-    }
-    return search;
+    return search.setUp(() => search.launch());
   }
 
   /** The installation, or a copy where the server's user can't reach that. */
@@ -111,14 +103,5 @@ export class TestOpensearch {
   async search(index: string, query: object = { match_all: {} }) {
     await this.request("POST", `/${index}/_refresh`);
     return (await this.request("POST", `/${index}/_search`, { query, size: 10_000, sort: ["_seq_no"] })).hits.hits;
-  }
-
-  async remove() {
-    await this.server.stop("SIGKILL");
-    this.folder.remove();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

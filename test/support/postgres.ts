@@ -4,9 +4,9 @@ import { chownSync, existsSync, mkdirSync, realpathSync, writeFileSync } from "n
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
-import { freePort, scratchFolder } from "./basics.ts";
+import { freePort } from "./basics.ts";
 import { installDebian, isRoot, provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const initdb = provide({
   program: "initdb",
@@ -38,28 +38,24 @@ export function ownedByPostgres(path: string) {
   return path;
 }
 
-/** The user `postgres` needs no password, and every other does. Use it with `await using`, or call `remove`. */
-export class TestPostgres {
-  readonly folder = scratchFolder();
+/** The user `postgres` needs no password, and every other does. */
+export class TestPostgres extends FolderServer {
   readonly data = join(this.folder.path, "data");
-  private readonly server = new ServerProcess();
 
   private constructor(
     readonly port: number,
     private readonly settings: Record<string, string | number>,
-  ) {}
+  ) {
+    super();
+  }
 
   /** `settings` are those of postgresql.conf. */
   static async start(settings: Record<string, string | number> = {}) {
     const postgres = new TestPostgres(await freePort(), settings);
-    try {
+    return postgres.setUp(async () => {
       await postgres.create();
       await postgres.start();
-    } catch (error) {
-      await postgres.remove();
-      throw error;
-    }
-    return postgres;
+    });
   }
 
   private async create() {
@@ -105,26 +101,17 @@ export class TestPostgres {
   }
 
   /** A fast shutdown: open transactions roll back. */
-  stop() {
+  override stop() {
     return this.server.stop("SIGINT");
   }
 
   /** As good as a crash: all its processes end at once, and the next start recovers from the log. */
-  kill() {
+  override kill() {
     return this.server.stop("SIGQUIT");
   }
 
   async restart() {
     await this.stop();
     await this.start();
-  }
-
-  async remove() {
-    await this.kill();
-    this.folder.remove();
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

@@ -1,9 +1,9 @@
 // A private SeaweedFS, which speaks S3, on free loopback ports.
 import { rmSync } from "node:fs";
 import aws4 from "aws4";
-import { freePort, scratchFolder, until } from "./basics.ts";
+import { freePort, until } from "./basics.ts";
 import { provide, skipWithout } from "./programs.ts";
-import { ServerProcess } from "./server.ts";
+import { FolderServer } from "./server.ts";
 
 const weed = provide({ program: "weed", conda: ["seaweedfs"] });
 
@@ -14,15 +14,14 @@ export const S3_ACCOUNT = { accessKeyId: "cygnet", secretAccessKey: "weed-s3cret
 
 const PARTS = ["master", "volume", "filer", "s3"];
 
-/** Use it with `await using`, or call `remove`. */
-export class TestSeaweedfs {
-  readonly folder = scratchFolder();
+export class TestSeaweedfs extends FolderServer {
   readonly bucket = "history";
-  private readonly server = new ServerProcess();
   /** It leaves sockets outside its folder, which are named after these. */
   private readonly ports: number[] = [];
 
-  private constructor(readonly port: number) {}
+  private constructor(readonly port: number) {
+    super();
+  }
 
   /** Returns once its bucket takes objects. */
   static async start() {
@@ -40,15 +39,11 @@ export class TestSeaweedfs {
       "-volume.minFreeSpace=1MiB",
     ];
     const env = { AWS_ACCESS_KEY_ID: S3_ACCOUNT.accessKeyId, AWS_SECRET_ACCESS_KEY: S3_ACCOUNT.secretAccessKey };
-    try {
+    return store.setUp(async () => {
       const command = [weed, "server", `-dir=${store.folder.path}`, "-s3", ...address, ...thrift];
       await store.server.start(command, () => store.request("PUT", ""), { env, cwd: store.folder.path }, 120_000);
       await until("SeaweedFS to take an object", () => store.request("PUT", "/ready", "yes"), 60_000);
-    } catch (error) {
-      await store.remove();
-      throw error;
-    }
-    return store;
+    });
   }
 
   private async newPort() {
@@ -76,15 +71,10 @@ export class TestSeaweedfs {
     return objects;
   }
 
-  async remove() {
-    await this.server.stop("SIGKILL");
-    this.folder.remove();
+  override async remove() {
+    await super.remove();
     for (const port of [this.port, ...this.ports]) {
       for (const part of PARTS) rmSync(`/tmp/seaweedfs-${part}-grpc-${port}.sock`, { force: true });
     }
-  }
-
-  [Symbol.asyncDispose]() {
-    return this.remove();
   }
 }

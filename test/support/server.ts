@@ -1,7 +1,7 @@
 // A server process that a test owns.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { until } from "./basics.ts";
+import { scratchFolder, until } from "./basics.ts";
 
 export class ServerProcess {
   private child?: ChildProcess;
@@ -36,5 +36,40 @@ export class ServerProcess {
     const ended = once(this.child, "exit");
     this.child.kill(signal);
     await ended;
+  }
+}
+
+/** A server with a scratch folder for its data. Use it with `await using`, or call `remove`. */
+export class FolderServer {
+  readonly folder = scratchFolder();
+  readonly server = new ServerProcess();
+
+  /** Leaves nothing behind if `steps` fail. */
+  protected async setUp(steps: () => Promise<unknown>) {
+    try {
+      await steps();
+    } catch (error) {
+      await this.remove();
+      throw error;
+    }
+    return this;
+  }
+
+  stop(signal?: NodeJS.Signals) {
+    return this.server.stop(signal);
+  }
+
+  /** The next start recovers from the server's log. */
+  kill() {
+    return this.server.stop("SIGKILL");
+  }
+
+  async remove() {
+    await this.kill();
+    this.folder.remove();
+  }
+
+  [Symbol.asyncDispose]() {
+    return this.remove();
   }
 }
