@@ -1,15 +1,14 @@
 // What a large backlog costs: start-up time and memory against an empty channel, bytes on disk, and whether new
 // readings are acknowledged while it drains. It exits with 1 if a target is missed.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import mqtt from "mqtt";
 import { freePort, isListening, until } from "../test/support/basics.ts";
 import { launch, TestGateway } from "../test/support/gateway.ts";
 import { TestPostgres } from "../test/support/postgres.ts";
+import { publishMany } from "./harness/load.ts";
+import { median } from "./harness/report.ts";
+import { peakBytes } from "./harness/usage.ts";
 import { standardInput, standardReadings } from "./standard-reading.ts";
 
 const flag = (fallback: string) => ({ type: "string", default: fallback }) as const;
@@ -17,11 +16,9 @@ const { values } = parseArgs({ options: { readings: flag("10000000"), trickle: f
 const [readings, trickle] = [values.readings, values.trickle].map(Number);
 
 const STARTS = 7;
-const LOAD_STEP = 1_000_000;
+const LIVE_READINGS = 2_000_000;
 /** Long enough for merging, and for an idle gateway to give free pages back. */
 const SETTLE_MS = 10_000;
-
-const median = (numbers: number[]) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 
 await using postgres = await TestPostgres.start({ autovacuum: "off" });
 const port = await freePort();
@@ -30,17 +27,7 @@ const config = {
   sinks: { history: { type: "postgres", url: postgres.url } },
 };
 
-function peakMegabytes({ process }: TestGateway) {
-  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${process.child.pid}/status`, "utf8"))[1]) / 1000;
-}
-
-async function sendLoad(count: number) {
-  const script = fileURLToPath(new URL("throughput/load.ts", import.meta.url));
-  for (let left = count; left > 0; left -= LOAD_STEP) {
-    const child = spawn(process.execPath, [script, `${port}`, `${Math.min(left, LOAD_STEP)}`], { stdio: "ignore" });
-    if ((await once(child, "close"))[0] !== 0) throw new Error("the load generator failed");
-  }
-}
+const peakMegabytes = ({ process }: TestGateway) => peakBytes(process.child.pid) / 1e6;
 
 /** Sends one reading at a time for as long as `goesOn` says, and gives how long each acknowledgement took. */
 async function sendSingly(goesOn: (sent: number) => boolean | Promise<boolean>) {
@@ -83,7 +70,7 @@ await sendSingly((sent) => sent < trickle);
 const trickleBytes = await bytesAnEvent(trickled);
 
 await using full = await TestGateway.start(config);
-await sendLoad(readings);
+await publishMany(port, readings);
 const backlogBytes = await bytesAnEvent(full);
 
 await using empty = await TestGateway.start(config);
@@ -99,7 +86,7 @@ const [startMs, startMegabytes] = ["ms", "megabytes"].map((key) =>
 
 await postgres.start();
 await empty.start();
-await sendLoad(Math.min(readings, 2 * LOAD_STEP));
+await publishMany(port, Math.min(readings, LIVE_READINGS));
 const { delivered: earlier } = await empty.drained("history", 600_000);
 const busyMegabytes = peakMegabytes(empty);
 await empty.stop();

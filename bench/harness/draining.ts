@@ -2,21 +2,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../../test/support/basics.ts";
 import { startCygnet } from "./cygnet.ts";
-import { publish } from "./load.ts";
+import { publishMany } from "./load.ts";
 import { type Database, expectCount } from "./store.ts";
 import { meter, secondsSince } from "./usage.ts";
 
 const POLL_MS = 50;
 const PATIENCE_SECONDS = 600;
 const WARM_UP_SHARE = 0.15;
-const LOAD_STEP = 1_000_000;
 
 /** Use it with `await using`. */
 export async function makeBacklog(readings: number) {
   await using cleanUp = new AsyncDisposableStack();
   const filler = cleanUp.use(await startCygnet(undefined));
   await filler.tellSink("pause");
-  for (let left = readings; left > 0; left -= LOAD_STEP) await publish(filler.port, Math.min(left, LOAD_STEP));
+  await publishMany(filler.port, readings);
   expectCount("queued events", (await filler.sinkStatus()).queued, readings);
   await filler.gateway.stop();
 

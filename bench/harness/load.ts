@@ -6,6 +6,7 @@ import { type Contender, meter } from "./usage.ts";
 
 /** How many different readings a timed load goes through. */
 const REPEATED_READINGS = 50_000;
+const MOST_AT_ONCE = 1_000_000;
 /** A generator that has not ended this long after it should have is stuck. */
 const PATIENCE_SECONDS = 1800;
 
@@ -27,6 +28,11 @@ async function runLoad(script: string, args: number[], seconds = 0) {
 }
 
 export const publish = (port: number, readings: number) => runLoad("../throughput/load.ts", [port, readings]);
+
+/** In steps, since the generator encodes all its packets beforehand. */
+export async function publishMany(port: number, readings: number) {
+  for (let left = readings; left > 0; left -= MOST_AT_ONCE) await publish(port, Math.min(left, MOST_AT_ONCE));
+}
 
 export const publishFor = (port: number, seconds: number) =>
   runLoad("../throughput/load.ts", [port, REPEATED_READINGS, seconds], seconds);

@@ -1,7 +1,8 @@
 // What the tests that run the gateway share.
-import { globSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseJson } from "../../src/event/json.ts";
+import { archivedIn } from "../support/archive.ts";
 import { until } from "../support/basics.ts";
 import type { TestGateway } from "../support/gateway.ts";
 
@@ -14,8 +15,7 @@ export function jsonLines(text: string) {
 }
 
 export function archived(gateway: TestGateway, path = "archive") {
-  const files = globSync(join(gateway.folder.path, path, "**/*.jsonl")).sort();
-  return files.flatMap((file) => jsonLines(readFileSync(file, "utf8")));
+  return archivedIn(join(gateway.folder.path, path), parseJson);
 }
 
 /** Waits for that many events, and gives all that there are. */
