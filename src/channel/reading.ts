@@ -10,6 +10,8 @@ export interface ReadLimits {
   maxBytes: number;
   /** The highest sequence wanted. */
   through: number;
+  /** Passes over the events up to this sequence, which the reader has in hand. */
+  after?: number;
 }
 
 export interface Slice {
@@ -34,8 +36,11 @@ export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, know
   const maxStoredBytes = Number.isFinite(limits.maxBytes) ? keeper.disk.plan().transactionBytes / 2 : limits.maxBytes;
   let front: Front | undefined;
   let [events, textBytes, storedBytes] = [0, 0, 0];
-  for (const hold of holdsOf(keeper, queue)) {
-    const held = heldSequences(hold).filter((sequence) => sequence <= limits.through);
+  const from = (limits.after ?? -1) + 1;
+  for (const hold of holdsOf(keeper, queue, from)) {
+    const later = heldSequences(hold).filter((sequence) => sequence >= from);
+    if (later.length === 0) continue;
+    const held = later.filter((sequence) => sequence <= limits.through);
     if (held.length === 0) break;
     const row = keeper.intactSegment(hold);
     if (!row) continue;
@@ -52,7 +57,7 @@ export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, know
     storedBytes += row.data.length + ROW_OVERHEAD_BYTES;
     if (events >= limits.maxEvents || textBytes >= limits.maxBytes || storedBytes >= maxStoredBytes) break;
   }
-  const isUnbounded = limits.through === Number.MAX_SAFE_INTEGER;
+  const isUnbounded = limits.through === Number.MAX_SAFE_INTEGER && limits.after === undefined;
   if (!front && isUnbounded && queue.lane === MAIN_LANE && keeper.ledger.sinks.get(queue.sink)?.queued) {
     throw corruption(`the queued events of sink "${queue.sink}" can't be found`);
   }

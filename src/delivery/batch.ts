@@ -49,4 +49,10 @@ export class BatchReader {
     }
     return batch;
   }
+
+  /** The batch that follows one in hand. A failure is left for an ordinary read to meet. */
+  readAfter({ queue, events }: Batch, maxEvents: number, maxBytes: number): Promise<Batch | undefined> {
+    const limits = { maxEvents, maxBytes, through: Number.MAX_SAFE_INTEGER, after: events.at(-1)?.sequence ?? 0 };
+    return this.read(queue, limits).catch(() => undefined);
+  }
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { BatchReader } from "../../src/delivery/batch.ts";
 import { World } from "../simulation/world.ts";
 
 const rooms = (count: number) => Array(count).fill("room");
@@ -61,6 +62,33 @@ test("an unset size grows while a backlog drains, and shrinks after a time-out",
     store.writes.slice(3).flatMap(({ sizes }) => sizes),
     [4000, 2000, 1000],
   );
+});
+
+test("the next batch is read while the store has the last, and is written only after it", async () => {
+  const { world, store, clock } = await start({ batch: { size: 100 }, timeout: "5s", retry: { intervals: ["1s"] } });
+  let reads = 0;
+  world.channel.watch((method) => (reads += Number(method === "read")));
+  store.link = "silent";
+  world.send(rooms(400));
+  await clock.advance(1000);
+  assert.deepEqual([reads, store.writes.length], [2, 1]);
+  store.link = "up";
+  await clock.advance(10_000);
+  assert.deepEqual(store.numbers(), world.acknowledged.sql);
+});
+
+test("an event that is skipped after it was read ahead is not written", async () => {
+  const { world, store, clock } = await start({ batch: { size: 10 }, maxBytesPerSecond: "3KB" });
+  world.send(rooms(40));
+  await clock.advance(100);
+  assert.equal(store.rows.length, 10);
+  const queue = { sink: "sql", lane: "" };
+  const reading = new BatchReader(world.channel).read(queue, { maxEvents: 1, maxBytes: 1e6, through: 1000 });
+  await clock.advance(100);
+  const [{ eventId }] = (await reading).events;
+  world.couriers.sql.betweenBatches(() => world.channel.store.skip("sql", eventId));
+  await clock.advance(10_000);
+  assert.deepEqual(store.numbers(), world.acknowledged.sql.toSpliced(10, 1));
 });
 
 test("a batch that is merely too large is split, and makes no dead letter", async () => {
