@@ -138,6 +138,16 @@ test("many tables are written in one transaction", options, async () => {
   assert.equal((await place.run(writers.join(" UNION "))).length, 1);
 });
 
+test("a connection whose last write went well still skips what the store has, whole or in part", options, async () => {
+  const place = await open();
+  await using sink = await directSink(place.sink());
+  const events = sink.events(numbered(0, 6));
+  for (const sent of [events.slice(0, 2), events.slice(2, 4), events.slice(2, 4), events.slice(3)]) {
+    assert.deepEqual(await sink.write([sent]), [{ kind: "written" }]);
+  }
+  assert.deepEqual(await seqsIn(place), range(0, 6));
+});
+
 test("a locked table fails alone, within the deadline", options, async () => {
   const place = await open();
   await using sink = await directSink({ ...place.sink(), timeout: "2s" });
@@ -177,16 +187,17 @@ test("a connection that is still committing is waited for, and its rows are not 
   assert.deepEqual(await seqsIn(place), range(0, 4));
 });
 
-for (const [state, marker] of [
-  ["idle in its transaction", "FROM STDIN"],
-  ["in the middle of a COPY", "dies-here"],
+// A sink that may give up opens its transaction in a request of its own.
+for (const [state, marker, maxRetries] of [
+  ["idle in its transaction", "FROM STDIN", 5],
+  ["in the middle of a COPY", "dies-here", -1],
 ]) {
   test(`a connection left ${state} behind a dead link does not block the next`, options, async () => {
     const place = await open();
     using link = await startLink(place.port);
-    await using sink = await directSink({ ...place.sink({ port: link.port }), timeout: "1h" });
+    await using sink = await directSink({ ...place.sink({ port: link.port }), timeout: "1h", retry: { maxRetries } });
     await sink.store([{ seq: 0, note: "" }]);
-    const events = sink.events([{ seq: 1, note: "dies-here" }]);
+    const events = sink.events([{ seq: 1, note: `${"x".repeat(2e6)}dies-here` }]);
     const giveUp = new AbortController();
     link.dieBefore(marker).then(() => giveUp.abort());
     assert.equal((await sink.write([events], giveUp.signal))[0].kind, "unavailable");

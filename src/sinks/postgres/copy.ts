@@ -43,15 +43,17 @@ export class Script implements Submittable {
   ) {}
 
   submit(connection: Connection): void {
+    const copying = connection as CopyingConnection;
+    connection.stream.cork();
     connection.query(this.text);
+    for (const chunk of this.data.splice(0)) {
+      copying.sendCopyFromChunk(chunk);
+      copying.endCopyFrom();
+    }
+    connection.stream.uncork();
   }
 
-  handleCopyInResponse(connection: CopyingConnection): void {
-    for (const chunk of this.data.splice(0)) {
-      connection.sendCopyFromChunk(chunk);
-      connection.endCopyFrom();
-    }
-  }
+  handleCopyInResponse(): void {}
 
   handleCommandComplete(): void {}
 

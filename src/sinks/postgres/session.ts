@@ -2,7 +2,15 @@ import { createHash } from "node:crypto";
 import pg from "pg";
 import type { Question } from "../../queries/sql/flavour.ts";
 import type { Stream } from "../sink.ts";
-import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
+import {
+  type Advance,
+  type Column,
+  lockWaitMs,
+  type Mark,
+  type Session,
+  type Step,
+  type TableName,
+} from "../sql/dialect.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals, target } from "../sql/statements.ts";
 import { copyData, Script } from "./copy.ts";
 import { columnType, postgresDialect as dialect } from "./dialect.ts";
@@ -94,20 +102,20 @@ export class PostgresSession implements Session {
     }
   }
 
-  private async lockMarks(streams: readonly Stream[]): Promise<number[]> {
-    const statements = [
+  private opening(streams: readonly Stream[]): string[] {
+    return [
       "BEGIN ISOLATION LEVEL READ COMMITTED",
       this.limits,
       // The channel lets go of the events on this commit's word, so the word must mean that they are on disk.
       "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+      `SELECT pg_advisory_xact_lock(key) FROM unnest('{${streams.map(lockKey)}}'::bigint[]) AS key`,
     ];
-    if (streams.length > 0) {
-      const marks = streams.map((stream) => ({ stream, sequence: 0 }));
-      statements.push(
-        `SELECT pg_advisory_xact_lock(key) FROM unnest('{${streams.map(lockKey)}}'::bigint[]) AS key`,
-        `${this.raise(marks)} RETURNING epoch, sink, destination, sequence`,
-      );
-    }
+  }
+
+  private async lockMarks(streams: readonly Stream[]): Promise<number[]> {
+    const statements = this.opening(streams);
+    const marks = streams.map((stream) => ({ stream, sequence: 0 }));
+    if (marks.length > 0) statements.push(`${this.raise(marks)} RETURNING epoch, sink, destination, sequence`);
     const results = [await this.connected.query(statements.join(";"))].flat();
     return marksOf(streams, results.at(-1)?.rows ?? []);
   }
@@ -126,11 +134,15 @@ export class PostgresSession implements Session {
     );
   }
 
-  private raise(marks: readonly Mark[]): string {
+  private get marksTable(): string {
     const { progressTable } = this.settings;
     if (!progressTable) throw new Error("a sink without a progress table has no marks");
+    return quotedTable(dialect, progressTable);
+  }
+
+  private raise(marks: readonly Mark[]): string {
     const rows = marks.map(({ stream, sequence }) => `(${streamLiterals(dialect, stream)}, ${sequence}, now())`);
-    return `INSERT INTO ${quotedTable(dialect, progressTable)} AS mark (epoch, sink, destination, sequence, updated_at)
+    return `INSERT INTO ${this.marksTable} AS mark (epoch, sink, destination, sequence, updated_at)
       VALUES ${rows} ON CONFLICT (epoch, sink, destination)
       DO UPDATE SET sequence = greatest(mark.sequence, excluded.sequence), updated_at = now()`;
   }
@@ -145,6 +157,18 @@ export class PostgresSession implements Session {
     });
     if (marks.length > 0) statements.push(this.raise(marks));
     await this.connected.query(new Script([...statements, "COMMIT"].join(";"), data)).done;
+  }
+
+  async commitUnseen(steps: readonly Step[], advances: readonly Advance[]): Promise<void> {
+    const opening = this.opening(advances.map(({ stream }) => stream));
+    const rows = advances.map(({ stream, first }) => `(${streamLiterals(dialect, stream)}, ${first})`);
+    // Plain SQL has no way to raise an error but a cast that fails. The server's log shows the text.
+    if (rows.length > 0) {
+      opening.push(`SELECT ('cygnet will skip the events that it has sent before, from ' || first)::int
+        FROM (VALUES ${rows}) AS sent (epoch, sink, destination, first)
+        JOIN ${this.marksTable} USING (epoch, sink, destination) WHERE sequence >= first`);
+    }
+    await this.commit([...opening, ...steps], advances);
   }
 
   async rollback(): Promise<void> {

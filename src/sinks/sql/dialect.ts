@@ -51,6 +51,11 @@ export interface Mark {
   readonly sequence: number;
 }
 
+/** A mark that is to pass the events from `first` on. */
+export interface Advance extends Mark {
+  readonly first: number;
+}
+
 /** One connection. */
 export interface Session {
   connect(): Promise<void>;
@@ -62,6 +67,8 @@ export interface Session {
   /** Starts a transaction, and gives the marks, or 0. No other transaction can raise them unnoticed until it ends. */
   begin(streams: readonly Stream[]): Promise<number[]>;
   commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void>;
+  /** `begin` and `commit` in one round trip. It fails, having written nothing, if a mark has reached its `first`. */
+  commitUnseen?(steps: readonly Step[], advances: readonly Advance[]): Promise<void>;
   rollback(): Promise<void>;
   /** Gives a mark that no earlier transaction can raise any more. */
   settledMark(stream: Stream): Promise<number>;

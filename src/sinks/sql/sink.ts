@@ -25,7 +25,14 @@ export function createSqlSink(
   const { dialect } = store;
   const progressTable = progressTableName(options.progressTable, store);
   const progress = progressTable && new Progress(store, progressTable);
-  const parts = { dialect, layout, progress, newTables: { left: options.maxNewTables } };
+  const parts = {
+    dialect,
+    layout,
+    progress,
+    newTables: { left: options.maxNewTables },
+    steady: new WeakSet<Session>(),
+    mayGiveUp: options.retry.maxRetries >= 0,
+  };
   const pool = new Pool((database) => store.session(database, progressTable), options.workers + 1);
   const readers = new Pool((database) => store.session(database, undefined), QUERIES_AT_ONCE);
   const catalogs = new Map<string | undefined, Catalog>();

@@ -22,6 +22,10 @@ export interface WriterParts {
   readonly progress: Progress | undefined;
   /** Shared by all the sink's writers. */
   readonly newTables: { left: number };
+  /** The sessions whose last write went well, so that their next is unlikely to be a repeat. */
+  readonly steady: WeakSet<Session>;
+  /** Delivery reads a mark before it gives up, and a whole transaction still on its way could raise it after that. */
+  readonly mayGiveUp: boolean;
 }
 
 interface Prepared {
@@ -36,6 +40,8 @@ const MOST_JOBS_TOGETHER = 200;
 const MOST_PLANNING_ROUNDS = 10;
 
 export class Writer {
+  private isLikelyNew = false;
+
   constructor(
     private readonly parts: WriterParts,
     private readonly catalog: Catalog,
@@ -44,10 +50,17 @@ export class Writer {
 
   /** Gives each job its outcome. Throws when the store is unavailable, and leaves the remaining jobs without. */
   async write(jobs: readonly Job[]): Promise<void> {
+    const { steady } = this.parts;
+    this.isLikelyNew = steady.delete(this.session);
+    await this.writeTogether(jobs);
+    if (jobs.every((job) => job.outcome === WRITTEN)) steady.add(this.session);
+  }
+
+  private async writeTogether(jobs: readonly Job[]): Promise<void> {
     if (jobs.length > MOST_JOBS_TOGETHER) return await this.writeHalves(jobs);
     const prepared = await this.prepareAll(jobs);
     try {
-      if (prepared.length > 0) await this.transact(prepared);
+      if (prepared.length > 0 && !(await this.transactUnseen(prepared))) await this.transact(prepared);
     } catch (error) {
       const outcome = this.outcomeOf(error);
       for (const { job } of prepared) job.isInDoubt = false;
@@ -59,7 +72,7 @@ export class Writer {
 
   private async writeHalves(jobs: readonly Job[]): Promise<void> {
     const middle = Math.ceil(jobs.length / 2);
-    for (const half of [jobs.slice(0, middle), jobs.slice(middle)]) if (half.length > 0) await this.write(half);
+    for (const half of [jobs.slice(0, middle), jobs.slice(middle)]) if (half.length > 0) await this.writeTogether(half);
   }
 
   private fail(job: Job, outcome: Outcome): void {
@@ -123,6 +136,34 @@ export class Writer {
     } finally {
       if (!isCreated) newTables.left++;
     }
+  }
+
+  /** Takes all events for new, which spares a round trip. After any refusal, `transact` finds out what is what. */
+  private async transactUnseen(prepared: readonly Prepared[]): Promise<boolean> {
+    const { session } = this;
+    const { progress, dialect, mayGiveUp } = this.parts;
+    const isLikelyNew = this.isLikelyNew;
+    this.isLikelyNew = false;
+    if (!isLikelyNew || mayGiveUp || !session.commitUnseen) return false;
+    const advances = prepared.map(({ job: { batch } }) => ({
+      stream: batch.stream,
+      first: batch.events[0]?.sequence ?? 0,
+      sequence: batch.events.at(-1)?.sequence ?? 0,
+    }));
+    for (const { job } of prepared) job.isInDoubt = true;
+    try {
+      await session.commitUnseen(
+        prepared.flatMap(({ steps }) => steps),
+        progress ? advances : [],
+      );
+    } catch (error) {
+      if (dialect.fault(error) === "unavailable") throw error;
+      for (const { job } of prepared) job.isInDoubt = false;
+      await session.rollback();
+      return false;
+    }
+    for (const { job } of prepared) job.outcome = WRITTEN;
+    return true;
   }
 
   private async transact(prepared: readonly Prepared[]): Promise<void> {
