@@ -48,8 +48,9 @@ test("with the SQL that check prints, a table without INSERT rights holds up not
   const script = stdout.match(/^ +(CREATE|GRANT) .*;$/gm);
   const dataTable = script.filter((line) => line.includes("TABLE_NAME")).join("\n");
   await place.run(script.filter((line) => !line.includes("TABLE_NAME")).join("\n"));
-  await place.run(["north", "south"].map((name) => dataTable.replaceAll("TABLE_NAME", name)).join("\n"));
-  await place.run(`REVOKE INSERT ON north FROM ${user}`);
+  // In one transaction, or a retry could get its row in between the GRANT and the REVOKE.
+  const tables = ["north", "south"].map((name) => dataTable.replaceAll("TABLE_NAME", name));
+  await place.run([...tables, `REVOKE INSERT ON north FROM ${user}`].join("\n"));
 
   // More than the channel holds, so it has to be trimmed while events stay parked.
   const noise = () => Buffer.from(crypto.getRandomValues(new Uint8Array(6000))).toString("base64");
