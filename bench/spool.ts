@@ -1,22 +1,15 @@
 // Measures the spool source: its rate with few and with many files waiting, and its memory with a small and a large
 // CSV file. Every event is counted at a file sink. It exits with 1 if a target is missed.
-import {
-  closeSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  unlinkSync,
-  writeFileSync,
-  writeSync,
-} from "node:fs";
+import { execFileSync } from "node:child_process";
+import { closeSync, mkdirSync, openSync, readdirSync, renameSync, unlinkSync, writeFileSync, writeSync } from "node:fs";
 import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { scratchFolder } from "../test/support/basics.ts";
 import { TestGateway } from "../test/support/gateway.ts";
+import { median } from "./harness/report.ts";
+import { peakBytes } from "./harness/usage.ts";
 import { standardReadings } from "./standard-reading.ts";
 
 const LEAST_FILES_PER_SECOND = 5000;
@@ -67,13 +60,18 @@ async function timeSpool(gateway: TestGateway, fill: (folder: string) => number)
   return seconds;
 }
 
-async function filesPerSecond(gateway: TestGateway, count: number) {
+/**
+ * A file that is on disk costs much more to delete than one that is still only in the cache. Many files are written out
+ * before the last is made, so a few must be too, or the comparison would be of that and not of their number.
+ */
+async function filesPerSecond(gateway: TestGateway, count: number, { isOnDisk = true } = {}) {
   const reading = standardReadings();
   const seconds = await timeSpool(gateway, (folder) => {
     for (let index = 0; index < count; index++) {
       const { entityType, entityId, body } = reading(index);
       writeFileSync(join(folder, `${entityType}_${entityId}_${index}.json`), JSON.stringify(body));
     }
+    if (isOnDisk) execFileSync("sync", ["--file-system", folder]);
     return count;
   });
   return count / seconds;
@@ -113,9 +111,9 @@ async function peakMemory(megabytes: number) {
     rows = writeCsv(join(folder, "logger_one_.csv"), megabytes * 1e6);
     return rows;
   });
-  const peakKiB = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.process.child.pid}/status`, "utf8"))[1]);
-  console.log(`${megabytes} MB of CSV: ${rows} rows in ${seconds.toFixed(1)} s, peak memory ${peakKiB >> 10} MiB`);
-  return peakKiB;
+  const peakMb = peakBytes(gateway.process.child.pid) / 1e6;
+  console.log(`${megabytes} MB of CSV: ${rows} rows in ${seconds.toFixed(1)} s, peak memory ${Math.round(peakMb)} MB`);
+  return peakMb;
 }
 
 function verdict(text: string, isMet: boolean) {
@@ -128,14 +126,18 @@ if (few > 0 && many > 0) {
   console.log(`in ${tmpdir()} (TMPDIR), where one thread deletes ${bareDeletesPerSecond()} synced files/s`);
   await using gateway = await startGateway();
   await filesPerSecond(gateway, few);
-  const rates = [];
-  while (rates.length < ROUNDS_WITH_FEW) rates.push(await filesPerSecond(gateway, few));
-  const withFew = rates.sort((a, b) => a - b)[ROUNDS_WITH_FEW >> 1];
-  console.log(
-    `${few} files waiting: ${Math.round(withFew)} files/s, the median of ${rates.map(Math.round).join(", ")}`,
-  );
+  async function medianWithFew(isOnDisk: boolean) {
+    const rates = [];
+    while (rates.length < ROUNDS_WITH_FEW) rates.push(Math.round(await filesPerSecond(gateway, few, { isOnDisk })));
+    const where = isOnDisk ? "on disk" : "in the cache only";
+    console.log(`${few} files waiting ${where}: ${median(rates)} files/s, the median of ${rates.join(", ")}`);
+    return median(rates);
+  }
+  await medianWithFew(false);
+  const withFew = await medianWithFew(true);
   const withMany = await filesPerSecond(gateway, many);
-  console.log(`${many} files waiting: ${Math.round(withMany)} files/s, listing included`);
+  const peakMb = Math.round(peakBytes(gateway.process.child.pid) / 1e6);
+  console.log(`${many} files waiting on disk: ${Math.round(withMany)} files/s with the listing, peak ${peakMb} MB`);
   verdict(`at least ${LEAST_FILES_PER_SECOND} files/s`, Math.min(withFew, withMany) >= LEAST_FILES_PER_SECOND);
   const ratio = withMany / withFew;
   verdict(

@@ -5,5 +5,5 @@ serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
   spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),
-  spoolRemover: async (folders) => new (await import("./sources/spool/disk/remover.ts")).Remover(folders),
+  spoolFiles: async (folders) => (await import("./sources/spool/disk/handler.ts")).fileHandler(folders),
 });

@@ -107,7 +107,7 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
       if (makeRoomForLetter(keeper, letter.bytes, configured.letterBytes)) insertLetter(keeper, letter);
       else keeper.ledger.letters.discarded++;
     }
-    for (const change of commit.state) storeState(keeper.db, change);
+    storeState(keeper.db, commit.state);
     addUp<Totals>(keeper.ledger, commit.totals);
   };
   // Even an empty commit is synced: its caller may be about to acknowledge what an earlier run left unsynced.

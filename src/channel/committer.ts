@@ -38,6 +38,8 @@ const MOST_WAITING_BYTES = 16_000_000;
 const MOST_GROUP_EVENTS = 5000;
 const MOST_GROUP_BYTES = 4_000_000;
 const BLOCKED_RETRY_MS = 500;
+/** The channel's methods after which a blocked commit may fit. */
+const MAKE_ROOM = new Set(["settle", "bury", "forgetStep", "note"]);
 
 const stopping = () => new NotAccepting("the gateway is stopping");
 
@@ -67,7 +69,7 @@ export class Committer {
     this.retry = new Alarm(settings.clock);
     this.interval = new Alarm(settings.clock);
     settings.channel.watch((method) => {
-      if (method === "settle" || method === "bury" || method === "forgetStep") this.retry.ring();
+      if (MAKE_ROOM.has(method)) this.retry.ring();
     });
   }
 

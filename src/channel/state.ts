@@ -7,12 +7,24 @@ export interface SpacedChange extends StateChange {
   space: string;
 }
 
+const REMOVE = "DELETE FROM state WHERE space = ? AND key IN (SELECT value FROM json_each(?))";
+const PUT = "INSERT OR REPLACE INTO state SELECT ?, key, value FROM json_each(?)";
+
 /** Holds, for each lane of a sink that needs fixed batches, the bounds of the batch in front. */
 export const boundsSpace = (sink: string) => `bounds:${sink}`;
 
-export function storeState(db: Connection, { space, key, value }: SpacedChange): void {
-  if (value === null) db.run("DELETE FROM state WHERE space = ? AND key = ?", space, quote(key));
-  else db.run("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", space, quote(key), quote(value));
+/** The last change of a key wins. A call into the driver costs more than a row, so each statement takes all its rows. */
+export function storeState(db: Connection, changes: readonly SpacedChange[]): void {
+  for (const [space, own] of Map.groupBy(changes, (change) => change.space)) {
+    const removed: string[] = [];
+    const members: string[] = [];
+    for (const [key, value] of new Map(own.map((change) => [quote(change.key), change.value]))) {
+      if (value === null) removed.push(quote(key));
+      else members.push(`${quote(key)}:${quote(quote(value))}`);
+    }
+    if (removed.length > 0) db.run(REMOVE, space, `[${removed}]`);
+    if (members.length > 0) db.run(PUT, space, `{${members}}`);
+  }
 }
 
 export function loadState(db: Connection, space: string): Map<string, string> {

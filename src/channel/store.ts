@@ -70,11 +70,9 @@ export class ChannelStore {
     return loadState(this.keeper.db, space);
   }
 
-  /** For delivery's own notes, which must be storable while the channel is full. */
+  /** For the changes that must be possible while the channel is full. */
   note(changes: readonly SpacedChange[]): void {
-    this.keeper.transact(() => {
-      for (const change of changes) storeState(this.keeper.db, change);
-    });
+    this.keeper.transact(() => storeState(this.keeper.db, changes));
   }
 
   letters(filter: LetterFilter, after: number) {

@@ -132,6 +132,10 @@ export class SourceIntake implements Intake {
     return this.parts.committer.commit(submission, { canWait: true }, undefined);
   }
 
+  forget(state: readonly StateChange[]): Promise<void> {
+    return this.parts.channel.store.note(this.spaced(state));
+  }
+
   recall(marks: readonly Via[]): Promise<void> {
     return this.parts.processing.recall(marks);
   }

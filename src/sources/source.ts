@@ -41,6 +41,8 @@ export interface Intake {
   submitPart(part: DecodedPart): Promise<Receipt>;
   /** Like `submit`, with no message. */
   remember(state: readonly StateChange[]): Promise<void>;
+  /** Changes state out of turn, even in a full channel. For removals that waiting calls may need for their room. */
+  forget(state: readonly StateChange[]): Promise<void>;
   /** Records how far other cygnets' streams had come at another replica, so that their repeats are dropped here too. */
   recall(marks: readonly Via[]): Promise<void>;
   /** Counts a message that was turned away before it reached the intake, and logs it sparingly. */

@@ -196,6 +196,14 @@ test("kills in mid-file and among small files neither lose nor repeat a line", S
   assert.equal((await deadLetters(gateway)).length, 2);
 });
 
+test("the marks of finished files don't clog the smallest channel", SLOW, async () => {
+  await using gateway = await TestGateway.prepare(configWith({}, { channel: { maxBytes: "1MB" } }));
+  const folder = upTo(6).map((level) => String(level).repeat(200));
+  for (const n of upTo(2000)) age(dropFile(gateway, `in/${folder.join("/")}/${n}.json`, `{"n":${n}}`), 1e5 - n);
+  await gateway.start();
+  assert.deepEqual(numbersIn(await archivedAtLeast(gateway, 2000)), upTo(2000));
+});
+
 test("a file that can't be moved is reported, and not read again after a restart", SLOW, async () => {
   await using gateway = await TestGateway.prepare(configWith({ donePath: "blocker/done" }), { blocker: "" });
   const path = dropFile(gateway, "in/a.json", '{"n":1}');

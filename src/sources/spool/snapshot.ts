@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { CHUNK_BYTES, type FileBytes } from "../../formats/file/chunks.ts";
-import type { Opened } from "./disk/disk.ts";
+import type { Opened } from "./disk/opening.ts";
 import { isSameVersion, type Version } from "./version.ts";
 
 /** The file is no longer what it was when its reading began. It will be listed again. */

@@ -5,11 +5,12 @@ import { FileReader } from "../../formats/file/reader.ts";
 import { systemClock as clock } from "../../runtime/clock.ts";
 import { startThread, type Thread } from "../../runtime/threads.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
-import type { DiskSettings, Opened, Setback, SpoolDisk } from "./disk/disk.ts";
+import type { DiskSettings, Setback, SpoolDisk } from "./disk/disk.ts";
+import type { Taken } from "./disk/opening.ts";
 import { prepareFolders } from "./folders.ts";
+import { Handlers } from "./handlers.ts";
 import type { SpoolOptions } from "./options.ts";
 import { Progress } from "./progress.ts";
-import { Removers } from "./removers.ts";
 import { forget, type Spool, takeBatch } from "./taking.ts";
 
 /** How long status shows a problem that has not come again. Longer than the wait before a retry. */
@@ -41,7 +42,7 @@ class SpoolSource implements Source {
       reader,
       clock,
       disk: thread.remote,
-      removers: new Removers(folders),
+      handlers: new Handlers(folders),
       intake: context.intake,
       progress: new Progress(context.state),
       signal: this.stopping.signal,
@@ -63,7 +64,7 @@ class SpoolSource implements Source {
   async stop(): Promise<void> {
     this.stopping.abort();
     await Promise.all(this.reading);
-    await this.spool.removers.shrink(0);
+    await this.spool.handlers.shrink(0);
     await this.thread.stop();
     await this.running;
   }
@@ -102,7 +103,7 @@ class SpoolSource implements Source {
         return { taken: 0, listingMs: 0 };
       });
       delayMs = taken > 0 ? poll.min : Math.min(delayMs * 2, poll.max);
-      if (taken === 0 && delayMs === poll.max) await this.spool.removers.shrink(1);
+      if (taken === 0 && delayMs === poll.max) await this.spool.handlers.shrink(1);
       await sleep(taken > 0 ? delayMs : Math.max(delayMs, listingMs), undefined, { signal }).catch(() => {});
     }
   }
@@ -126,25 +127,25 @@ class SpoolSource implements Source {
       if (signal.aborted) break;
       queued = batch.queued;
       taken += batch.files.length;
-      this.report(batch.problem);
       this.start(batch.files);
       while (this.reading.size >= readers) await Promise.race(this.reading);
     }
     return { taken, listingMs };
   }
 
-  private start(files: readonly Opened[]): void {
+  private start(files: readonly Taken[]): void {
     const { promise, resolve } = Promise.withResolvers<void>();
     const turn = { comes: this.lastTurn, pass: resolve };
-    if (files.every(({ version }) => version.size <= OVERTAKEN_ABOVE_BYTES)) this.lastTurn = promise;
+    if (files.every(({ size }) => size <= OVERTAKEN_ABOVE_BYTES)) this.lastTurn = promise;
     const names = files.map(({ name }) => name);
     const reading = takeBatch(files, turn, this.spool)
       .catch((error): Setback[] => {
         this.fail("take files from the spool", error);
-        return files.map(({ name, version }) => ({ name, version, cause: "fault" }));
+        return files.map((file) => ({ name: file.name, stamp: file, cause: "fault" }));
       })
       .then((setbacks) => {
-        turn.pass();
+        // A batch that failed before its turn must not let the next overtake the last.
+        turn.comes.then(turn.pass);
         return this.spool.disk.handBack(names, setbacks);
       })
       .catch((error) => this.fail("take files from the spool", error))

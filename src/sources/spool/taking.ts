@@ -7,17 +7,18 @@ import { asRefusal, type Message, Refusal } from "../../formats/message.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { Remote } from "../../runtime/threads.ts";
 import { type Intake, NotAccepting } from "../source.ts";
-import type { Opened, Setback, SpoolDisk } from "./disk/disk.ts";
+import type { Setback, SpoolDisk } from "./disk/disk.ts";
+import type { Opened, Taken } from "./disk/opening.ts";
 import type { Folders } from "./folders.ts";
+import type { Handlers } from "./handlers.ts";
 import { type Job, PartWriter } from "./parts.ts";
 import { blankMark, type Progress } from "./progress.ts";
-import type { Removers } from "./removers.ts";
 import { FileChanged, Snapshot } from "./snapshot.ts";
 
 export interface Spool {
   folders: Folders;
   disk: Remote<SpoolDisk>;
-  removers: Removers;
+  handlers: Handlers;
   reader: FileReader;
   progress: Progress;
   intake: Intake;
@@ -84,16 +85,18 @@ async function storeRefusal(job: Job, refusal: Refusal, { folders, intake, progr
 /** Only for files whose removal is on disk: one that came back after a power cut would be read again. */
 export async function forget(names: readonly string[], { progress, intake }: Spool): Promise<void> {
   if (names.length === 0) return;
-  await progress.commit(new Map(names.map((name) => [name, null])), (state) => intake.remember(state));
+  await progress.commit(new Map(names.map((name) => [name, null])), (state) => intake.forget(state));
 }
 
 /** Gives the files that are not to be listed again just yet. */
-export async function takeBatch(files: readonly Opened[], turn: Turn, spool: Spool): Promise<Setback[]> {
+export async function takeBatch(files: readonly Taken[], turn: Turn, spool: Spool): Promise<Setback[]> {
+  const { opened: openedFiles, faults } = await spool.handlers.use((handler) => handler.open(files));
+  spool.report(faults[0]?.problem);
   await turn.comes;
   const writer = new PartWriter(spool.intake, spool.progress);
   const jobs: Job[] = [];
-  const causes = new Map<string, Setback["cause"] | undefined>();
-  for (const opened of files) {
+  const causes = new Map<string, Setback["cause"] | undefined>(faults.map(({ file }) => [file.name, "fault"]));
+  for (const opened of openedFiles) {
     const file = new Snapshot(opened, spool.folders.spool, spool.signal);
     const job = { file, mark: blankMark(file) };
     jobs.push(job);
@@ -105,13 +108,13 @@ export async function takeBatch(files: readonly Opened[], turn: Turn, spool: Spo
 
   const finished = jobs.filter(({ mark }) => mark.isDone);
   const removals = finished.map(({ file: { name, version }, mark }) => ({ name, version, failure: mark.failure }));
-  const { gone, stuck } = await spool.removers.remove(removals);
+  const { gone, stuck } = await spool.handlers.use((handler) => handler.remove(removals));
   await forget(gone, spool);
   for (const { name } of removals) causes.delete(name);
   for (const { name } of stuck) causes.set(name, "fault");
   spool.report(stuck[0]?.problem);
-  return files.flatMap(({ name, version }) => {
-    const cause = causes.get(name);
-    return cause ? { name, version, cause } : [];
+  return files.flatMap((file) => {
+    const cause = causes.get(file.name);
+    return cause ? { name: file.name, stamp: file, cause } : [];
   });
 }

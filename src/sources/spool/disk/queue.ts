@@ -1,14 +1,15 @@
 import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
 import type { SpoolOptions } from "../options.ts";
-import type { Version } from "../version.ts";
+import type { Stamp } from "../version.ts";
 
 /** Files past this wait for the next listing. Those that are kept are the first in order. */
 const MAX_LISTED = 1_000_000;
 const MAX_BATCH_FILES = 500;
+/** A batch's marks, which hold the names, must fit into the smallest channel together. */
+const MAX_BATCH_NAME_BYTES = 64 * 1024;
 
-interface Listed {
+interface Listed extends Stamp {
   name: string;
-  size: number;
   /** The lowest goes first. */
   rank: number;
 }
@@ -26,22 +27,23 @@ export class FileQueue {
     return this.files.length;
   }
 
-  add(name: string, { size, mtimeMs }: Version): void {
+  add(name: string, { size, mtimeMs }: Stamp): void {
     this.isSorted = false;
-    if (this.files.push({ name, size, rank: RANKS[this.order](mtimeMs) }) < MAX_LISTED * 1.25) return;
+    if (this.files.push({ name, size, mtimeMs, rank: RANKS[this.order](mtimeMs) }) < MAX_LISTED * 1.25) return;
     this.sort();
     this.files = this.files.slice(-MAX_LISTED);
   }
 
   /** The next large file, or a run of small ones to store in one commit. */
-  takeBatch(): string[] {
+  takeBatch(): Listed[] {
     this.sort();
-    const batch: string[] = [];
-    let bytes = 0;
+    const batch: Listed[] = [];
+    let [bytes, nameBytes] = [0, 0];
     for (let next = this.files.at(-1); next && batch.length < MAX_BATCH_FILES; next = this.files.at(-1)) {
       bytes += next.size;
-      if (bytes > CHUNK_BYTES && batch.length > 0) break;
-      batch.push(next.name);
+      nameBytes += Buffer.byteLength(next.name);
+      if ((bytes > CHUNK_BYTES || nameBytes > MAX_BATCH_NAME_BYTES) && batch.length > 0) break;
+      batch.push(next);
       this.files.pop();
     }
     return batch;

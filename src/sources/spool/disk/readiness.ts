@@ -1,5 +1,5 @@
 import type { Clock } from "../../../runtime/clock.ts";
-import type { Version } from "../version.ts";
+import type { Stamp } from "../version.ts";
 
 /** How many times `minAge` a file waits when it looks half-written. */
 const CUT_OFF_FACTOR = 5;
@@ -25,23 +25,23 @@ export class Readiness {
     private readonly clock: Clock,
   ) {}
 
-  isReady(name: string, version: Version): boolean {
-    const watch = this.watched.size > 0 ? this.current(name, version) : undefined;
+  isReady(name: string, stamp: Stamp): boolean {
+    const watch = this.watched.size > 0 ? this.current(name, stamp) : undefined;
     if (watch && this.clock.monotonicMs() < watch.notBeforeMs) return false;
-    return this.hasRested(name, version, this.minAgeMs * (watch?.looksCutOff ? CUT_OFF_FACTOR : 1));
+    return this.hasRested(name, stamp, this.minAgeMs * (watch?.looksCutOff ? CUT_OFF_FACTOR : 1));
   }
 
-  isSettled(name: string, version: Version): boolean {
-    return this.hasRested(name, version, this.minAgeMs * CUT_OFF_FACTOR);
+  isSettled(name: string, stamp: Stamp): boolean {
+    return this.hasRested(name, stamp, this.minAgeMs * CUT_OFF_FACTOR);
   }
 
   /** For a file that looks half-written: it is not ready again until it is settled, or changes. */
-  waitLonger(name: string, version: Version): void {
-    this.watch(name, version).looksCutOff = true;
+  waitLonger(name: string, stamp: Stamp): void {
+    this.watch(name, stamp).looksCutOff = true;
   }
 
-  retryLater(name: string, version: Version): void {
-    this.watch(name, version).notBeforeMs = this.clock.monotonicMs() + RETRY_MS;
+  retryLater(name: string, stamp: Stamp): void {
+    this.watch(name, stamp).notBeforeMs = this.clock.monotonicMs() + RETRY_MS;
   }
 
   /** Call before each listing. Forgets the files that the last two did not meet. */
@@ -50,25 +50,25 @@ export class Readiness {
     this.round++;
   }
 
-  private hasRested(name: string, version: Version, ageMs: number): boolean {
-    const wallAgeMs = this.clock.wallMs() - version.mtimeMs;
+  private hasRested(name: string, stamp: Stamp, ageMs: number): boolean {
+    const wallAgeMs = this.clock.wallMs() - stamp.mtimeMs;
     if (ageMs === 0 || wallAgeMs >= ageMs) return true;
     if (wallAgeMs >= 0) return false;
     // The file is dated in the future, as all are on a device whose clock is not set. Only watching it can tell.
-    return this.clock.monotonicMs() - this.watch(name, version).sinceMs >= ageMs;
+    return this.clock.monotonicMs() - this.watch(name, stamp).sinceMs >= ageMs;
   }
 
-  private current(name: string, { size, mtimeMs }: Version): Watch | undefined {
+  private current(name: string, { size, mtimeMs }: Stamp): Watch | undefined {
     const watch = this.watched.get(name);
     if (watch?.size !== size || watch.mtimeMs !== mtimeMs) return undefined;
     watch.round = this.round;
     return watch;
   }
 
-  private watch(name: string, version: Version): Watch {
-    const { size, mtimeMs } = version;
+  private watch(name: string, stamp: Stamp): Watch {
+    const { size, mtimeMs } = stamp;
     const fresh = { size, mtimeMs, sinceMs: this.clock.monotonicMs(), notBeforeMs: 0, looksCutOff: false };
-    const watch = this.current(name, version) ?? { ...fresh, round: this.round };
+    const watch = this.current(name, stamp) ?? { ...fresh, round: this.round };
     if (this.watched.size < MAX_WATCHED || this.watched.has(name)) this.watched.set(name, watch);
     return watch;
   }
