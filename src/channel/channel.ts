@@ -8,6 +8,8 @@ export class Channel {
   readonly store: Remote<ChannelStore>;
   /** Grows with each commit, by the size of its events as text. */
   appendedBytes = 0;
+  /** How long the disk took over the last append, where the store tells. */
+  syncMs: number | undefined;
   /** Why nothing can be committed at present. */
   blockedBy: string | undefined;
   private readonly watchers = new Set<(method: string) => void>();
@@ -19,6 +21,7 @@ export class Channel {
     this.store = remoteOf<ChannelStore>(async (method, args) => {
       const answer = await invoke(method, args);
       this.ledger = answer.ledger;
+      if (method === "append") this.syncMs = answer.commitMs;
       for (const watcher of this.watchers) watcher(method);
       return answer.result;
     });

@@ -96,6 +96,7 @@ export class Committer {
       this.waitingBytes += submission.bytes;
       if (!this.hasRoom) this.interval.ring();
       this.running ??= this.run();
+      this.gathering.arrived();
     });
   }
 
@@ -131,7 +132,7 @@ export class Committer {
       this.lastCommitMs = clock.monotonicMs();
       const size = this.groupSize();
       const problem = await this.commitFront(size);
-      this.gathering.committed(clock.monotonicMs() - this.lastCommitMs, size);
+      this.gathering.committed(channel.syncMs ?? clock.monotonicMs() - this.lastCommitMs, size);
       if (problem !== undefined) await this.block(problem);
     } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
     this.running = undefined;

@@ -34,6 +34,8 @@ interface Query {
 
 /** One libSQL connection, which prepares each statement once. */
 export class Connection {
+  /** How long the latest COMMIT took, with its sync. */
+  commitMs = 0;
   private readonly database: Database.Database;
   private readonly statements = new Map<string, Database.Statement>();
   private readonly queries = new Map<string, Query>();
@@ -82,7 +84,9 @@ export class Connection {
     this.run("BEGIN IMMEDIATE");
     try {
       const result = work();
+      const startedMs = performance.now();
       this.run("COMMIT");
+      this.commitMs = performance.now() - startedMs;
       return result;
     } catch (error) {
       if (this.database.inTransaction) this.exec("ROLLBACK");

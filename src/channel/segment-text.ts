@@ -168,9 +168,10 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
     const rarities = body.rarities[index] || undefined;
     const attrs = headings.map((heading, column): Attribute => {
       const value = columns[column]?.[row] as Value;
-      const isPlain =
-        heading.type === undefined && !heading.original && heading.wantedName === undefined && !rarities?.details;
-      return isPlain ? { name: heading.name, value } : { ...heading, value, ...rarities?.details?.[column] };
+      const isPlain = !heading.original && heading.wantedName === undefined && !rarities?.details;
+      if (!isPlain) return { ...heading, value, ...rarities?.details?.[column] };
+      const { name, type } = heading;
+      return type === undefined ? { name, value } : { name, value, type };
     });
     receivedMs += body.receivedStepMs[index] as number;
     const receivedAt = instantFromMs(receivedMs);

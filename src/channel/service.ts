@@ -24,6 +24,8 @@ export interface ServiceOptions {
 export interface Answer {
   result: unknown;
   ledger: Ledger;
+  /** How long the latest COMMIT took. */
+  commitMs?: number;
 }
 
 /** A command such as `status` may hold the lock for a moment just as the gateway starts. */
@@ -56,12 +58,15 @@ export class ChannelService {
   }
 
   invoke(method: string, args: unknown[]): Answer {
-    const call = () => Reflect.apply(Reflect.get(this.store, method), this.store, args);
+    const call = () => {
+      const result = Reflect.apply(Reflect.get(this.store, method), this.store, args);
+      return { result, ledger: this.keeper.ledger, commitMs: this.keeper.db.commitMs };
+    };
     try {
-      return { result: call(), ledger: this.keeper.ledger };
+      return call();
     } catch (error) {
       this.repair(error);
-      return { result: call(), ledger: this.keeper.ledger };
+      return call();
     }
   }
 

@@ -1,21 +1,42 @@
 /** UTC in ISO 8601 with a four-digit year and three to nine decimals, such as `2026-03-14T09:26:53.589Z`. */
 export type Instant = string;
 
+/** The length of `2026-03-14T09:26:53.`. */
+export const BEFORE_DECIMALS = 20;
+
+// `Date` is slow at text, and the events of a burst or a batch share their second, and often their millisecond.
 let lastMs = Number.NaN;
 let lastInstant = "";
+let lastSecondMs = Number.NaN;
+let lastSecondText = "";
+let parsedInstant = "";
+let parsedMs = Number.NaN;
+let parsedSecondText = "never";
+let parsedSecondMs = 0;
 
-/** Remembers its last answer, since a burst of messages shares a millisecond. */
 export function instantFromMs(epochMs: number): Instant {
-  if (epochMs !== lastMs) {
-    lastInstant = new Date(epochMs).toISOString();
-    lastMs = epochMs;
+  if (epochMs === lastMs) return lastInstant;
+  const wholeMs = Math.trunc(epochMs);
+  const secondMs = Math.floor(wholeMs / 1000) * 1000;
+  if (secondMs !== lastSecondMs) {
+    lastSecondText = new Date(secondMs).toISOString().slice(0, -"000Z".length);
+    lastSecondMs = secondMs;
   }
+  lastInstant = `${lastSecondText}${String(wholeMs - secondMs).padStart(3, "0")}Z`;
+  lastMs = epochMs;
   return lastInstant;
 }
 
 /** Cuts off what is finer than a millisecond. */
 export function instantToMs(instant: Instant): number {
-  return Date.parse(instant.length === 24 ? instant : `${instant.slice(0, 23)}Z`);
+  if (instant === parsedInstant) return parsedMs;
+  if (!instant.startsWith(parsedSecondText)) {
+    parsedSecondText = instant.slice(0, BEFORE_DECIMALS);
+    parsedSecondMs = Date.parse(`${parsedSecondText}000Z`);
+  }
+  parsedInstant = instant;
+  parsedMs = parsedSecondMs + Number(instant.slice(BEFORE_DECIMALS, BEFORE_DECIMALS + 3));
+  return parsedMs;
 }
 
 export function compareInstants(a: Instant, b: Instant): number {

@@ -62,9 +62,19 @@ export function unitMetadata(unit: string): Metadata[] {
   return [{ name: "unitCode", value: unit }];
 }
 
+/** Up to here, comparing each name with each costs less than a set does. */
+const MOST_COMPARED = 12;
+
+function hasRepeat(items: readonly Pick<Attribute, "name">[]): boolean {
+  for (let later = 1; later < items.length; later++) {
+    for (let earlier = 0; earlier < later; earlier++) if (items[earlier]?.name === items[later]?.name) return true;
+  }
+  return false;
+}
+
 /** Gives `_2`, `_3` and so on to the later ones of a repeated name, so that none is lost. */
 export function withUniqueNames<T extends Pick<Attribute, "name">>(items: T[]): T[] {
-  if (items.length < 2) return items;
+  if (items.length <= MOST_COMPARED && !hasRepeat(items)) return items;
   const taken = new Set(items.map((item) => item.name));
   if (taken.size === items.length) return items;
   const lastNumbers = new Map<string, number>();

@@ -24,7 +24,7 @@ const MOST_SHARED_TEXTS = 500;
 const EVENTS_BETWEEN_SWEEPS = 10_000;
 
 /** A copy, since a piece of a text keeps the whole of it in memory. */
-const detached = (text: string) => Buffer.from(text, "utf16le").toString("utf16le");
+const detached = (text: string): string => JSON.parse(JSON.stringify(text));
 
 export class Devices {
   /** True once a device was left out or forgotten for lack of room. */
@@ -32,7 +32,7 @@ export class Devices {
   private readonly byKey = new Map<string, Device>();
   /** Spares building a key, since an id seldom has a second type or service. */
   private readonly byId = new Map<string, Device>();
-  /** Spares copying the few words that most text values are. */
+  /** The few words that most names and text values are. One copy of each stays in the processor's cache. */
   private readonly texts = new Map<string, string>();
   private valueCount = 0;
   private order = 0;
@@ -76,9 +76,12 @@ export class Devices {
   private kept(value: Value): Value {
     if (value === null || typeof value === "boolean") return value;
     const whole = typeof value === "string" ? value : stringifyJson(value);
-    const text = whole.length > LONGEST_TEXT ? `${whole.slice(0, LONGEST_TEXT)}…` : whole;
-    const shared = this.texts.get(text);
-    if (shared !== undefined) return shared;
+    return this.shared(whole.length > LONGEST_TEXT ? `${whole.slice(0, LONGEST_TEXT)}…` : whole);
+  }
+
+  private shared(text: string): string {
+    const known = this.texts.get(text);
+    if (known !== undefined) return known;
     if (this.texts.size >= MOST_SHARED_TEXTS) this.texts.clear();
     const copy = detached(text);
     this.texts.set(copy, copy);
@@ -90,7 +93,7 @@ export class Devices {
     const isFull = names.length >= MOST_VALUES_A_DEVICE || this.valueCount >= MOST_VALUES;
     if (slot >= 0 || isFull || name.length > LONGEST_TEXT) return slot;
     this.valueCount++;
-    return names.push(detached(name)) - 1;
+    return names.push(this.shared(name)) - 1;
   }
 
   private admit(key: string, identity: Identity): Device | undefined {
@@ -101,9 +104,9 @@ export class Devices {
       return undefined;
     }
     const device: Device = {
-      service: detached(identity.service),
-      servicePath: detached(identity.servicePath),
-      entityType: detached(identity.entityType),
+      service: this.shared(identity.service),
+      servicePath: this.shared(identity.servicePath),
+      entityType: this.shared(identity.entityType),
       entityId: detached(identity.entityId),
       lastSeen: "",
       events: 0,

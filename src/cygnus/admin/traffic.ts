@@ -1,5 +1,5 @@
 // The counts behind Cygnus's /v1/stats and /v1/admin/metrics, since the start or the last reset.
-import type { Event } from "../../event/event.ts";
+import type { Identity } from "../../event/event.ts";
 import { instantToMs } from "../../event/time.ts";
 import type { Message } from "../../formats/message.ts";
 import type { Outcome, SubBatch } from "../../sinks/sink.ts";
@@ -52,21 +52,20 @@ export class Traffic {
   }
 
   countWrites(batches: readonly SubBatch[], outcomes: readonly Outcome[], nowMs: number): void {
-    let [receivedAt, waitedMs] = ["", 0];
-    const count = (event: Event, isWritten: boolean) => {
-      const { service, servicePath } = event.original ?? event;
-      const counts = this.countsOf(service, servicePath);
-      if (!isWritten) return counts.writeErrors++;
-      if (event.receivedAt !== receivedAt)
-        [receivedAt, waitedMs] = [event.receivedAt, nowMs - instantToMs(event.receivedAt)];
-      counts.waitedMs += Math.max(waitedMs, 0);
-      return counts.written++;
-    };
-    outcomes.forEach((outcome, at) => {
+    for (const [at, outcome] of outcomes.entries()) {
+      let last: Identity | undefined;
+      let counts = noCounts();
       batches[at]?.events.forEach((event, index) => {
-        count(event, (outcome.kind === "each" ? outcome.verdicts[index] : outcome)?.kind === "written");
+        const identity = event.original ?? event;
+        const { service, servicePath } = identity;
+        if (last?.service !== service || last.servicePath !== servicePath) counts = this.countsOf(service, servicePath);
+        last = identity;
+        if ((outcome.kind === "each" ? outcome.verdicts[index] : outcome)?.kind === "written") {
+          counts.written++;
+          counts.waitedMs += Math.max(nowMs - instantToMs(event.receivedAt), 0);
+        } else counts.writeErrors++;
       });
-    });
+    }
   }
 
   metrics() {

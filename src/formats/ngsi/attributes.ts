@@ -5,13 +5,18 @@ import type { Instant } from "../../event/time.ts";
 import { Refusal } from "../message.ts";
 import { withUniqueNames } from "../values.ts";
 
-const VALUE_MEMBERS = ["value", "object", "languageMap"];
 const NOT_ATTRIBUTES = new Set(["id", "type", "@context"]);
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
 
+/** Several times as fast as `Object.entries`. */
+const membersOf = (object: ValueObject) =>
+  Object.keys(object).map((key): [string, Value] => [key, object[key] ?? null]);
+
 function valueMember(wrapper: ValueObject): string | undefined {
-  return VALUE_MEMBERS.find((name) => wrapper[name] !== undefined);
+  if (wrapper.value !== undefined) return "value";
+  if (wrapper.object !== undefined) return "object";
+  return wrapper.languageMap === undefined ? undefined : "languageMap";
 }
 
 export function isWrapped(value: Value | undefined): value is ValueObject {
@@ -43,7 +48,7 @@ function metadataMembers(key: string, content: Value): [string, Value][] {
   if (key !== "metadata") return [[key, content]];
   if (content === null) return [];
   const isSubProperty = isWrapped(content) && typeof content.type === "string";
-  return isValueObject(content) && !isSubProperty ? Object.entries(content) : [[key, content]];
+  return isValueObject(content) && !isSubProperty ? membersOf(content) : [[key, content]];
 }
 
 function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): Attribute {
@@ -51,7 +56,8 @@ function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): A
   const valueKey = valueMember(wrapper);
   const observedAt = timeOf(wrapper.observedAt);
   const metadata: Metadata[] = [];
-  for (const [key, content] of Object.entries(wrapper)) {
+  for (const key of Object.keys(wrapper)) {
+    const content = wrapper[key] ?? null;
     if (key === valueKey || (key === "type" && typeof content === "string")) continue;
     if (key === "observedAt" && observedAt) continue;
     for (const [itemName, item] of metadataMembers(key, content)) metadata.push(unwrap(itemName, item));
@@ -71,14 +77,16 @@ function instanceName(name: string, { datasetId }: ValueObject): string {
 }
 
 export function entityMembers(entity: ValueObject): [string, Value][] {
-  return Object.entries(entity).filter(([name]) => !NOT_ATTRIBUTES.has(name));
+  return membersOf(entity).filter(([name]) => !NOT_ATTRIBUTES.has(name));
 }
 
 export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {
-  const attrs = members.flatMap(([name, value]): Attribute | Attribute[] => {
-    if (isSimplified) return { name, value };
-    if (isInstanceList(value)) return value.map((item) => wrappedAttribute(instanceName(name, item), item, timeOf));
-    return isWrapped(value) ? wrappedAttribute(name, value, timeOf) : { name, value };
-  });
+  const attrs: Attribute[] = [];
+  for (const [name, value] of members) {
+    if (isSimplified) attrs.push({ name, value });
+    else if (isInstanceList(value)) {
+      for (const item of value) attrs.push(wrappedAttribute(instanceName(name, item), item, timeOf));
+    } else attrs.push(isWrapped(value) ? wrappedAttribute(name, value, timeOf) : { name, value });
+  }
   return withUniqueNames(attrs);
 }

@@ -82,7 +82,7 @@ function latestTime(attrs: Attribute[]): Instant | undefined {
 function readEntity(entity: ValueObject, members: [string, Value][], simplified: boolean, scope: Scope): void {
   if (members.length === 0) return;
   const ownId = nameText(entity.id);
-  const timeOf: TimeOf = (value) => scope.times.readIfValid(value, ownId ?? "");
+  const timeOf: TimeOf = (value) => (value === undefined ? undefined : scope.times.readIfValid(value, ownId ?? ""));
   const attrs = ngsiAttributes(members, simplified, timeOf);
   const lookUp: Lookup = (path) => attrs.find(({ name }) => name === path)?.value ?? valueAt(entity, path);
   const entityId = ownId ?? scope.entityId(lookUp);

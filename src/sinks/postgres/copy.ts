@@ -2,26 +2,51 @@
 import type { Connection, Submittable } from "pg";
 import type { Insert } from "../sql/dialect.ts";
 
-const NEEDS_ESCAPE = /[\\\t\n\r]/;
 const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
 const escaped = (text: string) => text.replace(/[\\\t\n\r]/g, (character) => ESCAPES[character] ?? character);
 
-/** The rows in COPY's text format. */
+const [TAB, LINE_FEED, SPACE, BACKSLASH, LAST_ASCII] = [9, 10, 32, 92, 127];
+/** Up to here a loop is faster than a call into the runtime's encoder. */
+const LONGEST_COPIED = 100;
+const MOST_BYTES_A_CHARACTER = 3;
+const USUAL_CELL_BYTES = 16;
+
+/** Gives where the cell ends. */
+function writeCell(bytes: Buffer, start: number, text: string): number {
+  let end = start;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    const isPlain = code >= SPACE && code <= LAST_ASCII && code !== BACKSLASH;
+    if (!isPlain || text.length > LONGEST_COPIED) return start + bytes.write(escaped(text), start);
+    bytes[end++] = code;
+  }
+  return end;
+}
+
+/** The rows in COPY's text format. Joining them as strings first would take twice as long. */
 export function copyData({ columns, rows }: Insert): Buffer {
   const width = columns.length;
-  let data = "";
+  let bytes = Buffer.allocUnsafe(rows.length * width * USUAL_CELL_BYTES);
+  let end = 0;
   for (const row of rows) {
-    let line = "";
     for (let index = 0; index < width; index++) {
       const cell = row[index] ?? null;
-      if (index > 0) line += "\t";
-      if (typeof cell === "string") line += NEEDS_ESCAPE.test(cell) ? escaped(cell) : cell;
-      else line += cell === null ? "\\N" : cell;
+      const text = typeof cell === "string" ? cell : `${cell}`;
+      const mostBytes = end + MOST_BYTES_A_CHARACTER * text.length + 1;
+      if (mostBytes > bytes.length) {
+        const larger = Buffer.allocUnsafe(Math.max(mostBytes, 2 * bytes.length));
+        bytes.copy(larger, 0, 0, end);
+        bytes = larger;
+      }
+      if (cell === null) {
+        bytes[end++] = BACKSLASH;
+        end = writeCell(bytes, end, "N");
+      } else end = writeCell(bytes, end, text);
+      bytes[end++] = index === width - 1 ? LINE_FEED : TAB;
     }
-    data += `${line}\n`;
   }
-  return Buffer.from(data);
+  return bytes.subarray(0, end);
 }
 
 interface CopyingConnection extends Connection {

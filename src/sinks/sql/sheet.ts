@@ -1,7 +1,7 @@
 // The rows of one sub-batch while they are made, with what both of our layouts share: the fixed columns and `extra`.
 import type { Attribute, Event, Value } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
-import type { Instant } from "../../event/time.ts";
+import { BEFORE_DECIMALS, type Instant } from "../../event/time.ts";
 import type { Log } from "../../log.ts";
 import { isStorable } from "./cells.ts";
 import type { Cell, Column, ColumnType, Dialect, NewColumn, NewType, TableName } from "./dialect.ts";
@@ -32,9 +32,6 @@ export interface SheetSettings {
   readonly maxColumns: number;
   readonly log: Log;
 }
-
-/** The length of `2026-03-14T09:26:53.`. */
-const BEFORE_DECIMALS = 20;
 
 export class Sheet {
   /** The row that is being made. */
@@ -92,7 +89,7 @@ export class Sheet {
   }
 
   startRow(event: Event, time: Instant): void {
-    this.row = [];
+    this.row = new Array(this.slots.size);
     const { shared } = this;
     this.putTime(shared[0], time);
     this.putText(shared[1], event.entityId);
@@ -105,7 +102,8 @@ export class Sheet {
 
   putText(slot: Slot | undefined, text: string): void {
     if (!slot) return;
-    if (isStorable(text)) {
+    // Most of a row's labels are those of the row before.
+    if (text === this.rows.at(-1)?.[slot.index] || isStorable(text)) {
       this.row[slot.index] = text;
       return;
     }
@@ -130,7 +128,8 @@ export class Sheet {
       kept = `${instant.slice(0, type.decimals ? BEFORE_DECIMALS + type.decimals : BEFORE_DECIMALS - 1)}Z`;
       if (/[1-9]/.test(instant.slice(BEFORE_DECIMALS + type.decimals))) this.note(`cygnet_${name}`, { value: instant });
     }
-    if (kept !== this.lastInstant) [this.lastInstant, this.lastTimeText] = [kept, this.settings.dialect.timeText(kept)];
+    if (kept !== this.lastInstant) this.lastTimeText = this.settings.dialect.timeText(kept);
+    this.lastInstant = kept;
     this.row[index] = this.lastTimeText;
   }
 
@@ -156,7 +155,7 @@ export class Sheet {
       time: held.time ? undefined : time,
       metadata,
     };
-    if (Object.values(rest).some((part) => part !== undefined)) this.note(attribute.name, rest);
+    if (rest.value !== undefined || (rest.type ?? rest.time ?? metadata) !== undefined) this.note(attribute.name, rest);
   }
 
   private note(name: string, entry: object): void {
