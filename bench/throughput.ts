@@ -19,7 +19,7 @@ const WARM_UP_SHARE = 0.1;
 const ROW_A_MESSAGE_SHARE = 0.05;
 const STALL_MS = 60_000;
 
-const { readings, rounds, chart } = readFlags({ readings: 500_000, chart: false });
+const { readings, rounds, chart } = readFlags({ readings: 1_000_000, chart: false });
 const sink = { batch: { timeout: BATCH_TIMEOUT_MS } };
 
 /** Gives the time at which all rows were there. Counting costs CPU, so it waits until the tables stop growing. */

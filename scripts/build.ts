@@ -36,10 +36,11 @@ async function embedLibsql(): Promise<BunPlugin> {
     : await foreignFile(`${addonPackage}@${manifest.devDependencies.libsql}`, "index.node");
   // Under its own name Bun would unpack it into the temporary folder, which may be read-only or noexec.
   const asset = `${root}/.cache/libsql-${arch}.bin`;
-  await Bun.write(`${asset}.${process.pid}`, Bun.file(addon));
+  const bytes = await Bun.file(addon).bytes();
+  await Bun.write(`${asset}.${process.pid}`, Bun.zstdCompressSync(bytes, { level: 9 }));
   renameSync(`${asset}.${process.pid}`, asset);
   const loader = JSON.stringify(`${root}/src/runtime/embedded-addon.ts`);
-  const call = `= require(${loader}).loadEmbeddedAddon(require(${JSON.stringify(asset)}));`;
+  const call = `= require(${loader}).loadEmbeddedAddon(require(${JSON.stringify(asset)}), ${bytes.length});`;
   return {
     name: "libsql",
     setup(build) {

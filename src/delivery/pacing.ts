@@ -3,12 +3,16 @@ import type { DeliveryOptions } from "./options.ts";
 
 const FIRST_SIZE = 1000;
 const LARGEST_SIZE = 10_000;
+/** Where even the quickest write takes this long, the round trip sets the rate, and is worth a larger batch's memory. */
+const FAR_WRITE_MS = 100;
+const LARGEST_FAR_SIZE = 20_000;
 /** An adaptive batch leaves at this size without waiting, and is only larger when there is a backlog. */
 const ENOUGH_TO_LEAVE = 2000;
 const QUICK_WRITE_MS = 2000;
 
 export class BatchSize {
   private adapted = FIRST_SIZE;
+  private quickestMs = Number.POSITIVE_INFINITY;
 
   constructor(private readonly options: DeliveryOptions) {}
 
@@ -22,7 +26,9 @@ export class BatchSize {
 
   wentWell(events: number, tookMs: number): void {
     const wasQuick = tookMs < Math.min(QUICK_WRITE_MS, this.options.timeout / 4);
-    if (wasQuick && events >= this.adapted) this.adapted = Math.min(LARGEST_SIZE, this.adapted * 2);
+    this.quickestMs = Math.min(this.quickestMs, tookMs);
+    const largest = this.quickestMs < FAR_WRITE_MS ? LARGEST_SIZE : LARGEST_FAR_SIZE;
+    if (wasQuick && events >= this.adapted) this.adapted = Math.min(largest, this.adapted * 2);
   }
 
   wasTooMuch(events: number): void {

@@ -6,11 +6,14 @@ import { resolve } from "node:path";
 const NAME = "cygnet-libsql";
 const MFD_CLOEXEC = 1;
 
+/** It is stored compressed, since the pages that it is copied from stay resident. */
+const bytesOf = (embeddedPath: string) => Bun.zstdDecompressSync(readFileSync(embeddedPath));
+
 /** Loads a native addon that is stored in the binary. From memory it needs no writable, executable folder. */
-export function loadEmbeddedAddon(embeddedPath: string): unknown {
+export function loadEmbeddedAddon(embeddedPath: string, size: number): unknown {
   const module = { exports: {} };
   try {
-    process.dlopen(module, memoryFileOfAnotherThread(embeddedPath) ?? createMemoryFile(embeddedPath));
+    process.dlopen(module, memoryFileOfAnotherThread(size) ?? createMemoryFile(embeddedPath));
   } catch {
     // Hardened kernels can forbid running a memory file, and a chroot may lack /proc.
     process.dlopen(module, unpack(embeddedPath));
@@ -18,8 +21,7 @@ export function loadEmbeddedAddon(embeddedPath: string): unknown {
   return module.exports;
 }
 
-function memoryFileOfAnotherThread(embeddedPath: string): string | undefined {
-  const { size } = Bun.file(embeddedPath);
+function memoryFileOfAnotherThread(size: number): string | undefined {
   return readdirSync("/proc/self/fd")
     .map((descriptor) => `/proc/self/fd/${descriptor}`)
     .find((path) => {
@@ -34,7 +36,7 @@ function memoryFileOfAnotherThread(embeddedPath: string): string | undefined {
 function createMemoryFile(embeddedPath: string): string {
   const libc = dlopen("libc.so.6", { memfd_create: { args: ["ptr", "u32"], returns: "i32" } });
   const descriptor = libc.symbols.memfd_create(Buffer.from(`${NAME}\0`), MFD_CLOEXEC);
-  writeFileSync(descriptor, readFileSync(embeddedPath));
+  writeFileSync(descriptor, bytesOf(embeddedPath));
   return `/proc/self/fd/${descriptor}`;
 }
 
@@ -43,7 +45,7 @@ function unpack(embeddedPath: string): string {
   const path = `${folder}/${NAME}.node`;
   const temporary = `${path}.${crypto.randomUUID()}`;
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  writeFileSync(temporary, readFileSync(embeddedPath), { mode: 0o700 });
+  writeFileSync(temporary, bytesOf(embeddedPath), { mode: 0o700 });
   renameSync(temporary, path);
   return path;
 }

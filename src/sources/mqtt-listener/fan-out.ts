@@ -25,6 +25,8 @@ type Subscriber = Client & { connackSent: boolean };
 
 export class FanOut {
   readonly sessions: Sessions;
+  readonly #firstSubscriber = Promise.withResolvers<void>();
+  readonly firstSubscriber = this.#firstSubscriber.promise;
   readonly #retained: Retained;
   readonly #granted = new WeakMap<Client, Map<string, Qos>>();
   #matcher: Matcher | undefined;
@@ -51,7 +53,7 @@ export class FanOut {
         if (!hasRoom || !isFilter(topic) || topic.startsWith("$share/")) return done(null, null);
         if (!mayRead(client, topic)) return done(null, null);
         granted.set(topic, qos);
-        this.#hasHadSubscribers = true;
+        this.#noteSubscriber();
         done(null, { ...subscription, qos: 2 });
       },
       authorizeForward: (client, packet) => {
@@ -99,6 +101,11 @@ export class FanOut {
     this.#matcher?.emit(message);
   }
 
+  #noteSubscriber(): void {
+    this.#hasHadSubscribers = true;
+    this.#firstSubscriber.resolve();
+  }
+
   #grantedTo(client: Client): Map<string, Qos> {
     const granted = this.#granted.get(client) ?? new Map();
     this.#granted.set(client, granted);
@@ -111,7 +118,7 @@ export class FanOut {
       if (isActive && message.topic.startsWith("$") === filter.startsWith("$")) deliver(message);
       done();
     };
-    this.#hasHadSubscribers = true;
+    this.#noteSubscriber();
     this.#matcher?.on(filter, listener);
     return () => {
       isActive = false;

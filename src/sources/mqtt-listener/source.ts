@@ -89,7 +89,12 @@ export async function startMqttListener(given: MqttListenerOptions, context: Sou
     throw cannotListen(`sources.${context.name}`, options, error);
   });
   const place = hostAndPort(options.host, door.port);
-  const watchdog = setInterval(() => dropSlowReaders(listener), SLOW_READER_CHECK_MS);
+  let watchdog: ReturnType<typeof setInterval> | undefined;
+  let isStopped = false;
+  // Not sooner, since waking this often would be half of an idle gateway's work.
+  void fanOut.firstSubscriber.then(() => {
+    if (!isStopped) watchdog = setInterval(() => dropSlowReaders(listener), SLOW_READER_CHECK_MS);
+  });
 
   return {
     status: () => ({ ready: true, address: `${options.tls ? "mqtts" : "mqtt"}://${place}` }),
@@ -100,6 +105,7 @@ export async function startMqttListener(given: MqttListenerOptions, context: Sou
       return true;
     },
     async stop() {
+      isStopped = true;
       clearInterval(watchdog);
       door.stopListening();
       for (const socket of undecided) socket.destroy();
