@@ -18,7 +18,8 @@ export interface Terms {
 
 interface Ticket extends Terms {
   submission: Submission;
-  stored(): void;
+  receipt: unknown;
+  stored(receipt: unknown): void;
   refused(error: Error): void;
 }
 
@@ -91,13 +92,13 @@ export class Committer {
     const { blockedBy } = this.settings.channel;
     if (this.phase === "closed") return Promise.reject(stopping());
     if (blockedBy !== undefined && !canWait) return Promise.reject(new NotAccepting(blockedBy));
-    return new Promise((resolve, refused) => {
-      this.waiting.push({ submission, canWait, shrink, stored: () => resolve(receipt), refused });
-      this.waitingBytes += submission.bytes;
-      if (!this.hasRoom) this.interval.ring();
-      this.running ??= this.run();
-      this.gathering.arrived();
-    });
+    const { promise, resolve: stored, reject: refused } = Promise.withResolvers<T>();
+    this.waiting.push({ submission, canWait, shrink, receipt, stored, refused });
+    this.waitingBytes += submission.bytes;
+    if (!this.hasRoom) this.interval.ring();
+    this.running ??= this.run();
+    this.gathering.arrived();
+    return promise;
   }
 
   /** What is submitted from now on shares no epoch with what was submitted before. */
@@ -181,7 +182,7 @@ export class Committer {
     channel.blockedBy = undefined;
     this.wantedBytes = 0;
     this.keep(this.waiting.slice(size));
-    for (const ticket of group) ticket.stored();
+    for (const ticket of group) ticket.stored(ticket.receipt);
     const count = submissions.reduce((sum, { entries }) => sum + entries.length, 0);
     this.settings.onStored?.(submissions, this.epoch, channel.ledger.nextSequence - count);
     return undefined;

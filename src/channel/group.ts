@@ -43,6 +43,8 @@ export interface Processor {
   end(isStored: boolean): void;
 }
 
+const NONE: readonly never[] = [];
+
 export function groupCommit(submissions: readonly Submission[], epoch: string, totals: Totals): Commit {
   const entries: Entry[] = [];
   const commit: Commit = {
@@ -67,14 +69,14 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
       }
       entries.push(entry);
     }
-    for (const letter of submission.letters ?? []) commit.letters.push(letter);
-    for (const change of submission.state ?? []) {
+    for (const letter of submission.letters ?? NONE) commit.letters.push(letter);
+    for (const change of submission.state ?? NONE) {
       // A source that moves one offset with every message would otherwise write a row for each.
       const last = commit.state.at(-1);
       if (last?.key === change.key && last.space === change.space) commit.state.pop();
       commit.state.push(change);
     }
-    for (const id of submission.replayed ?? []) commit.replayed.push(id);
+    for (const id of submission.replayed ?? NONE) commit.replayed.push(id);
     if (submission.totals) addUp(commit.totals, submission.totals);
   }
   commit.count = entries.length;

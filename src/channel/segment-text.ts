@@ -67,14 +67,14 @@ function isSameKind(a: Kind | undefined, b: Kind | undefined): boolean {
 const kindOf = ({ service, servicePath, entityType }: Kind): Kind => ({ service, servicePath, entityType });
 
 function fits(attrs: Attribute[], { headings }: Layout): boolean {
-  return (
-    attrs.length === headings.length &&
-    attrs.every(({ name, type, original, wantedName }, index) => {
-      const heading = headings[index] as Heading;
-      const isSameOrigin = original?.name === heading.original?.name && original?.type === heading.original?.type;
-      return name === heading.name && type === heading.type && wantedName === heading.wantedName && isSameOrigin;
-    })
-  );
+  if (attrs.length !== headings.length) return false;
+  for (let index = 0; index < attrs.length; index++) {
+    const { name, type, original, wantedName } = attrs[index] as Attribute;
+    const heading = headings[index] as Heading;
+    if (name !== heading.name || type !== heading.type || wantedName !== heading.wantedName) return false;
+    if (original?.name !== heading.original?.name || original?.type !== heading.original?.type) return false;
+  }
+  return true;
 }
 
 /** Finds an event's scope and layout by trying those of the last event of its type, which nearly always fit. */
@@ -109,6 +109,17 @@ class Dictionary {
   }
 }
 
+/** Tells whether an attribute has more than its layout holds. */
+function addValues({ columns }: Layout, attrs: Attribute[]): boolean {
+  let hasDetails = false;
+  let index = 0;
+  for (const { value, time, metadata } of attrs) {
+    columns[index++]?.push(value);
+    hasDetails ||= time !== undefined || metadata !== undefined;
+  }
+  return hasDetails;
+}
+
 export function encodeSegment(entries: readonly Entry[]): string {
   const dictionary = new Dictionary();
   const { scopes, layouts } = dictionary;
@@ -129,12 +140,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
     const { reading, receivedAt, eventId } = entry;
     const { attrs, original, time = receivedAt } = reading;
     const { scope, layout } = dictionary.find(entry);
-    const { columns } = layouts[layout] as Layout;
-    let hasDetails = false;
-    attrs.forEach((attribute, index) => {
-      columns[index]?.push(attribute.value);
-      hasDetails ||= attribute.time !== undefined || attribute.metadata !== undefined;
-    });
+    const hasDetails = addValues(layouts[layout] as Layout, attrs);
     const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
     const receivedMs = receivedAt === lastReceivedAt ? lastMs : instantToMs(receivedAt);
     body.scope.push(scope);
@@ -154,6 +160,18 @@ export function encodeSegment(entries: readonly Entry[]): string {
   }
 }
 
+function attributesAt({ headings, columns }: Layout, row: number, details: Details[] | undefined): Attribute[] {
+  const attrs = new Array<Attribute>(headings.length);
+  for (let column = 0; column < headings.length; column++) {
+    const heading = headings[column] as Heading;
+    const { name, type, original, wantedName } = heading;
+    const value = columns[column]?.[row] as Value;
+    if (details || original || wantedName !== undefined) attrs[column] = { ...heading, value, ...details?.[column] };
+    else attrs[column] = type === undefined ? { name, value } : { name, value, type };
+  }
+  return attrs;
+}
+
 /** `sequences` has one item for each event in the text. */
 export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
   const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
@@ -163,16 +181,8 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
   return sequences.map((sequence, index) => {
     const { gateway, service, servicePath, entityType, original } = body.scopes[body.scope[index] as number] as Scope;
     const layout = body.layout[index] as number;
-    const { headings, columns } = body.layouts[layout] as Layout;
-    const row = (rowsRead[layout] as number)++;
     const rarities = body.rarities[index] || undefined;
-    const attrs = headings.map((heading, column): Attribute => {
-      const value = columns[column]?.[row] as Value;
-      const isPlain = !heading.original && heading.wantedName === undefined && !rarities?.details;
-      if (!isPlain) return { ...heading, value, ...rarities?.details?.[column] };
-      const { name, type } = heading;
-      return type === undefined ? { name, value } : { name, value, type };
-    });
+    const attrs = attributesAt(body.layouts[layout] as Layout, (rowsRead[layout] as number)++, rarities?.details);
     receivedMs += body.receivedStepMs[index] as number;
     const receivedAt = instantFromMs(receivedMs);
     return {

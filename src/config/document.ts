@@ -134,8 +134,11 @@ export function parseDocument(file: string, text: string): Document {
     return Object.fromEntries(members);
   }
 
+  // The tree is many times the size of the text, so it is made again for the first mistake, and not kept until then.
+  let searched: Node | undefined;
   function lineOf(path: KeyPath): number {
-    const node = tree && findNodeAtLocation(tree, [...path]);
+    searched ??= parseWithinStack(file, text, []);
+    const node = searched && findNodeAtLocation(searched, [...path]);
     if (!node) return path.length ? lineOf(path.slice(0, -1)) : 1;
     return lineAt(text, node.parent?.type === "property" ? node.parent.offset : node.offset);
   }

@@ -15,8 +15,8 @@ const INDEFINITE = 31;
 
 /** An array, a map, or the tag that marks CBOR. No UTF-8 text starts like these. */
 export function startsLikeCbor(bytes: Uint8Array): boolean {
-  const [first = 0, second, third] = bytes;
-  return (first >= 0x80 && first <= 0xbf) || (first === 0xd9 && second === 0xd9 && third === 0xf7);
+  const first = bytes[0] ?? 0;
+  return (first >= 0x80 && first <= 0xbf) || (first === 0xd9 && bytes[1] === 0xd9 && bytes[2] === 0xf7);
 }
 
 class Tokens extends SequenceEvents {

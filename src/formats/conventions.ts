@@ -46,7 +46,8 @@ export const FILE_HEADERS = {
 };
 
 export function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
-  return message.kind === "file" ? values.find((value) => value === message.headers?.[name]) : undefined;
+  const stated = (message.kind === "file" ? message.headers?.[name] : undefined) as T | undefined;
+  return stated !== undefined && values.includes(stated) ? stated : undefined;
 }
 
 export function conventionsOf(options: InputOptions, message: Message): Conventions {
@@ -56,6 +57,8 @@ export function conventionsOf(options: InputOptions, message: Message): Conventi
   };
 }
 
-export function missedConventions({ dateOrder, decimalMark }: Conventions): Convention<unknown>[] {
-  return dateOrder.isMissed || decimalMark.isMissed ? [dateOrder, decimalMark].filter((one) => one.isMissed) : [];
+const NONE: readonly Convention<unknown>[] = [];
+
+export function missedConventions({ dateOrder, decimalMark }: Conventions): readonly Convention<unknown>[] {
+  return dateOrder.isMissed || decimalMark.isMissed ? [dateOrder, decimalMark].filter((one) => one.isMissed) : NONE;
 }

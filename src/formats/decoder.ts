@@ -1,7 +1,8 @@
+import { BoundedCache } from "../runtime/cache.ts";
 import { readBody } from "./body.ts";
 import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
 import { SPARKPLUG_NAMESPACE, statedFormat } from "./detect.ts";
-import { chooseInput, compileInput, type Matched } from "./input.ts";
+import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
 import { subscriptionFilter } from "./match.ts";
 import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "./message.ts";
 import type { InputOptions } from "./options.ts";
@@ -36,6 +37,17 @@ function decodeMatched(matched: Matched, message: Message, arrival: Arrival, spa
   return { readings: scope.readings };
 }
 
+const KNOWN_TOPICS_BYTES = 3_000_000;
+
+/** A device keeps to its topic. Its names are then the same strings each time, which makes every later look-up cheap. */
+function inputChooser(inputs: readonly Input[]): (message: Message) => Matched {
+  const known = new BoundedCache<Matched>(KNOWN_TOPICS_BYTES, 250);
+  return (message) => {
+    if (message.kind !== "topic") return chooseInput(inputs, message);
+    return known.get(message.address) ?? known.add(message.address, chooseInput(inputs, message));
+  };
+}
+
 const sparkplugOf = new WeakMap<Decoder, Sparkplug>();
 
 /** It takes over what `predecessor` remembers, which may be more than `state` holds yet. */
@@ -45,7 +57,7 @@ export async function createDecoder(
   state: ReadonlyMap<string, string>,
   predecessor?: Decoder,
 ): Promise<Decoder> {
-  const inputs = options.map((input) => compileInput(input, kind));
+  const inputFor = inputChooser(options.map((input) => compileInput(input, kind)));
   const needsSparkplug = options.some((input) => mayReadSparkplug(input, kind));
   const inherited = predecessor && sparkplugOf.get(predecessor);
   const sparkplug = needsSparkplug
@@ -54,7 +66,7 @@ export async function createDecoder(
   const decoder: Decoder = {
     decode(message, arrival) {
       try {
-        const matched = chooseInput(inputs, message);
+        const matched = inputFor(message);
         return matched.input.options.ignore ? { readings: [] } : decodeMatched(matched, message, arrival, sparkplug);
       } catch (error) {
         throw asRefusal(error);

@@ -1,5 +1,5 @@
 // The formats that are written in JSON or CBOR, and the choice among them by shape.
-import type { Value } from "../event/event.ts";
+import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { isForwardedEvent, readForwarded } from "./cygnet.ts";
 import { readJson } from "./json.ts";
@@ -29,6 +29,11 @@ export function isDocumentFormat(format: Format): format is DocumentFormat {
   return format === "auto" || format in READERS;
 }
 
+function isSenmlRecord(record: ValueObject): boolean {
+  const hasValue = record.n !== undefined && SENML_VALUES.some((label) => record[label] !== undefined);
+  return hasValue || record.bn !== undefined;
+}
+
 function formatByShape(document: Value, { input }: Scope): keyof typeof READERS {
   const first = Array.isArray(document) ? document[0] : document;
   if (!isValueObject(first)) return "json";
@@ -40,9 +45,7 @@ function formatByShape(document: Value, { input }: Scope): keyof typeof READERS 
     const inputNamesEntity = input.templates.entityId || input.fields.entityId;
     if (!inputNamesEntity || hasNgsiMarks(first)) return "ngsi";
   }
-  if (first === document) return "json";
-  const hasValue = first.n !== undefined && SENML_VALUES.some((label) => first[label] !== undefined);
-  return hasValue || first.bn !== undefined ? "senml" : "json";
+  return first !== document && isSenmlRecord(first) ? "senml" : "json";
 }
 
 export function readDocument(document: Value, format: DocumentFormat, scope: Scope, spell: Spelling): void {

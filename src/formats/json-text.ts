@@ -87,11 +87,15 @@ export function invalidJson(text: string): Refusal {
 /** Gives the digits that the text has for a number, since a double holds too few for an epoch with nanoseconds. */
 export type Spelling = (number: number) => string;
 
+function spellingsIn(text: string): Map<number, string> {
+  const literals = LONG_FRACTION.test(text) ? (text.match(/\b\d{10,16}\.\d{1,30}\b/g) ?? []) : [];
+  return new Map(literals.map((literal) => [Number(literal), literal]));
+}
+
 export function spellingIn(text: string): Spelling {
   let spellings: Map<number, string> | undefined;
   return (number) => {
-    const literals = () => (LONG_FRACTION.test(text) ? (text.match(/\b\d{10,16}\.\d{1,30}\b/g) ?? []) : []);
-    spellings ??= new Map(literals().map((literal) => [Number(literal), literal]));
+    spellings ??= spellingsIn(text);
     return spellings.get(number) ?? String(number);
   };
 }

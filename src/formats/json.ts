@@ -5,7 +5,7 @@ import type { Spelling } from "./json-text.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { Refusal } from "./message.ts";
 import { valueAt, withoutPath } from "./paths.ts";
-import { fieldValue, type Lookup, type Scope } from "./scope.ts";
+import { fieldValue, type Lookup, NO_FIELDS, type Scope } from "./scope.ts";
 import { withUniqueNames } from "./values.ts";
 
 const TIME_NAME = /^(?:time|timestamp|ts|timeinstant)$/i;
@@ -25,8 +25,10 @@ function flattenInto(attrs: Attribute[], name: string, value: Value): void {
 }
 
 export function attributesOf(record: ValueObject, flatten: boolean, except?: string): Attribute[] {
+  const names = Object.keys(record);
+  if (!flatten && except === undefined) return names.map((name) => ({ name, value: record[name] ?? null }));
   const attrs: Attribute[] = [];
-  for (const name of Object.keys(record)) {
+  for (const name of names) {
     if (name === except) continue;
     const value = record[name] ?? null;
     if (flatten) flattenInto(attrs, name, value);
@@ -35,21 +37,32 @@ export function attributesOf(record: ValueObject, flatten: boolean, except?: str
   return flatten ? withUniqueNames(attrs) : attrs;
 }
 
+function timeNameIn(record: ValueObject): string | undefined {
+  for (const name in record) if (isTimeName(name)) return name;
+  return undefined;
+}
+
 /** The whole message, when a record is the part of it that `fields.readings` names. */
 interface Outer {
   message: ValueObject;
   timeName: string | undefined;
 }
 
+/** A path may name a member of the record by its whole way from the message. */
+function pathInRecord(path: string, prefix: string | undefined): string {
+  return prefix && path.startsWith(prefix) ? path.slice(prefix.length) : path;
+}
+
+function lookUpIn(record: ValueObject, prefix: string | undefined, outer: Outer | undefined): Lookup {
+  return (path) => valueAt(record, pathInRecord(path, prefix)) ?? valueAt(outer?.message, path);
+}
+
 function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: Outer): void {
   const { fields, usedPaths, options } = scope.input;
   const prefix = outer && `${options.fields.readings}.`;
-  const inRecord = (path: string) => (prefix && path.startsWith(prefix) ? path.slice(prefix.length) : path);
-  const lookUp: Lookup = (path) => valueAt(record, inRecord(path)) ?? valueAt(outer?.message, path);
-
   let rest = record;
-  for (const path of usedPaths) rest = withoutPath(rest, inRecord(path));
-  const ownTimeName = fields.time ? undefined : Object.keys(rest).find(isTimeName);
+  for (const path of usedPaths) rest = withoutPath(rest, pathInRecord(path, prefix));
+  const ownTimeName = fields.time ? undefined : timeNameIn(rest);
   let attrs: Attribute[];
   if (isValueObject(rest.values) && Object.hasOwn(record, "ts")) {
     // ThingsBoard's form.
@@ -59,8 +72,9 @@ function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: 
   } else attrs = attributesOf(rest, options.flatten, ownTimeName);
   if (attrs.length === 0) return;
 
-  const entityId = scope.entityId(lookUp);
   const timeName = fields.time?.text ?? ownTimeName ?? outer?.timeName;
+  const lookUp = usedPaths.length > 0 || timeName ? lookUpIn(record, prefix, outer) : NO_FIELDS;
+  const entityId = scope.entityId(lookUp);
   const stated = fields.time ? fieldValue(fields.time, lookUp) : timeName && lookUp(timeName);
   const time = scope.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
   scope.add(entityId, scope.entityType(lookUp), time, attrs);
@@ -84,7 +98,7 @@ function readEnvelope(envelope: ValueObject, path: string, scope: Scope, spell: 
 function readPart(message: ValueObject, path: string, scope: Scope, spell: Spelling): void {
   const part = valueAt(message, path);
   if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
-  const outer = { message, timeName: Object.keys(message).find(isTimeName) };
+  const outer = { message, timeName: timeNameIn(message) };
   for (const record of objectsIn(part, quoted(path))) readRecord(record, scope, spell, outer);
 }
 

@@ -87,7 +87,8 @@ export class Rollups {
   }
 
   selects(reading: Reading): boolean {
-    return this.rollups.length > 0 && this.rollups.some((rollup) => rollup.selects(reading));
+    for (const rollup of this.rollups) if (rollup.selects(reading)) return true;
+    return false;
   }
 
   /** Comes first in each commit. */

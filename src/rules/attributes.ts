@@ -1,5 +1,5 @@
 import type { Attribute } from "../event/event.ts";
-import { BoundedCache } from "./cache.ts";
+import { BoundedCache } from "../runtime/cache.ts";
 import type { AttributeChange, AttributeStep, BandedAttribute } from "./rule-set.ts";
 
 const CACHE_BYTES = 4_000_000;

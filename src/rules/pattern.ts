@@ -26,24 +26,22 @@ function compile(source: string): RE2JS {
   }
 }
 
-function patternOf(compiled: RE2JS, matches = (text: string) => compiled.testExact(text)): Pattern {
-  const groupCount = compiled.groupCount();
-  return {
-    groupCount,
-    groupNumbers: new Map(Object.entries(compiled.namedGroups())),
-    match(text) {
-      if (!matches(text)) return undefined;
-      if (groupCount === 0) return [text];
-      const matcher = compiled.matcher(text);
-      matcher.matches();
-      return Array.from({ length: groupCount + 1 }, (_, group) => matcher.group(group) ?? undefined);
-    },
-  };
+function shapeOf(compiled: RE2JS): Omit<Pattern, "match"> {
+  return { groupCount: compiled.groupCount(), groupNumbers: new Map(Object.entries(compiled.namedGroups())) };
+}
+
+/** For a text that is known to match. */
+function groupsIn(text: string, compiled: RE2JS): Groups {
+  if (compiled.groupCount() === 0) return [text];
+  const matcher = compiled.matcher(text);
+  matcher.matches();
+  return Array.from({ length: compiled.groupCount() + 1 }, (_, group) => matcher.group(group) ?? undefined);
 }
 
 /** RE2's syntax, matched in linear time. Throws the reason if it is not valid. */
 export function compilePattern(source: string): Pattern {
-  return patternOf(compile(source));
+  const compiled = compile(source);
+  return { ...shapeOf(compiled), match: (text) => (compiled.testExact(text) ? groupsIn(text, compiled) : undefined) };
 }
 
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
@@ -53,14 +51,26 @@ export class PatternSet {
 
   /** Like `compilePattern`. All are added before any is used. */
   readonly add = (source: string): Pattern => {
-    const compiled = compile(source);
-    if (LOOKS_BEHIND.test(source)) return patternOf(compiled);
+    if (LOOKS_BEHIND.test(source)) return compilePattern(source);
+    const shape = shapeOf(compile(source));
     const id = this.all.add(source);
-    return patternOf(compiled, (text) => this.matching(text).has(id));
+    // A program of its own takes kilobytes, and is needed only for the groups of a match.
+    let compiled: RE2JS | undefined;
+    const match = (text: string) => {
+      if (!this.matching(text).has(id)) return undefined;
+      if (shape.groupCount === 0) return [text];
+      compiled ??= compile(source);
+      return groupsIn(text, compiled);
+    };
+    return { ...shape, match };
   };
 
   private matching(text: string): Set<number> {
-    if (!this.last) this.all.compile();
+    if (!this.last) {
+      this.all.compile();
+      // The parsed patterns take as much memory as their automaton.
+      this.all.regexps = [];
+    }
     if (this.last?.text !== text) this.last = { text, matching: new Set(this.all.match(text)) };
     return this.last.matching;
   }

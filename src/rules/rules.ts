@@ -1,7 +1,7 @@
 // The engine: asks the rule sets once for each identity, and applies the remembered answer to each event.
 import type { Attribute, Identity, Reading } from "../event/event.ts";
+import { BoundedCache } from "../runtime/cache.ts";
 import { AttributeChanger } from "./attributes.ts";
-import { BoundedCache } from "./cache.ts";
 import {
   type AttributeStep,
   type Condition,

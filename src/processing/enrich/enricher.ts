@@ -74,7 +74,8 @@ export class Enricher {
   }
 
   selects(reading: Reading): boolean {
-    return this.joins.length > 0 && this.joins.some((join) => join.selects(reading));
+    for (const join of this.joins) if (join.selects(reading)) return true;
+    return false;
   }
 
   /** Each join sees what the earlier ones added. None replaces an attribute. */

@@ -2,6 +2,7 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { Aedes, type AuthenticateError } from "aedes";
+import { writeToStream } from "mqtt-packet";
 import { cannotListen, hostAndPort, isSameAddress } from "../../config/listener.ts";
 import { errorText } from "../../errors.ts";
 import type { ClientCertificate } from "../../listening/access.ts";
@@ -19,6 +20,8 @@ const GREETING_TIMEOUT_MS = 30_000;
 const FIRST_OF_HTTP = "G".charCodeAt(0);
 
 async function createBroker({ fanOut, connections, context }: Listener): Promise<Aedes> {
+  // Otherwise its first packet makes 65,536 buffers, which every full collection would have to walk.
+  writeToStream.cacheNumbers = false;
   const broker = await Aedes.createBroker({
     ...fanOut.brokerOptions((client, topic) => connections.get(client.conn)?.maySubscribe(topic) ?? false),
     maxClientsIdLength: 65_535,
