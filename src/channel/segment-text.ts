@@ -1,5 +1,5 @@
 // The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
-import type { Attribute, Event, Identity, Reading, Value } from "../event/event.ts";
+import { type Attribute, type Event, isSameKind, type Kind, type Reading, type Value } from "../event/event.ts";
 import { parseJson, stringifyReversibly } from "../event/json.ts";
 import { type Instant, instantFromMs, instantToMs } from "../event/time.ts";
 
@@ -11,8 +11,6 @@ export interface Entry {
   /** Only for an event that first arrived at another position. */
   eventId?: string | undefined;
 }
-
-type Kind = Omit<Identity, "entityId">;
 
 /** What many events share. */
 interface Scope extends Kind {
@@ -57,11 +55,6 @@ export function entryOf(event: Event, epoch?: string): Entry {
   const isImplied = epoch !== undefined && event.eventId === eventIdAt(epoch, event.sequence);
   const { gateway, receivedAt } = event;
   return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
-}
-
-function isSameKind(a: Kind | undefined, b: Kind | undefined): boolean {
-  if (!a || !b) return a === b;
-  return a.service === b.service && a.servicePath === b.servicePath && a.entityType === b.entityType;
 }
 
 const kindOf = ({ service, servicePath, entityType }: Kind): Kind => ({ service, servicePath, entityType });

@@ -33,6 +33,13 @@ export interface Identity {
   entityType: string;
 }
 
+export type Kind = Omit<Identity, "entityId">;
+
+export function isSameKind(a: Kind | undefined, b: Kind | undefined): boolean {
+  if (!a || !b) return a === b;
+  return a.service === b.service && a.servicePath === b.servicePath && a.entityType === b.entityType;
+}
+
 /** Within one stream, which is an opaque name, `position` only rises. */
 export interface Via {
   stream: string;

@@ -1,5 +1,5 @@
 // The engine: asks the rule sets once for each identity, and applies the remembered answer to each event.
-import type { Attribute, Identity, Reading } from "../event/event.ts";
+import { type Attribute, type Identity, isSameKind, type Reading } from "../event/event.ts";
 import { BoundedCache } from "../runtime/cache.ts";
 import { AttributeChanger } from "./attributes.ts";
 import {
@@ -42,8 +42,11 @@ export interface Stage {
 
 export type SinkRouting = Readonly<Record<string, { routedOnly: boolean }>>;
 
-interface Plan {
-  renaming: { identity: Identity; original: Identity } | undefined;
+/** It has the identity that the rules give. Each event reads it from cold memory, so it lies in as few objects as can be. */
+interface Plan extends Identity {
+  source: string;
+  original: Identity;
+  isRenamed: boolean;
   steps: readonly AttributeStep[];
   matched: readonly string[];
   to: readonly string[];
@@ -58,14 +61,9 @@ interface Question {
   steps: readonly AttributeStep[];
 }
 
-/** The first identity that came with an id, if its plan depends on no value. */
-interface Usual extends Omit<Identity, "entityId"> {
-  source: string;
-  plan: Plan;
-}
-
 const CACHE_BYTES = 24_000_000;
 const LONGEST_USUAL = 300;
+const NO_STEPS: readonly AttributeStep[] = [];
 
 /** The route of a dropped event. Unlike one that merely has no sink, it is in no rollup either. */
 export const DROPPED: readonly string[] = Object.freeze([]);
@@ -85,17 +83,20 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   if (stages.length === 0) return { apply: (reading) => ({ reading, to: byDefault }) };
 
   const plans = new BoundedCache<Plan | Question>(CACHE_BYTES, 300);
-  const routes = new BoundedCache<readonly string[]>(1_000_000, 100);
-  /** Spares building a key, since an id seldom has a second type, path, service or source. */
-  const byId = new BoundedCache<Usual>(CACHE_BYTES / 4, 200);
+  const lists = new BoundedCache<readonly string[]>(1_000_000, 100);
+  /** The first plan of an id that depends on no value. It spares building a key, as an id seldom has a second. */
+  const byId = new BoundedCache<Plan>(CACHE_BYTES / 4, 200);
   const attributes = new AttributeChanger();
+
+  function shared(names: readonly string[]): readonly string[] {
+    const key = JSON.stringify(names);
+    return lists.get(key) ?? lists.add(key, names);
+  }
 
   function routeOf({ isDropped, to }: Draft): readonly string[] {
     if (isDropped) return DROPPED;
     if (to.size === 0) return byDefault;
-    const names = sinkNames.filter((name) => to.has(name));
-    const key = JSON.stringify(names);
-    return routes.get(key) ?? routes.add(key, names);
+    return shared(sinkNames.filter((name) => to.has(name)));
   }
 
   function afterSteps(steps: readonly AttributeStep[], given: Attribute[]): Attribute[] {
@@ -104,17 +105,17 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     return attrs;
   }
 
-  /** Follows the cached questions to the plan that this reading's values lead to. */
   function planOf(source: string, reading: Reading): Plan {
-    const { service, servicePath, entityId, entityType } = reading;
-    const usual = byId.get(entityId);
-    const isUsual = usual?.entityType === entityType && usual.servicePath === servicePath && usual.service === service;
-    if (isUsual && usual.source === source) return usual.plan;
+    const usual = byId.get(reading.entityId);
+    if (usual?.source === source && isSameKind(usual.original, reading)) return usual;
+    return lookUpPlan(source, reading, usual === undefined);
+  }
+
+  /** Follows the cached questions to the plan that this reading's values lead to. */
+  function lookUpPlan(source: string, reading: Reading, isFirstOfId: boolean): Plan {
     let key = identityKey(source, reading);
     const first = plans.get(key);
-    if (first && !first.condition && !usual && key.length <= LONGEST_USUAL) {
-      byId.add(entityId, { source, service, servicePath, entityType, plan: first });
-    }
+    if (first && !first.condition && isFirstOfId && key.length <= LONGEST_USUAL) byId.add(reading.entityId, first);
     for (let found = first; found; found = plans.get(key)) {
       if (!found.condition) return found;
       key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs)));
@@ -149,7 +150,19 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     const { identity, steps, matched, dedupe, hasDeadband = false } = draft;
     const filters = dedupe || hasDeadband ? { dedupe, hasDeadband } : undefined;
     const isRenamed = IDENTITY_FIELDS.some((field) => identity[field] !== original[field]);
-    return { renaming: isRenamed ? { identity, original } : undefined, steps, matched, to: routeOf(draft), filters };
+    return {
+      service: identity.service,
+      servicePath: identity.servicePath,
+      entityId: identity.entityId,
+      entityType: identity.entityType,
+      source,
+      original,
+      isRenamed,
+      steps: steps.length > 0 ? steps : NO_STEPS,
+      matched: shared(matched),
+      to: routeOf(draft),
+      filters,
+    };
   }
 
   return {
@@ -160,18 +173,11 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       const attrs = afterSteps(plan.steps, reading.attrs);
       // A reading that lost its last attribute has nothing left to store.
       const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;
-      if (!plan.renaming) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, filters };
-      const { identity, original } = plan.renaming;
+      if (!plan.isRenamed) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, filters };
       // Spelt out, since spreading both objects would cost more than all else here.
-      const { service, servicePath, entityId, entityType } = identity;
-      const renamed: Reading = {
-        service,
-        servicePath,
-        entityId,
-        entityType,
-        attrs,
-        original: reading.original ?? original,
-      };
+      const { service, servicePath, entityId, entityType } = plan;
+      const original = reading.original ?? plan.original;
+      const renamed: Reading = { service, servicePath, entityId, entityType, attrs, original };
       if (reading.time) renamed.time = reading.time;
       if (reading.origin) renamed.origin = reading.origin;
       return { reading: renamed, to, filters };

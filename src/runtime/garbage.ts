@@ -1,7 +1,7 @@
 /** Below this the runtime's own pace of collecting is good enough. */
-const QUIET_BELOW_BYTES = 180e6;
+const QUIET_BELOW_BYTES = 185e6;
 /** A collection is not worth its time until the process has grown by this much since the last. */
-const LEAST_GROWTH_BYTES = 10e6;
+const LEAST_GROWTH_BYTES = 15e6;
 /** At most an eighth of the time goes to these collections. */
 const REST_FACTOR = 7;
 const LEAST_REST_MS = 20;

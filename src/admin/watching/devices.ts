@@ -1,6 +1,6 @@
 // Each entity's last values. This runs for every event, so it updates in place and seldom allocates.
 import type { RoutedEntry } from "../../channel/group.ts";
-import type { Identity, Value } from "../../event/event.ts";
+import { type Identity, isSameKind, type Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import type { Instant } from "../../event/time.ts";
 
@@ -64,9 +64,7 @@ export class Devices {
   private find(identity: Identity): Device | undefined {
     const { service, servicePath, entityType, entityId } = identity;
     const likely = this.byId.get(entityId);
-    if (likely?.entityType === entityType && likely.servicePath === servicePath && likely.service === service) {
-      return likely;
-    }
+    if (isSameKind(likely, identity)) return likely;
     const key = `${entityId}\0${entityType}\0${servicePath}\0${service}`;
     const device = this.byKey.get(key) ?? this.admit(key, identity);
     if (device) this.byId.set(device.entityId, device);
