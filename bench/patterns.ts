@@ -1,26 +1,54 @@
 // MQTT into PostgreSQL with 1,000 pattern rules, of which only the last matches, against the same with none.
-import { deliveryRate } from "./harness/cygnet.ts";
+// The difference is smaller than a shared machine's drift, so both gateways stay up and take short turns.
+import { BATCH_TIMEOUT_MS, startCygnet } from "./harness/cygnet.ts";
 import { readFlags } from "./harness/flags.ts";
-import { atLeast, compare, heading } from "./harness/report.ts";
-import { expectCount, newDatabase, startPostgres } from "./harness/store.ts";
+import { publishFor } from "./harness/load.ts";
+import { atLeast, heading, tabulate } from "./harness/report.ts";
+import { type Database, expectCount, newDatabase, startPostgres } from "./harness/store.ts";
+import { meter, secondsSince } from "./harness/usage.ts";
 
-const { seconds, rounds } = readFlags({ seconds: 5 });
+const WARM_UP_TURNS = 2;
+const TURNS = 6;
+
+const { seconds, rounds } = readFlags({ seconds: 2 });
 const misses = Array.from({ length: 999 }, (_, index) => ({ when: { entityId: `dev\\d+-${index}[a-z]+` } }));
 const rules = [...misses, { when: { entityId: "dev(\\d+)" }, set: { entityId: "device_$1" } }];
+const sink = { batch: { timeout: BATCH_TIMEOUT_MS } };
 
-heading(`MQTT into PostgreSQL for ${seconds} s, with the last of 1,000 pattern rules renaming every entity`);
+function turnsOf(cygnet: Awaited<ReturnType<typeof startCygnet>>, database: Database) {
+  let [allSent, timedSent, timedSeconds] = [0, 0, 0];
+  let finish: ReturnType<typeof meter>;
+  return {
+    async take(isTimed: boolean) {
+      if (isTimed) finish ??= meter(cygnet);
+      const { sent, startedAtMs } = await publishFor(cygnet.port, seconds);
+      await cygnet.drained();
+      allSent += sent;
+      if (isTimed) [timedSent, timedSeconds] = [timedSent + sent, timedSeconds + secondsSince(startedAtMs)];
+    },
+    async result() {
+      await cygnet.expectDelivered(database, allSent);
+      return finish(timedSent, timedSeconds);
+    },
+  };
+}
+
+heading(`MQTT into PostgreSQL in ${TURNS} turns of ${seconds} s, with the last of 1,000 rules renaming every entity`);
 await using postgres = await startPostgres();
-const rates = await compare("rows/s", rounds, {
-  async "no rules"() {
-    await using database = await newDatabase(postgres);
-    return await deliveryRate(database, seconds);
-  },
-  async "1,000 rules"() {
-    await using database = await newDatabase(postgres);
-    const run = await deliveryRate(database, seconds, { rules });
-    const [{ count }] = await database.query("SELECT count(*) FROM kind0 WHERE entity_id NOT LIKE 'device%'");
-    expectCount("rows that the rule did not rename", Number(count), 0);
-    return run;
-  },
-});
+
+async function round() {
+  await using plainDatabase = await newDatabase(postgres);
+  await using ruledDatabase = await newDatabase(postgres);
+  await using plain = await startCygnet(plainDatabase.url, { sink });
+  await using ruled = await startCygnet(ruledDatabase.url, { sink, rules });
+  const both = [turnsOf(plain, plainDatabase), turnsOf(ruled, ruledDatabase)];
+  for (let turn = -WARM_UP_TURNS; turn < TURNS; turn++) for (const one of both) await one.take(turn >= 0);
+  const [{ count }] = await ruledDatabase.query("SELECT count(*) FROM kind0 WHERE entity_id NOT LIKE 'device%'");
+  expectCount("rows that the rule did not rename", Number(count), 0);
+  return await Promise.all(both.map((one) => one.result()));
+}
+
+const runs = [];
+while (runs.length < rounds) runs.push(await round());
+const rates = tabulate("rows/s", { "no rules": runs.map(([run]) => run), "1,000 rules": runs.map(([, run]) => run) });
 atLeast("1,000 rules against none", rates["1,000 rules"] / rates["no rules"], 0.9);

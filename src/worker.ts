@@ -3,6 +3,7 @@ import { serveThread } from "./runtime/threads.ts";
 
 serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
+  deliveryHelper: async (settings) => (await import("./delivery/helper/writer.ts")).openHelperWriter(settings),
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
   spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),
   spoolFiles: async (folders) => (await import("./sources/spool/disk/handler.ts")).fileHandler(folders),

@@ -9,8 +9,9 @@ import type { Clock } from "../runtime/clock.ts";
 import type { Failed, Outcome, Sink, SubBatch, Unavailable, Verdict } from "../sinks/sink.ts";
 import type { Batch } from "./batch.ts";
 import { DeadlinePassed, withDeadline } from "./deadline.ts";
+import type { Helper } from "./helper/helper.ts";
 import type { DeliveryOptions } from "./options.ts";
-import type { Part } from "./parts.ts";
+import { inShares, type Part } from "./parts.ts";
 
 export interface DeliveryParts {
   name: string;
@@ -21,6 +22,7 @@ export interface DeliveryParts {
   log: Log;
   random(): number;
   redact(text: string): string;
+  helper?: Helper | undefined;
   /** Told what the store answered to each write. */
   onAnswer?(batches: readonly SubBatch[], outcomes: readonly Outcome[], wallMs: number): void;
 }
@@ -34,8 +36,6 @@ export interface Leftover {
   why: Hindrance;
 }
 
-/** Keeps one write within its deadline when a batch has very many destinations. */
-const MOST_PARTS_A_WRITE = 100;
 const MOST_BURIED_AT_ONCE = 500;
 
 const withEvents = (part: Part, events: Event[]): Part => ({ ...part, events });
@@ -61,17 +61,11 @@ export class Attempt {
       await this.writeInTurn(parts);
       return;
     }
-    const { workers } = this.parts.options;
-    const size = Math.min(MOST_PARTS_A_WRITE, Math.ceil(parts.length / workers));
-    const rest = parts.filter((part) => part.refusal === undefined);
-    const work = async () => {
-      while (rest.length > 0) {
-        const share = rest.splice(0, size);
-        const outcomes = await this.send(share);
-        for (const [index, part] of share.entries()) await this.follow(part, outcomes[index] as Outcome);
-      }
-    };
-    await Promise.all(Array.from({ length: workers }, work));
+    const addressed = parts.filter((part) => part.refusal === undefined);
+    await inShares(addressed, this.parts.options.workers, async (share) => {
+      const outcomes = await this.send(share);
+      for (const [index, part] of share.entries()) await this.follow(part, outcomes[index] as Outcome);
+    });
     await this.writeInTurn(parts.filter((part) => part.refusal !== undefined));
   }
 

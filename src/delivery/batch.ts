@@ -1,7 +1,7 @@
 // Reads the front of a lane as events.
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
-import type { ReadLimits } from "../channel/reading.ts";
+import type { Front, ReadLimits } from "../channel/reading.ts";
 import { decodeSegment } from "../channel/segment-text.ts";
 import { risingLookup } from "../channel/sequences.ts";
 import type { Event } from "../event/event.ts";
@@ -24,16 +24,12 @@ function eventBytes(event: Event): number {
   return EVENT_BYTES + event.entityId.length + attributesBytes(event.attrs);
 }
 
-export class BatchReader {
-  /** The last segment read, since small batches come from the same one many times over. */
-  private known: { version: string; events: Event[] } | undefined;
+export class BatchDecoder {
+  /** The last segment decoded, since small batches come from the same one many times over. */
+  known: { version: string; events: Event[] } | undefined;
 
-  constructor(private readonly channel: Channel) {}
-
-  async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
-    const { known } = this;
-    const front = await this.channel.store.read(queue, limits, known?.version);
-    if (!front) return undefined;
+  /** `known` is what the channel was told that the reader has. */
+  batchOf(queue: Queue, front: Front, maxBytes: number, known = this.known): Batch {
     const batch: Batch = { queue, epoch: front.epoch, routedAs: front.routedAs, events: [], bytes: 0 };
     for (const { version, content, held } of front.slices) {
       const events = content ? decodeSegment(content.text, content.epoch, content.sequences) : (known?.events ?? []);
@@ -42,12 +38,24 @@ export class BatchReader {
       for (const event of events) {
         if (!isHeld(event.sequence)) continue;
         const bytes = eventBytes(event);
-        if (batch.events.length > 0 && batch.bytes + bytes > limits.maxBytes) return batch;
+        if (batch.events.length > 0 && batch.bytes + bytes > maxBytes) return batch;
         batch.events.push(event);
         batch.bytes += bytes;
       }
     }
     return batch;
+  }
+}
+
+export class BatchReader {
+  private readonly decoder = new BatchDecoder();
+
+  constructor(private readonly channel: Channel) {}
+
+  async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
+    const { known } = this.decoder;
+    const front = await this.channel.store.read(queue, limits, known?.version);
+    return front && this.decoder.batchOf(queue, front, limits.maxBytes, known);
   }
 
   /** The batch that follows one in hand. A failure is left for an ordinary read to meet. */

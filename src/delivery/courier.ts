@@ -112,8 +112,8 @@ export class Courier {
   }
 
   private close(graceMs: number): Promise<void> {
-    const { clock, sink } = this.parts;
-    const closeSink = async () => await sink.close();
+    const { clock, sink, helper } = this.parts;
+    const closeSink = async () => await Promise.all([sink.close(), helper?.close()]);
     this.closing ??= this.running.then(() => this.turns.take(() => waitAtMost(clock, graceMs, closeSink())));
     return this.closing;
   }

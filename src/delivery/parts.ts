@@ -15,6 +15,9 @@ export interface Part extends SubBatch {
   readonly refusal: string | undefined;
 }
 
+/** Keeps one write within its deadline when a batch has very many destinations. */
+const MOST_PARTS_A_WRITE = 100;
+
 const NOWHERE: Destination = { key: "(no destination)", names: {} };
 
 /** The other names group events in another way, so they must not share marks with these. */
@@ -57,4 +60,14 @@ export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["nam
     part.events.push(event);
   }
   return parts;
+}
+
+/** Has up to `workers` writes under way, each with a share of the parts. */
+export async function inShares(parts: readonly Part[], workers: number, write: (share: Part[]) => Promise<void>) {
+  const size = Math.min(MOST_PARTS_A_WRITE, Math.ceil(parts.length / workers));
+  const rest = [...parts];
+  const work = async () => {
+    while (rest.length > 0) await write(rest.splice(0, size));
+  };
+  await Promise.all(Array.from({ length: workers }, work));
 }

@@ -1,4 +1,5 @@
 // One round of a courier: reads a batch from a lane, has it written, and records what became of it.
+import type { Queue } from "../channel/holds.ts";
 import type { Parcel } from "../channel/settling.ts";
 import { errorText } from "../errors.ts";
 import type { Alarm } from "../runtime/clock.ts";
@@ -7,6 +8,7 @@ import { Attempt, type DeliveryParts, type Leftover } from "./attempt.ts";
 import { type Batch, BatchReader } from "./batch.ts";
 import { FixedBatches } from "./fixed-batches.ts";
 import { giveUp } from "./giving-up.ts";
+import type { Helper } from "./helper/helper.ts";
 import { freshLane, type Lane, Lanes } from "./lanes.ts";
 import { BatchSize, retryDelayMs } from "./pacing.ts";
 import { parcelsOf } from "./parcels.ts";
@@ -90,6 +92,32 @@ export class Rounds {
   }
 
   async deliver(lane: Lane): Promise<void> {
+    const { helper } = this.parts;
+    // A write past a parked destination would raise its mark above the parked events.
+    const isEasy = lane === this.lanes.main && lane.failures === 0 && this.lanes.parked.size === 0 && !this.outage;
+    if (!isEasy || !helper?.isWanted() || !(await this.deliverThrough(helper))) await this.deliverHere(lane);
+  }
+
+  /** Tells whether anything was written. */
+  private async deliverThrough(helper: Helper): Promise<boolean> {
+    const { name, options, clock, channel } = this.parts;
+    const { id, through } = this.lanes.main;
+    const gathering = { sinceMs: clock.monotonicMs(), sinceBytes: channel.appendedBytes };
+    const queuedBefore = channel.counts(name).queued;
+    const queue = { sink: name, lane: id };
+    this.ahead = undefined;
+    const limits = { maxEvents: this.size.most, maxBytes: options.batch.maxBytes, through };
+    const front = await channel.store.read(queue, limits);
+    const helped = front && (await helper.write(queue, front, this.host.aborted));
+    if (!helped?.written.length) return false;
+    const { written, events } = helped;
+    if (written.length >= queuedBefore) this.gathering = gathering;
+    if (written.length === events) this.size.wentWell(events, clock.monotonicMs() - gathering.sinceMs);
+    await this.settle(queue, written, []);
+    return true;
+  }
+
+  private async deliverHere(lane: Lane): Promise<void> {
     const { name, sink, options, clock, channel } = this.parts;
     const { maxBytesPerSecond = Number.POSITIVE_INFINITY } = options;
     const startedMs = clock.monotonicMs();
@@ -144,7 +172,7 @@ export class Rounds {
     const failed = lane === this.lanes.main ? left.filter(({ part }) => !staying.has(part.lane)) : [];
     await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
     const parcels = parcelsOf([...failed, ...behindParked], batch, attempt);
-    const { hasParked, isEmpty } = await this.settle(batch, attempt.written, parcels);
+    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parcels);
     const retryAtMs = (failures: number) => clock.monotonicMs() + retryDelayMs(intervals, failures, random);
     if (hasParked) for (const leftover of failed) this.park(leftover, retryAtMs(1));
 
@@ -163,7 +191,7 @@ export class Rounds {
   }
 
   /** Keeps trying, since forgetting what was written would repeat it. */
-  private async settle({ queue }: Batch, written: number[], parcels: Parcel[]) {
+  private async settle(queue: Queue, written: number[], parcels: Parcel[]) {
     while (written.length > 0 || parcels.length > 0) {
       try {
         return await this.parts.channel.store.settle(queue, written, parcels);

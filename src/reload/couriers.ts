@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../config/load.ts";
 import type { Core } from "../core.ts";
 import { Courier } from "../delivery/courier.ts";
+import { helperFor } from "../delivery/helper/helper.ts";
 import { errorText } from "../errors.ts";
 import type { Log } from "../log.ts";
 import { systemClock as clock } from "../runtime/clock.ts";
@@ -46,7 +47,8 @@ export class Couriers {
       const sink = await createSink(options, context).catch((error: unknown) => {
         throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
       });
-      const parts = { name, sink, options, channel, clock, log, random: Math.random, redact, onAnswer };
+      const helper = helperFor({ name, baseFolder: next.baseFolder, options }, { channel, traffic, log });
+      const parts = { name, sink, helper, options, channel, clock, log, random: Math.random, redact, onAnswer };
       const courier = new Courier(parts);
       if (options.type === "file" || (options.type === "libsql" && isLocalUrl(options.url))) this.local.add(courier);
       couriers.set(name, courier);

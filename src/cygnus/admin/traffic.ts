@@ -1,4 +1,5 @@
 // The counts behind Cygnus's /v1/stats and /v1/admin/metrics, since the start or the last reset.
+import { addUp } from "../../channel/ledger.ts";
 import type { Identity } from "../../event/event.ts";
 import { instantToMs } from "../../event/time.ts";
 import type { Message } from "../../formats/message.ts";
@@ -11,6 +12,8 @@ const OTHERS = "(others)";
 
 const noCounts = () => ({ requests: 0, requestBytes: 0, requestErrors: 0, written: 0, writeErrors: 0, waitedMs: 0 });
 type Counts = ReturnType<typeof noCounts>;
+/** By service and path. */
+export type TrafficCounts = ReadonlyMap<string, ReadonlyMap<string, Counts>>;
 
 function metricsOf(all: readonly Counts[]) {
   const sum = (name: keyof Counts) => all.reduce((total, counts) => total + counts[name], 0);
@@ -65,6 +68,17 @@ export class Traffic {
           counts.waitedMs += Math.max(nowMs - instantToMs(event.receivedAt), 0);
         } else counts.writeErrors++;
       });
+    }
+  }
+
+  get counts(): TrafficCounts {
+    return this.services;
+  }
+
+  /** Takes over what another thread has counted. */
+  add(counted: TrafficCounts): void {
+    for (const [service, paths] of counted) {
+      for (const [path, counts] of paths) addUp<Counts>(this.countsOf(service, path), counts);
     }
   }
 
