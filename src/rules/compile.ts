@@ -28,6 +28,9 @@ interface FileParts {
   patterns: Record<(typeof TESTED_FIELDS)[number], PatternSet>;
 }
 
+const fieldOf = (draft: Draft, field: (typeof TESTED_FIELDS)[number]) =>
+  field === "source" ? draft.source : draft.identity[field];
+
 const groupNames = (pattern: Pattern | undefined) => [...(pattern?.groupNumbers.keys() ?? [])];
 
 function namedGroups(pattern: Pattern | undefined, groups: Groups): [string, string][] {
@@ -132,22 +135,16 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, { known
     const template = mistakes.attempt([...path, "set", field], options.set[field], (t) => compileTemplate(t, scope));
     return template ? [{ field, template }] : [];
   });
-  const stepFor = compileAttributeRules(
-    options.attributes.map((rule, index) =>
-      compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
-    ),
+  const attributeRules = options.attributes.map((rule, index) =>
+    compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
   );
+  const stepFor = attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined;
   const condition = options.when.attrs && compileCondition(options.when.attrs);
   const dedupe = options.dedupe && compileDedupe(options.dedupe);
   const hasDeadband = options.attributes.some(({ deadband }) => deadband !== undefined);
 
-  return (draft: Draft): boolean => {
-    const matches: Groups[] = [];
-    for (const { field, pattern } of tests) {
-      const match = pattern.match(field === "source" ? draft.source : draft.identity[field]);
-      if (!match) return true;
-      matches.push(match);
-    }
+  function apply(draft: Draft): boolean {
+    const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field)) ?? []);
     if (condition && !draft.holds(condition)) return true;
     const named = new Map([
       ...Object.entries({ ...draft.identity, source: draft.source, gateway: known.gatewayId }),
@@ -161,11 +158,17 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, { known
     draft.identity = identity;
     draft.matched.push(label);
     draft.isDropped = options.drop;
-    if (options.attributes.length) draft.steps.push(stepFor(named));
+    if (stepFor) draft.steps.push(stepFor(named));
     if (dedupe) draft.dedupe = dedupe;
     draft.hasDeadband ||= hasDeadband;
     for (const sink of options.to ?? []) draft.to.add(sink);
     return options.continue;
+  }
+
+  // A miss allocates nothing. The garbage of a thousand would scatter the remembered answers all over the heap.
+  return (draft: Draft): boolean => {
+    for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return true;
+    return apply(draft);
   };
 }
 

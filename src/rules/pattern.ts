@@ -7,6 +7,8 @@ export type Groups = readonly (string | undefined)[];
 export interface Pattern {
   readonly groupCount: number;
   readonly groupNumbers: ReadonlyMap<string, number>;
+  /** Whether the whole text matches. */
+  test(text: string): boolean;
   /** The groups, if the whole text matches. */
   match(text: string): Groups | undefined;
 }
@@ -26,8 +28,13 @@ function compile(source: string): RE2JS {
   }
 }
 
-function shapeOf(compiled: RE2JS): Omit<Pattern, "match"> {
-  return { groupCount: compiled.groupCount(), groupNumbers: new Map(Object.entries(compiled.namedGroups())) };
+type Shape = Pick<Pattern, "groupCount" | "groupNumbers">;
+
+const NO_NAMES: Shape["groupNumbers"] = new Map();
+
+function shapeOf(compiled: RE2JS): Shape {
+  const named = Object.entries(compiled.namedGroups());
+  return { groupCount: compiled.groupCount(), groupNumbers: named.length > 0 ? new Map(named) : NO_NAMES };
 }
 
 /** For a text that is known to match. */
@@ -41,7 +48,8 @@ function groupsIn(text: string, compiled: RE2JS): Groups {
 /** RE2's syntax, matched in linear time. Throws the reason if it is not valid. */
 export function compilePattern(source: string): Pattern {
   const compiled = compile(source);
-  return { ...shapeOf(compiled), match: (text) => (compiled.testExact(text) ? groupsIn(text, compiled) : undefined) };
+  const test = (text: string) => compiled.testExact(text);
+  return { ...shapeOf(compiled), test, match: (text) => (test(text) ? groupsIn(text, compiled) : undefined) };
 }
 
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
@@ -56,13 +64,14 @@ export class PatternSet {
     const id = this.all.add(source);
     // A program of its own takes kilobytes, and is needed only for the groups of a match.
     let compiled: RE2JS | undefined;
+    const test = (text: string) => this.matching(text).has(id);
     const match = (text: string) => {
-      if (!this.matching(text).has(id)) return undefined;
+      if (!test(text)) return undefined;
       if (shape.groupCount === 0) return [text];
       compiled ??= compile(source);
       return groupsIn(text, compiled);
     };
-    return { ...shape, match };
+    return { ...shape, test, match };
   };
 
   private matching(text: string): Set<number> {
