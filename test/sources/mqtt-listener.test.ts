@@ -28,6 +28,14 @@ test("every QoS is stored in order, under its topic, also when sent before the C
   assert.equal((await archived(it.gateway))[0].entityId, "plant/pump 1");
 });
 
+test("a large message that is sent before the CONNACK has the same limit as any other", slow, async () => {
+  await using it = await listener();
+  using peer = await Peer.dial(it.port);
+  peer.send(connectPacket(), publish(1, "a", { n: 1, text: "x".repeat(400_000) }));
+  await until("the message", async () => (await it.gateway.status()).accepted === 1, 10_000);
+  assert.deepEqual(await archivedNumbers(it.gateway), [1]);
+});
+
 test("QoS 2 is exactly once across a kill between PUBREC and PUBREL", slow, async () => {
   await using it = await listener();
   const session = { clientId: "meter/7", clean: false };

@@ -42,6 +42,10 @@ export class Framer {
     private readonly keepsHeads: boolean,
   ) {}
 
+  get isEmpty(): boolean {
+    return this.#offset === this.#bytes.length && this.#laterBytes === 0;
+  }
+
   push(chunk: Buffer): void {
     const skipped = Math.min(this.#skipBytes, chunk.length);
     this.#skipBytes -= skipped;

@@ -144,24 +144,33 @@ export class Link extends Duplex {
   #read(): void {
     if (this.destroyed || this.#isFinishing) return;
     try {
-      let frame = this.#held ?? this.#framer.next();
-      while (frame && this.#dispatch(frame) && !this.destroyed) frame = this.#framer.next();
+      let frame = this.#held ?? this.#next();
+      while (frame && this.#dispatch(frame) && !this.destroyed) frame = this.#next();
       this.#held = frame;
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
       this.fail(error.message);
     }
     if (this.destroyed) return;
-    if (!this.#held && this.#isPeerGone) this.push(null);
-    if (this.#isPaused === (this.#held !== undefined)) return;
+    const mustWait = this.#held !== undefined || (this.#awaitsOpening && !this.#framer.isEmpty);
+    if (!mustWait && this.#isPeerGone) this.push(null);
+    if (this.#isPaused === mustWait) return;
     this.#isPaused = !this.#isPaused;
     if (this.#isPaused) this.#socket.pause();
     else this.#socket.resume();
   }
 
+  get #awaitsOpening(): boolean {
+    return this.#isGreeted && !this.#receiver;
+  }
+
+  /** A packet that was cut before `open` would be measured against the limit for a greeting. */
+  #next(): Frame | undefined {
+    return this.#awaitsOpening ? undefined : this.#framer.next();
+  }
+
   #dispatch(frame: Frame): boolean {
     const receiver = this.#receiver;
-    if (!receiver && this.#isGreeted) return false;
     const { type, oversize } = frame;
     // An outside broker would send a refused message again for ever, so that one goes on to the receiver.
     if (oversize && !(receiver && type === PUBLISH && this.#settings.role === "client")) {
