@@ -46,7 +46,7 @@ export async function openChannel(config: Config, log: Log, isForCommand: boolea
   let quietRounds = 0;
   let wasStuck = false;
   channel.watch((method) => {
-    if (method === "settle" || method === "append") collectGarbageIfLarge();
+    if (method === "settle" || method === "append" || method === "read") collectGarbageIfLarge();
     logDamage();
     if (!LEAVES_IT_QUIET.has(method) && !channel.blockedBy) quietRounds = 0;
   });
