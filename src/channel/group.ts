@@ -71,7 +71,7 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
     }
     for (const letter of submission.letters ?? NONE) commit.letters.push(letter);
     for (const change of submission.state ?? NONE) {
-      // A source that moves one offset with every message would otherwise write a row for each.
+      // A source that moves one offset with every message would otherwise be charged the room for each.
       const last = commit.state.at(-1);
       if (last?.key === change.key && last.space === change.space) commit.state.pop();
       commit.state.push(change);

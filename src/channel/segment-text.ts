@@ -127,7 +127,6 @@ export function encodeSegment(entries: readonly Entry[]): string {
     time: [],
     rarities: [],
   };
-  let lastReceivedAt = "";
   let lastMs = 0;
   for (const entry of entries) {
     const { reading, receivedAt, eventId } = entry;
@@ -135,7 +134,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
     const { scope, layout } = dictionary.find(entry);
     const hasDetails = addValues(layouts[layout] as Layout, attrs);
     const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
-    const receivedMs = receivedAt === lastReceivedAt ? lastMs : instantToMs(receivedAt);
+    const receivedMs = instantToMs(receivedAt);
     body.scope.push(scope);
     body.layout.push(layout);
     body.entityId.push(reading.entityId);
@@ -143,7 +142,6 @@ export function encodeSegment(entries: readonly Entry[]): string {
     body.time.push(time === receivedAt ? 0 : time);
     body.rarities.push(eventId || details ? { eventId, details } : 0);
     if (original) body.originalId.push(original.entityId);
-    lastReceivedAt = receivedAt;
     lastMs = receivedMs;
   }
   try {

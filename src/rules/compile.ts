@@ -165,7 +165,7 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, { known
     return options.continue;
   }
 
-  // A miss allocates nothing. The garbage of a thousand would scatter the remembered answers all over the heap.
+  // A miss allocates nothing, since a new entity may meet a thousand.
   return (draft: Draft): boolean => {
     for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return true;
     return apply(draft);

@@ -9,7 +9,7 @@ const NOT_ATTRIBUTES = new Set(["id", "type", "@context"]);
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
 
-/** Several times as fast as `Object.entries`. */
+/** In place of `Object.entries`, which stood out in the profile of notifications. */
 const membersOf = (object: ValueObject) =>
   Object.keys(object).map((key): [string, Value] => [key, object[key] ?? null]);
 

@@ -24,7 +24,7 @@ function writeCell(bytes: Buffer, start: number, text: string): number {
   return end;
 }
 
-/** The rows in COPY's text format. Joining them as strings first would take twice as long. */
+/** The rows in COPY's text format. Joining them as strings first takes half as long again. */
 export function copyData({ columns, rows }: Insert): Buffer {
   const width = columns.length;
   let bytes = Buffer.allocUnsafe(rows.length * width * USUAL_CELL_BYTES);

@@ -94,7 +94,7 @@ export async function startMqttListener(given: MqttListenerOptions, context: Sou
   const place = hostAndPort(options.host, door.port);
   let watchdog: ReturnType<typeof setInterval> | undefined;
   let isStopped = false;
-  // Not sooner, since waking this often would be half of an idle gateway's work.
+  // Not sooner, since waking this often would be about a quarter of an idle gateway's work.
   void fanOut.firstSubscriber.then(() => {
     if (!isStopped) watchdog = setInterval(() => dropSlowReaders(listener), SLOW_READER_CHECK_MS);
   });

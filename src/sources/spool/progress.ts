@@ -2,6 +2,7 @@
 import { type Position, START } from "../../formats/file/entries.ts";
 import type { StateChange } from "../../formats/message.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { isSameStamp } from "./version.ts";
 
 const KEY_PREFIX = "file/";
 
@@ -40,9 +41,9 @@ export class Progress {
   }
 
   /** The mark of a file that has its dead letter already, and is unchanged since. */
-  failedMark({ name, size, version }: Snapshot): Mark | undefined {
+  failedMark({ name, version }: Snapshot): Mark | undefined {
     const mark = this.marks.get(name);
-    return mark?.failure !== undefined && mark.size === size && mark.mtimeMs === version.mtimeMs ? mark : undefined;
+    return mark?.failure !== undefined && isSameStamp(mark, version) ? mark : undefined;
   }
 
   /** Where to go on. A file that has only grown is the same file; any other under a known name starts over. */
@@ -52,7 +53,7 @@ export class Progress {
     if (!known || known.failure !== undefined || known.size > fresh.size) return fresh;
     const isSameSize = known.size === fresh.size;
     // Inode numbers do not outlast a mount on FAT, nor a copy to another disk. The time of change does.
-    if (known.node !== fresh.node && !(isSameSize && known.mtimeMs === fresh.mtimeMs)) return fresh;
+    if (known.node !== fresh.node && !isSameStamp(known, fresh)) return fresh;
     if (known.checksum !== (isSameSize ? fresh.checksum : await file.checksum(known.size))) return fresh;
     return { ...fresh, line: known.line, index: known.index, isDone: known.isDone && isSameSize };
   }

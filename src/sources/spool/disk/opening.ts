@@ -2,7 +2,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { errorCode, errorText } from "../../../errors.ts";
 import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
-import type { Stamp, Version } from "../version.ts";
+import { isSameStamp, type Stamp, type Version } from "../version.ts";
 import { statsIfPresent } from "./moving.ts";
 
 /** In case the name has come to mean a link or a pipe since it was listed. */
@@ -21,8 +21,9 @@ export interface Opened extends Pick<Taken, "name" | "isSettled"> {
   head: Uint8Array | undefined;
 }
 
-function asOpened(file: Taken, { size, mtimeMs, ino, birthtimeMs }: Version, head?: Uint8Array): Opened | undefined {
-  if (size !== file.size || mtimeMs !== file.mtimeMs) return undefined;
+function asOpened(file: Taken, found: Version, head?: Uint8Array): Opened | undefined {
+  if (!isSameStamp(file, found)) return undefined;
+  const { size, mtimeMs, ino, birthtimeMs } = found;
   return { name: file.name, isSettled: file.isSettled, version: { size, mtimeMs, ino, birthtimeMs }, head };
 }
 

@@ -1,5 +1,5 @@
 import type { Clock } from "../../../runtime/clock.ts";
-import type { Stamp } from "../version.ts";
+import { isSameStamp, type Stamp } from "../version.ts";
 
 /** How many times `minAge` a file waits when it looks half-written. */
 const CUT_OFF_FACTOR = 5;
@@ -58,9 +58,9 @@ export class Readiness {
     return this.clock.monotonicMs() - this.watch(name, stamp).sinceMs >= ageMs;
   }
 
-  private current(name: string, { size, mtimeMs }: Stamp): Watch | undefined {
+  private current(name: string, stamp: Stamp): Watch | undefined {
     const watch = this.watched.get(name);
-    if (watch?.size !== size || watch.mtimeMs !== mtimeMs) return undefined;
+    if (!watch || !isSameStamp(watch, stamp)) return undefined;
     watch.round = this.round;
     return watch;
   }
