@@ -22,7 +22,7 @@ const SOURCES_OF_KIND = {
 
 export interface Explanation {
   event: ReturnType<typeof publicEvent>;
-  rules: string[];
+  rules: readonly string[];
   destinations: Record<string, Readonly<Record<string, string>>>;
   /** Why a sink has no destination for it. */
   deadLetters?: Record<string, string>;
@@ -97,13 +97,18 @@ export async function explainMessage(
   const preview = await createPreview(config, createLog({ level: "warn", redact: config.redact }));
 
   function explain(decoded: Reading, index: number): Explanation {
-    const rules: string[] = [];
-    const { reading, to, steps } = preview(config.rules.apply(decoded, rules, source));
+    const routed = config.rules.apply(decoded, source);
+    const { reading, to, steps } = preview(routed);
     const [receivedAt, sequence] = [instantFromMs(receivedAtMs), index + 1];
     const stamps = { eventId: `${"0".repeat(16)}-${sequence}`, gateway: config.gatewayId, receivedAt, sequence };
     const event = { ...reading, ...stamps, time: reading.time ?? receivedAt };
     const processing = steps.length > 0 ? steps : undefined;
-    return { event: publicEvent(event), rules, processing, ...destinationsOf(event, to, config, sinks) };
+    return {
+      event: publicEvent(event),
+      rules: routed.matched,
+      processing,
+      ...destinationsOf(event, to, config, sinks),
+    };
   }
 
   return { source, explanations: readings.map(explain) };

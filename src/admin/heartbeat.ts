@@ -64,8 +64,7 @@ export class Heartbeat {
     const { gatewayId: gateway, time: receivedAt } = status;
     const attrs = attributesOf(status);
     const own: Reading = { service: "default", servicePath: "/", entityId: gateway, entityType, attrs };
-    const rules: string[] = [];
-    const { reading, to } = config.rules.apply(own, rules, SOURCE);
+    const { reading, to, matched: rules } = config.rules.apply(own, SOURCE);
     activity.matched(rules);
     const entries = to.length > 0 ? [{ reading, gateway, receivedAt, to, source: SOURCE, rules }] : [];
     const totals = { ...noTotals(), accepted: 1, filtered: 1 - entries.length };

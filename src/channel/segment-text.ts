@@ -1,5 +1,5 @@
 // The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
-import { type Attribute, type Event, isSameKind, type Kind, type Reading, type Value } from "../event/event.ts";
+import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading, type Value } from "../event/event.ts";
 import { parseJson, stringifyReversibly } from "../event/json.ts";
 import { type Instant, instantFromMs, instantToMs } from "../event/time.ts";
 
@@ -56,8 +56,6 @@ export function entryOf(event: Event, epoch?: string): Entry {
   const { gateway, receivedAt } = event;
   return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
 }
-
-const kindOf = ({ service, servicePath, entityType }: Kind): Kind => ({ service, servicePath, entityType });
 
 function fits(attrs: Attribute[], { headings }: Layout): boolean {
   if (attrs.length !== headings.length) return false;

@@ -35,6 +35,12 @@ export interface Identity {
 
 export type Kind = Omit<Identity, "entityId">;
 
+export const kindOf = ({ service, servicePath, entityType }: Kind): Kind => ({ service, servicePath, entityType });
+
+export function identityOf({ service, servicePath, entityId, entityType }: Identity): Identity {
+  return { service, servicePath, entityId, entityType };
+}
+
 export function isSameKind(a: Kind | undefined, b: Kind | undefined): boolean {
   if (!a || !b) return a === b;
   return a.service === b.service && a.servicePath === b.servicePath && a.entityType === b.entityType;

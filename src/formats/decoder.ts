@@ -34,7 +34,7 @@ function decodeMatched(matched: Matched, message: Message, arrival: Arrival, spa
     scope = new Scope(matched, message, arrival, conventions);
     readBody(bytes, format, scope);
   }
-  return { readings: scope.readings };
+  return { readings: scope.readings, memo: matched };
 }
 
 const KNOWN_TOPICS_BYTES = 3_000_000;

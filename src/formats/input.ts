@@ -1,7 +1,7 @@
 // Inputs, compiled once, and the choice of one for a message.
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
-import { type Message, Refusal } from "./message.ts";
+import { type Memo, type Message, Refusal } from "./message.ts";
 import type { InputOptions, TEMPLATES } from "./options.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
 import { compileTimeFormat, type TimeFormat } from "./time/written.ts";
@@ -25,7 +25,7 @@ export interface Input {
   timeFormat: TimeFormat | undefined;
 }
 
-export interface Matched {
+export interface Matched extends Memo {
   input: Input;
   captures: readonly string[];
 }
@@ -84,7 +84,7 @@ export function compileInput(options: InputOptions, kind: Message["kind"]): Inpu
 export function findInput(inputs: readonly Input[], address: string): Matched | undefined {
   for (const input of inputs) {
     const captures = input.match(address);
-    if (captures) return { input, captures };
+    if (captures) return { input, captures, plan: undefined };
   }
   return undefined;
 }

@@ -78,7 +78,7 @@ export class SourceIntake implements Intake {
     const receivedAtMs = this.parts.clock.wallMs();
     const decoded = this.decode(message, { receivedAtMs });
     if (decoded instanceof Refusal) return this.submitRefused(message, decoded, state);
-    const submission = this.routeOrRefuse(decoded.readings, receivedAtMs, message.body.length);
+    const submission = this.routeOrRefuse(decoded, receivedAtMs, message.body.length);
     if (submission instanceof Refusal) return this.submitRefused(message, submission, state);
     this.parts.onMessage?.(this.source, message, true);
     if (state || decoded.state) submission.state = this.spaced(state, decoded.state);
@@ -92,7 +92,7 @@ export class SourceIntake implements Intake {
     try {
       const decoded = this.decode(message, { receivedAtMs });
       if (decoded instanceof Refusal) throw decoded;
-      const submission = this.route(decoded.readings, receivedAtMs, message.body.length);
+      const submission = this.route(decoded, receivedAtMs, message.body.length);
       if (decoded.state) submission.state = this.spaced(undefined, decoded.state);
       const receipt = { accepted: decoded.readings.length };
       await this.parts.committer.commit(submission, { canWait: false }, receipt);
@@ -118,7 +118,7 @@ export class SourceIntake implements Intake {
 
   submitPart({ readings, unreadable = [], state }: DecodedPart): Promise<Receipt> {
     const bytes = unreadable.reduce((sum, { message }) => sum + message.body.length, 0);
-    const submission = this.routeOrRefuse(readings, this.parts.clock.wallMs(), bytes);
+    const submission = this.routeOrRefuse({ readings }, this.parts.clock.wallMs(), bytes);
     if (submission instanceof Refusal) return this.submitPart(this.withRefusedApart(readings, unreadable, state));
     submission.letters = unreadable.map(({ message, reason }) => this.letter(message, reason, false));
     submission.state = this.spaced(state);
@@ -157,7 +157,7 @@ export class SourceIntake implements Intake {
     if (decoded instanceof Refusal) return decoded;
     // Its stream's mark has moved on since, and would take it for a repeat.
     for (const { origin } of decoded.readings) if (origin) origin.via = undefined;
-    return this.routeOrRefuse(decoded.readings, timeMs, message.body.length);
+    return this.routeOrRefuse(decoded, timeMs, message.body.length);
   }
 
   private decode(message: Message, arrival: Arrival): Decoded | Refusal {
@@ -170,9 +170,9 @@ export class SourceIntake implements Intake {
   }
 
   /** The rules refuse a name that takes one of Cygnus's patterns past its limit. */
-  private routeOrRefuse(readings: readonly Reading[], receivedAtMs: number, bodyBytes: number) {
+  private routeOrRefuse(decoded: Decoded, receivedAtMs: number, bodyBytes: number) {
     try {
-      return this.route(readings, receivedAtMs, bodyBytes);
+      return this.route(decoded, receivedAtMs, bodyBytes);
     } catch (error) {
       if (error instanceof Refusal) return error;
       throw error;
@@ -183,7 +183,7 @@ export class SourceIntake implements Intake {
   private withRefusedApart(readings: Reading[], unreadable: Unreadable, state: DecodedPart["state"]): DecodedPart {
     const part = { readings: [] as Reading[], unreadable: [...unreadable], state };
     for (const reading of readings) {
-      const refusal = this.routeOrRefuse([reading], 0, 0);
+      const refusal = this.routeOrRefuse({ readings: [reading] }, 0, 0);
       const message = { kind: "file", address: "", body: Buffer.from(stringifyJson(reading)) } as const;
       if (refusal instanceof Refusal) part.unreadable.push({ message, reason: refusal.message });
       else part.readings.push(reading);
@@ -191,11 +191,7 @@ export class SourceIntake implements Intake {
     return part;
   }
 
-  private route(
-    readings: readonly Reading[],
-    receivedAtMs: number,
-    bodyBytes: number,
-  ): Submission & { totals: Totals } {
+  private route({ readings, memo }: Decoded, receivedAtMs: number, bodyBytes: number): Submission & { totals: Totals } {
     const { processing, activity, gatewayId: gateway } = this.parts;
     const { rules } = processing;
     const receivedAt = instantFromMs(receivedAtMs);
@@ -203,8 +199,7 @@ export class SourceIntake implements Intake {
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
     for (const decoded of readings) {
-      const matched: string[] = [];
-      const { reading, to, filters } = rules.apply(decoded, matched, this.source);
+      const { reading, to, matched, filters } = rules.apply(decoded, this.source, memo);
       activity?.matched(matched);
       const isSelected = to !== DROPPED && processing.selects(reading);
       if (to.length === 0 && !isSelected) continue;

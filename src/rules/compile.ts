@@ -70,6 +70,7 @@ function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, oute
 function compileDedupe({ by, window }: NonNullable<RuleOptions["dedupe"]>): Dedupe {
   const readers = by.map(compileField);
   return {
+    key: newStepKey(),
     windowMs: window,
     fieldsOf(reading) {
       const values = readers.map((read) => read(reading) ?? undefined);

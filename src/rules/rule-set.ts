@@ -22,6 +22,8 @@ export interface AttributeChange extends AttributeNames {
 }
 
 export interface Dedupe {
+  /** No other rule has it. */
+  key: string;
   windowMs: number;
   /** The names of the chosen fields and their values, or undefined if the reading lacks one. */
   fieldsOf(reading: Reading): Value[] | undefined;

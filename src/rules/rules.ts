@@ -1,5 +1,14 @@
 // The engine: asks the rule sets once for each identity, and applies the remembered answer to each event.
-import { type Attribute, type Identity, isSameKind, type Reading } from "../event/event.ts";
+import {
+  type Attribute,
+  type Identity,
+  identityOf,
+  isSameKind,
+  type Kind,
+  kindOf,
+  type Reading,
+} from "../event/event.ts";
+import type { Memo } from "../formats/message.ts";
 import { BoundedCache } from "../runtime/cache.ts";
 import { AttributeChanger } from "./attributes.ts";
 import {
@@ -21,15 +30,17 @@ export interface Routed {
   reading: Reading;
   /** The sinks that get it; empty when it is dropped or routed nowhere. Equal lists are the same array. */
   to: readonly string[];
+  /** The names of the rules that applied. */
+  matched: readonly string[];
   filters?: Filters | undefined;
 }
 
 export interface Rules {
   /**
-   * Never changes the reading that it is given. `matched` collects the names of the rules that applied, and `source`
-   * names the source that took the message. Throws a Refusal if a Cygnus pattern runs past its limit.
+   * Never changes the reading that it is given. `source` names the source that took the message. Throws a Refusal if a
+   * Cygnus pattern runs past its limit.
    */
-  apply(reading: Reading, matched?: string[], source?: string): Routed;
+  apply(reading: Reading, source?: string, memo?: Memo): Routed;
 }
 
 /** One entry of the configuration's `rules`. */
@@ -42,15 +53,25 @@ export interface Stage {
 
 export type SinkRouting = Readonly<Record<string, { routedOnly: boolean }>>;
 
-/** It has the identity that the rules give. Each event reads it from cold memory, so it lies in as few objects as can be. */
-interface Plan extends Identity {
+/** What many identities share, so that it stays in the processor's cache. */
+interface Treatment {
+  /** Tells its engine from those before and after a reload. */
+  engine: symbol;
   source: string;
-  original: Identity;
+  given: Kind;
+  kind: Kind;
   isRenamed: boolean;
   steps: readonly AttributeStep[];
   matched: readonly string[];
   to: readonly string[];
   filters: Filters | undefined;
+}
+
+/** Each event reads its plan from cold memory, so that holds no more than is the entity's own. */
+interface Plan {
+  givenId: string;
+  entityId: string;
+  treatment: Treatment;
   condition?: undefined;
 }
 
@@ -63,7 +84,7 @@ interface Question {
 
 const CACHE_BYTES = 24_000_000;
 const LONGEST_USUAL = 300;
-const NO_STEPS: readonly AttributeStep[] = [];
+const NONE: readonly never[] = [];
 
 /** The route of a dropped event. Unlike one that merely has no sink, it is in no rollup either. */
 export const DROPPED: readonly string[] = Object.freeze([]);
@@ -80,13 +101,15 @@ export function identityKey(source: string, { service, servicePath, entityId, en
 export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules {
   const sinkNames = Object.keys(sinks);
   const byDefault = sinkNames.filter((name) => !sinks[name]?.routedOnly);
-  if (stages.length === 0) return { apply: (reading) => ({ reading, to: byDefault }) };
+  if (stages.length === 0) return { apply: (reading) => ({ reading, to: byDefault, matched: NONE }) };
 
   const plans = new BoundedCache<Plan | Question>(CACHE_BYTES, 300);
   const lists = new BoundedCache<readonly string[]>(1_000_000, 100);
   /** The first plan of an id that depends on no value. It spares building a key, as an id seldom has a second. */
   const byId = new BoundedCache<Plan>(CACHE_BYTES / 4, 200);
+  const treatments = new BoundedCache<Treatment>(CACHE_BYTES / 10, 400);
   const attributes = new AttributeChanger();
+  const engine = Symbol();
 
   function shared(names: readonly string[]): readonly string[] {
     const key = JSON.stringify(names);
@@ -105,10 +128,19 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     return attrs;
   }
 
-  function planOf(source: string, reading: Reading): Plan {
+  function fits(plan: Plan | undefined, source: string, reading: Reading): plan is Plan {
+    if (plan?.givenId !== reading.entityId) return false;
+    const { treatment } = plan;
+    return treatment.engine === engine && treatment.source === source && isSameKind(treatment.given, reading);
+  }
+
+  function planOf(source: string, reading: Reading, memo: Memo | undefined): Plan {
+    const noted = memo?.plan as Plan | undefined;
+    if (fits(noted, source, reading)) return noted;
     const usual = byId.get(reading.entityId);
-    if (usual?.source === source && isSameKind(usual.original, reading)) return usual;
-    return lookUpPlan(source, reading, usual === undefined);
+    if (!fits(usual, source, reading)) return lookUpPlan(source, reading, usual === undefined);
+    if (memo) memo.plan = usual;
+    return usual;
   }
 
   /** Follows the cached questions to the plan that this reading's values lead to. */
@@ -131,8 +163,7 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   }
 
   function planFor(source: string, given: Identity, ask: (question: Question) => boolean): Plan {
-    const { service, servicePath, entityId, entityType } = given;
-    const original = { service, servicePath, entityId, entityType };
+    const original = identityOf(given);
     const draft: Draft = {
       source,
       identity: original,
@@ -147,40 +178,53 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       ruleSet?.decide(draft);
       for (const name of to) draft.to.add(name);
     }
-    const { identity, steps, matched, dedupe, hasDeadband = false } = draft;
-    const filters = dedupe || hasDeadband ? { dedupe, hasDeadband } : undefined;
-    const isRenamed = IDENTITY_FIELDS.some((field) => identity[field] !== original[field]);
-    return {
-      service: identity.service,
-      servicePath: identity.servicePath,
-      entityId: identity.entityId,
-      entityType: identity.entityType,
+    return { givenId: given.entityId, entityId: draft.identity.entityId, treatment: treatmentOf(original, draft) };
+  }
+
+  function treatmentOf(original: Identity, draft: Draft): Treatment {
+    const { source, identity, steps, matched, dedupe, hasDeadband = false } = draft;
+    const treatment: Treatment = {
+      engine,
       source,
-      original,
-      isRenamed,
-      steps: steps.length > 0 ? steps : NO_STEPS,
+      given: kindOf(original),
+      kind: kindOf(identity),
+      isRenamed: IDENTITY_FIELDS.some((field) => identity[field] !== original[field]),
+      steps: steps.length > 0 ? steps : NONE,
       matched: shared(matched),
       to: routeOf(draft),
-      filters,
+      filters: dedupe || hasDeadband ? { dedupe, hasDeadband } : undefined,
     };
+    const key = JSON.stringify([
+      treatment.given,
+      treatment.kind,
+      source,
+      matched,
+      treatment.to,
+      treatment.isRenamed,
+      draft.isDropped,
+      steps.map((step) => step.key),
+      dedupe?.key,
+    ]);
+    return treatments.get(key) ?? treatments.add(key, treatment);
   }
 
   return {
-    apply(reading, matched, source = "") {
-      const plan = planOf(source, reading);
-      const { filters } = plan;
-      for (const name of plan.matched) matched?.push(name);
-      const attrs = afterSteps(plan.steps, reading.attrs);
+    apply(reading, source = "", memo) {
+      const { entityId, treatment } = planOf(source, reading, memo);
+      const { matched, filters } = treatment;
+      const attrs = afterSteps(treatment.steps, reading.attrs);
       // A reading that lost its last attribute has nothing left to store.
-      const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;
-      if (!plan.isRenamed) return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, filters };
+      const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : treatment.to;
+      if (!treatment.isRenamed) {
+        return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, matched, filters };
+      }
       // Spelt out, since spreading both objects would cost more than all else here.
-      const { service, servicePath, entityId, entityType } = plan;
-      const original = reading.original ?? plan.original;
+      const { service, servicePath, entityType } = treatment.kind;
+      const original = reading.original ?? identityOf(reading);
       const renamed: Reading = { service, servicePath, entityId, entityType, attrs, original };
       if (reading.time) renamed.time = reading.time;
       if (reading.origin) renamed.origin = reading.origin;
-      return { reading: renamed, to, filters };
+      return { reading: renamed, to, matched, filters };
     },
   };
 }

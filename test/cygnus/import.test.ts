@@ -137,7 +137,7 @@ test("the Docker image's variables give each store its own port, and its events 
       ["http-source-postgresql", 5055],
     ],
   );
-  const [toMongo, toPostgres] = Object.keys(sources).map((source) => rules.apply(reading(), undefined, source));
+  const [toMongo, toPostgres] = Object.keys(sources).map((source) => rules.apply(reading(), source));
   assert.deepEqual([toMongo.to, toMongo.reading.service], [["mongo-sink", "sth-sink"], "default"]);
   assert.deepEqual([toPostgres.to, toPostgres.reading.service], [["postgresql-sink"], "lake"]);
   const { url, user, password, cygnus } = sinks["sth-sink"];

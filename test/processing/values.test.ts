@@ -129,8 +129,7 @@ test("conditions see earlier rules' changes, and remembered decisions equal fres
   const random = seededRandom(1);
   for (let round = 0; round < 300; round++) {
     const [raw, door] = [70 + Math.floor(random() * 30), random() < 0.5];
-    const matched = [];
-    compiled.apply(withValues({ raw, door }), matched);
+    const { matched } = compiled.apply(withValues({ raw, door }));
     assert.deepEqual(matched.slice(1), [raw > 80 && "hot", door && "odd", raw > 90 && "hotter"].filter(Boolean));
   }
 });

@@ -9,9 +9,8 @@ import { seededRandom } from "../support/basics.ts";
 import { root } from "../support/programs.ts";
 
 function apply(rules: object[], input = reading()) {
-  const matched = [];
-  const result = rulesOf({ rules }).apply(input, matched);
-  return { ...result.reading, names: result.reading.attrs.map(({ name }) => name), to: result.to, matched };
+  const { reading: output, to, matched } = rulesOf({ rules }).apply(input);
+  return { ...output, names: output.attrs.map(({ name }) => name), to, matched };
 }
 
 test("with no rules an event is untouched, and goes to every sink that is not routed-only", () => {
@@ -121,7 +120,7 @@ test("several files apply in turn, and an entry may be for some sources only", (
     {},
     files,
   );
-  const from = (source) => rules.apply(reading(), undefined, source);
+  const from = (source) => rules.apply(reading(), source);
   assert.deepEqual([from("web").reading.entityId, from("web").to], ["dev1+1+web", ["a", "b"]]);
   assert.deepEqual([from("bus").reading.entityId, from("bus").to], ["dev1+1+1", ["b"]]);
   assert.equal(from("bus").reading.original.entityId, "dev1");

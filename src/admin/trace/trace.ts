@@ -116,10 +116,9 @@ function elsewhere({ arrival }: Finding, sink: string, isSettled: boolean, dropp
 /** The channel stores neither an event's rules nor its source, so rules that test the source can't be told. */
 function rulesOf({ core }: Gateway, { event, arrival }: Finding) {
   if (arrival?.rules) return { source: arrival.source, rules: arrival.rules, rulesAre: "recorded" };
-  const rules: string[] = [];
   const sources = Object.keys(core.config.sources);
-  core.config.rules.apply(withOriginalNames(event), rules, sources.length === 1 ? sources[0] : undefined);
-  return { source: undefined, rules, rulesAre: "recomputed" };
+  const { matched } = core.config.rules.apply(withOriginalNames(event), sources.length === 1 ? sources[0] : undefined);
+  return { source: undefined, rules: matched, rulesAre: "recomputed" };
 }
 
 export async function trace(gateway: Gateway, query: TraceQuery) {
