@@ -6,7 +6,7 @@ import { NotAccepting } from "../sources/source.ts";
 import type { Commit, CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
 import { Gathering } from "./gathering.ts";
-import { groupCommit, type Processor, type Submission } from "./group.ts";
+import { groupCommit, type Processor, type StoredGroup, type Submission } from "./group.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 
 export interface Terms {
@@ -30,8 +30,7 @@ export interface CommitterSettings {
   commitIntervalMs: number;
   newEpoch(): string;
   processor?: Processor | undefined;
-  /** Told of each commit once it is synced. Its entries have the sequences from `firstSequence` on. */
-  onStored?(submissions: readonly Submission[], epoch: string, firstSequence: number): void;
+  onStored?(group: StoredGroup): void;
 }
 
 const MOST_WAITING = 20_000;
@@ -155,11 +154,11 @@ export class Committer {
     const { channel, log, newEpoch } = this.settings;
     const group = this.waiting.slice(0, size);
     if (group[0] && this.epochStarts.has(group[0].submission)) this.epoch = newEpoch();
-    let submissions: readonly Submission[];
+    let stored: StoredGroup | undefined;
     const carried: Totals = { ...this.uncommitted };
     try {
       const { result, appended } = await this.append(group, carried);
-      submissions = appended;
+      stored = appended;
       if (this.phase === "closed") return undefined;
       if (result.kind === "full") {
         this.wantedBytes = result.wantedBytes;
@@ -183,8 +182,7 @@ export class Committer {
     this.wantedBytes = 0;
     this.keep(this.waiting.slice(size));
     for (const ticket of group) ticket.stored(ticket.receipt);
-    const count = submissions.reduce((sum, { entries }) => sum + entries.length, 0);
-    this.settings.onStored?.(submissions, this.epoch, channel.ledger.nextSequence - count);
+    if (stored) this.settings.onStored?.(stored);
     return undefined;
   }
 
@@ -195,18 +193,20 @@ export class Committer {
     let result: CommitResult | undefined;
     let commit: Commit | undefined;
     try {
-      const appended = processor?.process(given) ?? given;
+      const submissions = processor?.process(given) ?? given;
       const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
       const terms = { makesRoom, wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
-      commit = { ...groupCommit(appended, this.epoch, carried), ...terms };
+      commit = { ...groupCommit(submissions, this.epoch, carried), ...terms };
       result = await channel.store.append(commit);
-      if (result.kind === "stored") channel.appendedBytes += commit.text.length;
-      return { result, appended };
+      if (result.kind !== "stored") return { result };
+      const { epoch, text, count } = commit;
+      channel.appendedBytes += text.length;
+      return { result, appended: { submissions, epoch, text, count, first: channel.ledger.nextSequence - count } };
     } catch (error) {
       if (commit) throw error;
       // The fault is in a message and not in the disk, so waiting would hold up every source for ever.
       result = { kind: "refused", reason: `the message can't be stored: ${errorText(error)}` };
-      return { result, appended: given };
+      return { result };
     } finally {
       processor?.end(result?.kind === "stored");
     }

@@ -35,6 +35,13 @@ export interface Submission {
   chore?: (() => void) | undefined;
 }
 
+/** A commit that is synced. */
+export interface StoredGroup extends Pick<Commit, "epoch" | "text" | "count"> {
+  submissions: readonly Submission[];
+  /** The sequence of its first entry. */
+  first: number;
+}
+
 /** Filters and adds to a group by what it remembers. A group may be processed many times before it is stored. */
 export interface Processor {
   /** Gives what to store in its place, with the changes of state. Leaves the submissions as they are. */

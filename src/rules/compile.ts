@@ -8,7 +8,8 @@ import { compileField } from "./fields.ts";
 import { Mistakes } from "./mistakes.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
 import { compilePattern, type Groups, type Pattern, PatternSet } from "./pattern.ts";
-import { type AttributeStep, type Dedupe, type Draft, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
+import { deciderOf, type Named, namedGroups, type Rule, TESTED_FIELDS } from "./rule.ts";
+import { type AttributeStep, type Dedupe, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
 import { compileTemplate } from "./template.ts";
 import { compileConversion } from "./values.ts";
 
@@ -17,10 +18,6 @@ export interface Known {
   sinks: readonly string[];
 }
 
-type Named = ReadonlyMap<string, string>;
-
-const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
-
 /** What the rules of one file share. */
 interface FileParts {
   known: Known;
@@ -28,14 +25,7 @@ interface FileParts {
   patterns: Record<(typeof TESTED_FIELDS)[number], PatternSet>;
 }
 
-const fieldOf = (draft: Draft, field: (typeof TESTED_FIELDS)[number]) =>
-  field === "source" ? draft.source : draft.identity[field];
-
 const groupNames = (pattern: Pattern | undefined) => [...(pattern?.groupNumbers.keys() ?? [])];
-
-function namedGroups(pattern: Pattern | undefined, groups: Groups): [string, string][] {
-  return [...(pattern?.groupNumbers ?? [])].map(([name, number]) => [name, groups[number] ?? ""]);
-}
 
 function matchIfSet(pattern: Pattern | undefined, text: string): Groups | undefined {
   return pattern ? pattern.match(text) : [text];
@@ -110,8 +100,13 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
   };
 }
 
-/** Gives a function that applies the rule to a draft, and says whether later rules are still to be tried. */
-function compileRule(options: RuleOptions, label: string, path: KeyPath, { known, mistakes, patterns }: FileParts) {
+/** Undefined if a pattern has a mistake. */
+function compileRule(
+  options: RuleOptions,
+  label: string,
+  path: KeyPath,
+  { known, mistakes, patterns }: FileParts,
+): Rule | undefined {
   const before = mistakes.all.length;
   const tests = TESTED_FIELDS.flatMap((field) => {
     const pattern = mistakes.attempt([...path, "when", field], options.when[field], patterns[field].add);
@@ -125,7 +120,7 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, { known
   if (options.drop && options.dedupe) {
     mistakes.add([...path, "drop"], 'every such event is dropped, not just the repeats: remove "drop", or "dedupe"');
   }
-  if (!arePatternsSound) return () => true;
+  if (!arePatternsSound) return undefined;
 
   const groups = tests.flatMap(({ pattern }) => groupNames(pattern));
   const repeated = groups.find((name, index) => groups.indexOf(name) !== index);
@@ -139,37 +134,17 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, { known
   const attributeRules = options.attributes.map((rule, index) =>
     compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
   );
-  const stepFor = attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined;
-  const condition = options.when.attrs && compileCondition(options.when.attrs);
-  const dedupe = options.dedupe && compileDedupe(options.dedupe);
-  const hasDeadband = options.attributes.some(({ deadband }) => deadband !== undefined);
-
-  function apply(draft: Draft): boolean {
-    const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field)) ?? []);
-    if (condition && !draft.holds(condition)) return true;
-    const named = new Map([
-      ...Object.entries({ ...draft.identity, source: draft.source, gateway: known.gatewayId }),
-      ...tests.flatMap(({ pattern }, index) => namedGroups(pattern, matches[index] ?? [])),
-    ]);
-    const identity = { ...draft.identity };
-    for (const { field, template } of setters) {
-      const value = template.fill(matches[tests.findIndex((test) => test.field === field)] ?? [identity[field]], named);
-      identity[field] = field === "servicePath" && !value.startsWith("/") ? `/${value}` : value;
-    }
-    draft.identity = identity;
-    draft.matched.push(label);
-    draft.isDropped = options.drop;
-    if (stepFor) draft.steps.push(stepFor(named));
-    if (dedupe) draft.dedupe = dedupe;
-    draft.hasDeadband ||= hasDeadband;
-    for (const sink of options.to ?? []) draft.to.add(sink);
-    return options.continue;
-  }
-
-  // A miss allocates nothing, since a new entity may meet a thousand.
-  return (draft: Draft): boolean => {
-    for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return true;
-    return apply(draft);
+  return {
+    label,
+    tests,
+    condition: options.when.attrs && compileCondition(options.when.attrs),
+    setters: setters.length > 0 ? setters : undefined,
+    stepFor: attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined,
+    dedupe: options.dedupe && compileDedupe(options.dedupe),
+    hasDeadband: options.attributes.some(({ deadband }) => deadband !== undefined),
+    to: options.to,
+    drops: options.drop,
+    continues: options.continue,
   };
 }
 
@@ -188,7 +163,9 @@ export function compileRules(document: Document, known: Known): RuleSet {
   const ruleNames = options.map((rule, index) => rule.name ?? `${basename(document.file)}#${index + 1}`);
   const patterns = Object.fromEntries(TESTED_FIELDS.map((field) => [field, new PatternSet()])) as FileParts["patterns"];
   const parts = { known, mistakes, patterns };
-  const rules = options.map((rule, index) => compileRule(rule, ruleNames[index] ?? "", ["rules", index], parts));
+  const rules = options.flatMap(
+    (rule, index) => compileRule(rule, ruleNames[index] ?? "", ["rules", index], parts) ?? [],
+  );
   refuseMistakes(document, mistakes.all);
   return {
     kind: "rules",
@@ -196,9 +173,6 @@ export function compileRules(document: Document, known: Known): RuleSet {
     ruleNames,
     routesTo: options.flatMap((rule) => rule.to ?? []),
     warnings: unreachableRules(document, options),
-    decide(draft) {
-      delete draft.notified;
-      rules.every((rule) => rule(draft));
-    },
+    decide: deciderOf(rules, known.gatewayId),
   };
 }

@@ -52,6 +52,43 @@ export function compilePattern(source: string): Pattern {
   return { ...shapeOf(compiled), test, match: (text) => (test(text) ? groupsIn(text, compiled) : undefined) };
 }
 
+/** A class, since a file may have thousands, and closures would each keep their surroundings alive. */
+class Member implements Pattern {
+  /** A program of its own takes kilobytes, and is needed only for the groups of a match. */
+  private compiled: RE2JS | undefined;
+
+  constructor(
+    private readonly set: PatternSet,
+    private readonly id: number,
+    private readonly source: string,
+    readonly groupCount: number,
+    readonly groupNumbers: Shape["groupNumbers"],
+  ) {}
+
+  test(text: string): boolean {
+    return this.set.matching(text).has(this.id);
+  }
+
+  match(text: string): Groups | undefined {
+    if (!this.test(text)) return undefined;
+    if (this.groupCount === 0) return [text];
+    this.compiled ??= compile(this.source);
+    return groupsIn(text, this.compiled);
+  }
+}
+
+/** Leaves a quarter of the objects for each garbage collection to walk. */
+function compileCompactly(set: RE2Set): void {
+  set.compile();
+  set.regexps = [];
+  const shared = new Map<string, Int32Array>();
+  for (const instruction of set.prog.inst as { runes: Int32Array }[]) {
+    const key = instruction.runes.join();
+    instruction.runes = shared.get(key) ?? instruction.runes;
+    shared.set(key, instruction.runes);
+  }
+}
+
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
 export class PatternSet {
   private readonly all = new RE2Set(RE2Set.ANCHOR_BOTH, RE2JS.DOTALL);
@@ -60,26 +97,12 @@ export class PatternSet {
   /** Like `compilePattern`. All are added before any is used. */
   readonly add = (source: string): Pattern => {
     if (LOOKS_BEHIND.test(source)) return compilePattern(source);
-    const shape = shapeOf(compile(source));
-    const id = this.all.add(source);
-    // A program of its own takes kilobytes, and is needed only for the groups of a match.
-    let compiled: RE2JS | undefined;
-    const test = (text: string) => this.matching(text).has(id);
-    const match = (text: string) => {
-      if (!test(text)) return undefined;
-      if (shape.groupCount === 0) return [text];
-      compiled ??= compile(source);
-      return groupsIn(text, compiled);
-    };
-    return { ...shape, test, match };
+    const { groupCount, groupNumbers } = shapeOf(compile(source));
+    return new Member(this, this.all.add(source), source, groupCount, groupNumbers);
   };
 
-  private matching(text: string): Set<number> {
-    if (!this.last) {
-      this.all.compile();
-      // The parsed patterns take as much memory as their automaton.
-      this.all.regexps = [];
-    }
+  matching(text: string): ReadonlySet<number> {
+    if (!this.last) compileCompactly(this.all);
     if (this.last?.text !== text) this.last = { text, matching: new Set(this.all.match(text)) };
     return this.last.matching;
   }

@@ -1,5 +1,5 @@
 // What the intakes and the committer tell of the traffic. It is all in bounded memory, and ends with the process.
-import type { Submission } from "../../channel/group.ts";
+import type { StoredGroup } from "../../channel/group.ts";
 import { Devices } from "./devices.ts";
 import { RecentEvents } from "./recent.ts";
 
@@ -50,9 +50,8 @@ export class Activity {
     for (const rule of rules) this.ruleHits.set(rule, (this.ruleHits.get(rule) ?? 0) + 1);
   }
 
-  /** The submissions' entries are on disk, with sequences that rise from `firstSequence`. */
-  stored(submissions: readonly Submission[], epoch: string, firstSequence: number): void {
-    this.recent.add(submissions, epoch, firstSequence);
-    for (const { entries } of submissions) for (const entry of entries) this.devices.see(entry);
+  stored(group: StoredGroup): void {
+    this.recent.add(group);
+    for (const { entries } of group.submissions) for (const entry of entries) this.devices.see(entry);
   }
 }

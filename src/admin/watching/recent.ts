@@ -1,40 +1,60 @@
-// The latest commits, kept as they were handed in: nothing is done for an event until someone asks for it.
-import type { RoutedEntry, Submission } from "../../channel/group.ts";
-import { eventIdAt } from "../../channel/segment-text.ts";
+// The latest commits, in their stored form. As objects they would be many times larger, and slow each collection.
+import type { RoutedEntry, StoredGroup } from "../../channel/group.ts";
+import { decodeSegment } from "../../channel/segment-text.ts";
 import type { Event } from "../../event/event.ts";
 
-export interface RecentEvent extends Pick<RoutedEntry, "to" | "source" | "rules"> {
+type Route = Pick<RoutedEntry, "to" | "source" | "rules">;
+
+export interface RecentEvent extends Route {
   event: Event;
 }
 
-interface Group {
-  submissions: readonly Submission[];
-  epoch: string;
-  first: number;
-  last: number;
-  bytes: number;
+/** Events in a row that went the same way. */
+interface Run extends Route {
+  count: number;
 }
 
-const MOST_BYTES = 1_500_000;
-/** A submission's `bytes` counts its message, and not each of the many events that one may give. */
-const ENTRY_BYTES = 300;
+interface Group {
+  text: string;
+  runs: Run[];
+  epoch: string;
+  first: number;
+  count: number;
+}
+
+const MOST_BYTES = 1_000_000;
+const RUN_BYTES = 64;
 const MOST_GROUPS = 2000;
+
+const bytesOf = ({ text, runs }: Group) => text.length + RUN_BYTES * runs.length;
+
+function runsOf({ submissions }: StoredGroup): Run[] {
+  const runs: Run[] = [];
+  let run: Run | undefined;
+  for (const { entries } of submissions) {
+    for (const { to, source, rules } of entries) {
+      if (run?.to !== to || run.source !== source || run.rules !== rules) {
+        run = { to, source, rules, count: 0 };
+        runs.push(run);
+      }
+      run.count++;
+    }
+  }
+  return runs;
+}
 
 export class RecentEvents {
   private readonly groups: Group[] = [];
   private bytes = 0;
   private readonly waiters = new Set<() => void>();
 
-  add(submissions: readonly Submission[], epoch: string, first: number): void {
-    const group: Group = { submissions, epoch, first, last: first - 1, bytes: 0 };
-    for (const { entries, bytes } of submissions) {
-      group.last += entries.length;
-      group.bytes += bytes + entries.length * ENTRY_BYTES;
-    }
-    if (group.last < first) return;
-    this.bytes += group.bytes;
+  add(stored: StoredGroup): void {
+    const { text, epoch, first, count } = stored;
+    if (count === 0) return;
+    const group: Group = { text, runs: runsOf(stored), epoch, first, count };
+    this.bytes += bytesOf(group);
     while (this.groups.length > 0 && (this.bytes > MOST_BYTES || this.groups.length >= MOST_GROUPS)) {
-      this.bytes -= this.groups.shift()?.bytes ?? 0;
+      this.bytes -= bytesOf(this.groups.shift() as Group);
     }
     this.groups.push(group);
     this.wake();
@@ -47,14 +67,15 @@ export class RecentEvents {
 
   /** Oldest first. Use it up before the next `await`. */
   *after(afterSequence: number): Generator<RecentEvent> {
-    for (const { submissions, epoch, first, last } of this.groups) {
-      if (last <= afterSequence) continue;
-      let sequence = first - 1;
-      const entries = submissions.flatMap((submission) => submission.entries);
-      for (const { reading, gateway, receivedAt, eventId, to, source, rules } of entries) {
-        if (++sequence <= afterSequence) continue;
-        const stamps = { eventId: eventId ?? eventIdAt(epoch, sequence), sequence, gateway, receivedAt };
-        yield { event: { ...reading, ...stamps, time: reading.time ?? receivedAt }, to, source, rules };
+    for (const { text, runs, epoch, first, count } of this.groups) {
+      if (first + count - 1 <= afterSequence) continue;
+      const sequences = Array.from({ length: count }, (_, index) => first + index);
+      const events = decodeSegment(text, epoch, sequences).values();
+      for (const { count: length, ...route } of runs) {
+        for (let left = length; left > 0; left--) {
+          const event = events.next().value as Event;
+          if (event.sequence > afterSequence) yield { event, ...route };
+        }
       }
     }
   }

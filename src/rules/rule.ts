@@ -1,0 +1,69 @@
+// One of cygnet's own rules, once compiled, and what it does to a draft.
+import type { Identity } from "../event/event.ts";
+import type { Groups, Pattern } from "./pattern.ts";
+import { type AttributeStep, type Condition, type Dedupe, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
+import type { Template } from "./template.ts";
+
+export const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
+
+type TestedField = (typeof TESTED_FIELDS)[number];
+
+/** What `{name}` stands for in a template. */
+export type Named = ReadonlyMap<string, string>;
+
+export interface Rule {
+  label: string;
+  tests: readonly { field: TestedField; pattern: Pattern }[];
+  condition: Condition | undefined;
+  setters: readonly { field: keyof Identity; template: Template }[] | undefined;
+  stepFor: ((named: Named) => AttributeStep) | undefined;
+  dedupe: Dedupe | undefined;
+  hasDeadband: boolean;
+  to: readonly string[] | undefined;
+  drops: boolean;
+  continues: boolean;
+}
+
+const fieldOf = (draft: Draft, field: TestedField) => (field === "source" ? draft.source : draft.identity[field]);
+
+export function namedGroups(pattern: Pattern | undefined, groups: Groups): [string, string][] {
+  return [...(pattern?.groupNumbers ?? [])].map(([name, number]) => [name, groups[number] ?? ""]);
+}
+
+/** A miss allocates nothing, since a new entity may meet a thousand. */
+function isMet({ tests, condition }: Rule, draft: Draft): boolean {
+  for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return false;
+  return !condition || draft.holds(condition);
+}
+
+function apply(rule: Rule, draft: Draft, gateway: string): void {
+  const { tests, setters = [], stepFor, dedupe, to = [] } = rule;
+  const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field)) ?? []);
+  const named = new Map([
+    ...Object.entries({ ...draft.identity, source: draft.source, gateway }),
+    ...tests.flatMap(({ pattern }, index) => namedGroups(pattern, matches[index] ?? [])),
+  ]);
+  const identity = { ...draft.identity };
+  for (const { field, template } of setters) {
+    const value = template.fill(matches[tests.findIndex((test) => test.field === field)] ?? [identity[field]], named);
+    identity[field] = field === "servicePath" && !value.startsWith("/") ? `/${value}` : value;
+  }
+  draft.identity = identity;
+  draft.matched.push(rule.label);
+  draft.isDropped = rule.drops;
+  if (stepFor) draft.steps.push(stepFor(named));
+  if (dedupe) draft.dedupe = dedupe;
+  draft.hasDeadband ||= rule.hasDeadband;
+  for (const sink of to) draft.to.add(sink);
+}
+
+export function deciderOf(rules: readonly Rule[], gateway: string): (draft: Draft) => void {
+  return (draft) => {
+    delete draft.notified;
+    for (const rule of rules) {
+      if (!isMet(rule, draft)) continue;
+      apply(rule, draft, gateway);
+      if (!rule.continues) return;
+    }
+  };
+}
