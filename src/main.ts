@@ -1,6 +1,7 @@
 import { print } from "./cli/command.ts";
 import { commands } from "./cli/registry.ts";
 import { errorCode, errorText, UsageError } from "./errors.ts";
+import { tuneCollector } from "./runtime/collector.ts";
 import { VERSION } from "./version.ts";
 
 const HELP = `cygnet ${VERSION}: an edge gateway that never loses what it acknowledged
@@ -23,6 +24,7 @@ async function main([name, ...args]: string[]): Promise<number> {
   }
   const load = commands.get(name)?.[1];
   if (!load) throw new UsageError(`unknown command "${name}": the commands are ${[...commands.keys()].join(", ")}`);
+  if (name === "run") await tuneCollector();
   const command = await load();
   if (!args.some(isHelpFlag)) return await command.run(args);
   print(command.help);

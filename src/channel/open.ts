@@ -1,7 +1,6 @@
 import type { Config } from "../config/load.ts";
 import { errorText } from "../errors.ts";
 import type { Log } from "../log.ts";
-import { collectGarbageIfLarge } from "../runtime/garbage.ts";
 import { type Remote, startThread } from "../runtime/threads.ts";
 import { Channel } from "./channel.ts";
 import type { ChannelService, ServiceOptions } from "./service.ts";
@@ -46,7 +45,6 @@ export async function openChannel(config: Config, log: Log, isForCommand: boolea
   let quietRounds = 0;
   let wasStuck = false;
   channel.watch((method) => {
-    if (method === "settle" || method === "append" || method === "read") collectGarbageIfLarge();
     logDamage();
     if (!LEAVES_IT_QUIET.has(method) && !channel.blockedBy) quietRounds = 0;
   });

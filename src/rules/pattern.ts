@@ -77,7 +77,7 @@ class Member implements Pattern {
   }
 }
 
-/** Leaves a quarter of the objects for each garbage collection to walk. */
+/** Drops the parsed patterns and shares equal character ranges, which each garbage collection would otherwise walk. */
 function compileCompactly(set: RE2Set): void {
   set.compile();
   set.regexps = [];

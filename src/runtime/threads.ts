@@ -1,7 +1,6 @@
 // libSQL calls block their thread, so whatever makes them lives in a worker and is called through messages.
 import { parentPort, Worker } from "node:worker_threads";
 import { errorCode, errorText } from "../errors.ts";
-import { collectGarbageIfLarge } from "./garbage.ts";
 
 /** An object's methods, as seen from another thread. Calls start in the order they were made. */
 export type Remote<T> = {
@@ -95,6 +94,5 @@ export function serveThread(services: Record<string, (options: never) => Promise
       reply = [id, undefined, { message: errorText(error), code: errorCode(error) }];
     }
     parentPort?.postMessage(reply);
-    collectGarbageIfLarge();
   });
 }

@@ -1,0 +1,44 @@
+// Bun's garbage collector is set for a large, quiet machine, and reads its settings only as the process starts. So the
+// gateway puts them in its environment and starts over, in the same process. That takes about 10 ms.
+import type { Pointer } from "bun:ffi";
+import { readFileSync, realpathSync } from "node:fs";
+
+const SETTINGS = {
+  // A heap grows to 1.8 times what is alive, whatever memory the machine has. Less makes most collections full ones.
+  BUN_JSC_smallHeapGrowthFactor: "1.8",
+  BUN_JSC_heapGrowthFunctionThresholdInMB: "1000000000",
+  // Under load no core is free, and a thread that collects would mostly wait for its helpers.
+  BUN_JSC_numberOfGCMarkers: "1",
+  BUN_JSC_useConcurrentGC: "0",
+  BUN_JSC_useWarmUpMarkedBlocks: "0",
+};
+
+const AT_EXECFN = 31;
+
+const cString = (text: string) => Buffer.from(`${text}\0`);
+
+/** `process.execve` would close inherited descriptors, such as that of `--config <(…)`. */
+async function startOver(settings: [name: string, value: string][]): Promise<void> {
+  const { CString, dlopen, ptr } = await import("bun:ffi");
+  const { symbols: libc } = dlopen("libc.so.6", {
+    getauxval: { args: ["u64"], returns: "ptr" },
+    setenv: { args: ["ptr", "ptr", "i32"], returns: "i32" },
+    execv: { args: ["ptr", "ptr"], returns: "i32" },
+  });
+  for (const [name, value] of settings) if (libc.setenv(cString(name), cString(value), 1) !== 0) return;
+
+  // The path that it was started by, perhaps a link, gives the process its name.
+  const startedBy = String(new CString(libc.getauxval(AT_EXECFN) as Pointer));
+  const program = realpathSync(startedBy) === process.execPath ? startedBy : process.execPath;
+  const words = readFileSync("/proc/self/cmdline");
+  const starts = [...words.keys()].filter((index) => index === 0 || words[index - 1] === 0);
+  libc.execv(cString(program), BigUint64Array.from([...starts.map((start) => ptr(words, start)), 0], BigInt));
+}
+
+/** Call it before anything is opened. It returns once the settings hold, or if they can't be had. A user's own stay. */
+export async function tuneCollector(): Promise<void> {
+  const missing = Object.entries(SETTINGS).filter(([name]) => process.env[name] === undefined);
+  if (typeof Bun === "undefined" || process.platform !== "linux" || missing.length === 0) return;
+  // As under an emulator, or with no /proc. The gateway then only takes more memory.
+  await startOver(missing).catch(() => {});
+}
