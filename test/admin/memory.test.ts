@@ -4,8 +4,10 @@ import { secondsToDrain, secondsUntilFull } from "../../src/admin/forecast.ts";
 import { Activity } from "../../src/admin/watching/activity.ts";
 import { Devices, MOST_DEVICES } from "../../src/admin/watching/devices.ts";
 import { History } from "../../src/admin/watching/history.ts";
+import { RecentEvents } from "../../src/admin/watching/recent.ts";
 import { Channel } from "../../src/channel/channel.ts";
-import { newLedger, noCounts } from "../../src/channel/ledger.ts";
+import { groupCommit } from "../../src/channel/group.ts";
+import { newLedger, noCounts, noTotals } from "../../src/channel/ledger.ts";
 
 function entry(entityId: string, values: object, receivedAt = "2020-01-01T00:00:00.000Z") {
   const attrs = Object.entries(values).map(([name, value]) => ({ name, value }));
@@ -31,6 +33,34 @@ test("a flood of new ids stays within the limit, and a device that keeps sending
   }
   assert.ok(devices.list().length <= MOST_DEVICES && devices.isPartial);
   assert.equal(devices.list().find(({ entityId }) => entityId === "steady").events, 400);
+});
+
+test("recent events keep their own routes and exact values, and the oldest commits make room", () => {
+  const recent = new RecentEvents();
+  let first = 1;
+  function store(...messages) {
+    const submissions = messages.map((entries) => ({ entries, bytes: 0 }));
+    const commit = groupCommit(submissions, "e", noTotals());
+    recent.add({ ...commit, submissions, first });
+    first += commit.count;
+  }
+  const plain = { gateway: "g", source: "web", to: ["a"], rules: [] };
+  const routes = [plain, plain, { ...plain, to: ["b"] }, { ...plain, source: "bus" }, { ...plain, rules: ["r"] }];
+  const entries = routes.map((route, index) => ({ ...entry(`d${index}`, { n: 2n ** 60n + BigInt(index) }), ...route }));
+  store(entries.slice(0, 1), [], entries.slice(1));
+  const seen = (after: number) =>
+    [...recent.after(after)].map(({ event, source, to, rules }) => [event.eventId, event.attrs, source, to, rules]);
+  const expected = entries.map(({ reading, source, to, rules }, at) => [
+    `e-${at + 1}`,
+    reading.attrs,
+    source,
+    to,
+    rules,
+  ]);
+  for (let after = 0; after <= 5; after++) assert.deepEqual(seen(after), expected.slice(after));
+
+  for (let count = 0; count < 5; count++) store([{ ...entry("big", { text: "x".repeat(300_000) }), ...plain }]);
+  assert.deepEqual([recent.firstSequence, seen(0).map(([id]) => id)], [8, ["e-8", "e-9", "e-10"]]);
 });
 
 test("the estimates follow the rates, and a quiet stretch leaves a bounded history", async () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { test } from "node:test";
 import { scratchFolder } from "../support/basics.ts";
-import { binary, runCygnet } from "../support/gateway.ts";
+import { binary, runCygnet, TestGateway } from "../support/gateway.ts";
 import { provide, skipWithout } from "../support/programs.ts";
 import { doesTheMainJob } from "./main-job.ts";
 
@@ -16,6 +16,33 @@ test("the binary works alone, with nothing on PATH, and unpacks nothing", async 
     env: { PATH: "", TMPDIR: folder.path, HOME: folder.path },
   });
   assert.deepEqual(readdirSync(folder.path), ["cygnet"]);
+});
+
+const OUT = { sinks: { out: { type: "file", path: "out" } }, sources: {} };
+const wordsOf = ({ process }: TestGateway, file: string) =>
+  readFileSync(`/proc/${process.child.pid}/${file}`, "utf8").split("\0").slice(0, -1);
+
+test("run sets its collector in the same process, under the same name, and a user's own setting stays", async () => {
+  await using gateway = await TestGateway.prepare(OUT);
+  const link = `${gateway.folder.path}/gäte way`;
+  symlinkSync(binary, link);
+  await gateway.start({ command: [link], env: { BUN_JSC_numberOfGCMarkers: "2" } });
+  const environment = wordsOf(gateway, "environ");
+  assert.ok(environment.includes("BUN_JSC_smallHeapGrowthFactor=1.8"));
+  assert.deepEqual(
+    environment.filter((word) => word.startsWith("BUN_JSC_numberOfGCMarkers")),
+    ["BUN_JSC_numberOfGCMarkers=2"],
+  );
+  assert.deepEqual(wordsOf(gateway, "cmdline"), [link, "run", "--config", gateway.configPath]);
+  assert.equal(readFileSync(`/proc/${gateway.process.child.pid}/comm`, "utf8"), "gäte way\n");
+});
+
+test("run reads its configuration from an inherited pipe", async () => {
+  await using gateway = await TestGateway.prepare({});
+  const { path } = gateway.folder;
+  gateway.configure({ ...OUT, channel: { path: `${path}/data/channel.db` }, sinks: { out: { type: "file", path } } });
+  await gateway.start({ command: ["bash", "-c", 'exec "$0" run --config <(cat "$3")', binary] });
+  assert.deepEqual(Object.keys((await gateway.status()).sinks), ["out"]);
 });
 
 const skip = spawnSync("unshare", ["-m", "true"]).status !== 0 && "needs the right to mount";
