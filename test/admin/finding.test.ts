@@ -94,7 +94,7 @@ test("on a long backlog trace finds by id and by time within its limit, and tap 
       await post(
         rig,
         "/ingest/Bulk/b",
-        range(1, 4000).map((n) => ({ n })),
+        range(1, 4000).map((n) => ({ n, note: "32,000 of these pass the 1 MB remembered" })),
       );
   };
   await bulk();
