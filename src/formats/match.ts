@@ -55,7 +55,7 @@ function matchLevel({ literals, names }: Template, text: string, captures: strin
 
 function percentDecoded(text: string): string {
   try {
-    return decodeURIComponent(text);
+    return text.includes("%") ? decodeURIComponent(text) : text;
   } catch {
     return text;
   }

@@ -5,13 +5,14 @@ import type { Instant } from "../../event/time.ts";
 import { Refusal } from "../message.ts";
 import { withUniqueNames } from "../values.ts";
 
-const NOT_ATTRIBUTES = new Set(["id", "type", "@context"]);
-
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
 
-/** In place of `Object.entries`, which stood out in the profile of notifications. */
-const membersOf = (object: ValueObject) =>
-  Object.keys(object).map((key): [string, Value] => [key, object[key] ?? null]);
+/** `for…in` reads a parsed object's members several times faster than `Object.entries` or a list of its keys. */
+function membersOf(object: ValueObject): [string, Value][] {
+  const members: [string, Value][] = [];
+  for (const key in object) members.push([key, object[key] ?? null]);
+  return members;
+}
 
 function valueMember(wrapper: ValueObject): string | undefined {
   if (wrapper.value !== undefined) return "value";
@@ -25,7 +26,7 @@ export function isWrapped(value: Value | undefined): value is ValueObject {
 
 function unwrap(name: string, item: Value): Metadata {
   if (!isWrapped(item)) return { name, value: item };
-  const value = item[valueMember(item) ?? ""] ?? null;
+  const value = item.value ?? item[valueMember(item) ?? ""] ?? null;
   if (isValueObject(value) && typeof value["@type"] === "string" && value["@value"] !== undefined) {
     return { name, value: value["@value"], type: value["@type"] };
   }
@@ -51,18 +52,20 @@ function metadataMembers(key: string, content: Value): [string, Value][] {
   return isValueObject(content) && !isSubProperty ? membersOf(content) : [[key, content]];
 }
 
+const isTimeInstant = ({ name }: Metadata) => name === "TimeInstant";
+
 function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): Attribute {
   const attribute: Attribute = unwrap(name, wrapper);
   const valueKey = valueMember(wrapper);
   const observedAt = timeOf(wrapper.observedAt);
   const metadata: Metadata[] = [];
-  for (const key of Object.keys(wrapper)) {
+  for (const key in wrapper) {
     const content = wrapper[key] ?? null;
     if (key === valueKey || (key === "type" && typeof content === "string")) continue;
     if (key === "observedAt" && observedAt) continue;
     for (const [itemName, item] of metadataMembers(key, content)) metadata.push(unwrap(itemName, item));
   }
-  const time = timeOf(metadata.find((item) => item.name === "TimeInstant")?.value) ?? observedAt;
+  const time = timeOf(metadata.find(isTimeInstant)?.value) ?? observedAt;
   if (time) attribute.time = time;
   if (metadata.length > 0) attribute.metadata = withUniqueNames(metadata);
   return attribute;
@@ -77,7 +80,7 @@ function instanceName(name: string, { datasetId }: ValueObject): string {
 }
 
 export function entityMembers(entity: ValueObject): [string, Value][] {
-  return membersOf(entity).filter(([name]) => !NOT_ATTRIBUTES.has(name));
+  return membersOf(entity).filter(([name]) => name !== "id" && name !== "type" && name !== "@context");
 }
 
 export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {

@@ -96,7 +96,7 @@ function readEntity(entity: ValueObject, members: [string, Value][], simplified:
     const { time: _same, ...timeless } = attribute;
     return timeless;
   };
-  scope.add(entityId, ownType ?? scope.entityType(lookUp), time, attrs.map(withOwnTime));
+  scope.add(entityId, ownType ?? scope.entityType(lookUp), time, time ? attrs.map(withOwnTime) : attrs);
 }
 
 export function readNgsi(document: Value, scope: Scope): void {
