@@ -5,6 +5,7 @@ import type { Stream } from "../sink.ts";
 import {
   type Advance,
   type Column,
+  type Insert,
   lockWaitMs,
   type Mark,
   type Session,
@@ -12,7 +13,8 @@ import {
   type TableName,
 } from "../sql/dialect.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals, target } from "../sql/statements.ts";
-import { copyData, Script } from "./copy.ts";
+import { Script } from "./copy.ts";
+import { copyMessages } from "./copy-data.ts";
 import { columnType, postgresDialect as dialect } from "./dialect.ts";
 
 const DESCRIBE = `
@@ -148,15 +150,15 @@ export class PostgresSession implements Session {
   }
 
   async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
-    const data: Buffer[] = [];
+    const copies: Insert[] = [];
     const statements = steps.flatMap((step) => {
       if (typeof step === "string") return step;
       if (this.settings.insertOnly.has(quotedTable(dialect, step.table))) return insertLiterals(dialect, step);
-      data.push(copyData(step));
+      copies.push(step);
       return `COPY ${target(dialect, step)} FROM STDIN`;
     });
     if (marks.length > 0) statements.push(this.raise(marks));
-    await this.connected.query(new Script([...statements, "COMMIT"].join(";"), data)).done;
+    await this.connected.query(new Script([...statements, "COMMIT"].join(";"), copyMessages(copies))).done;
   }
 
   async commitUnseen(steps: readonly Step[], advances: readonly Advance[]): Promise<void> {

@@ -1,0 +1,65 @@
+// Rows in COPY's text format, written straight into the protocol's messages. Joining them as strings takes half as long
+// again, and the driver would copy each message twice.
+import type { Insert } from "../sql/dialect.ts";
+
+const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
+
+const escaped = (text: string) => text.replace(/[\\\t\n\r]/g, (character) => ESCAPES[character] ?? character);
+
+const [TAB, LINE_FEED, SPACE, BACKSLASH, LAST_ASCII] = [9, 10, 32, 92, 127];
+const [COPY_DATA, COPY_DONE] = [100, 99];
+/** A message's type, and then its length, which counts all but the type. */
+const HEADER_BYTES = 5;
+/** Up to here a loop is faster than a call into the runtime's encoder. */
+const LONGEST_COPIED = 100;
+const MOST_BYTES_A_CHARACTER = 3;
+const USUAL_CELL_BYTES = 16;
+
+/** Gives where the text ends. */
+function writeText(bytes: Buffer, start: number, text: string): number {
+  if (text.length > LONGEST_COPIED) return start + bytes.write(escaped(text), start);
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code < SPACE || code > LAST_ASCII || code === BACKSLASH) return start + bytes.write(escaped(text), start);
+    bytes[start + at] = code;
+  }
+  return start + text.length;
+}
+
+function withRoom(bytes: Buffer, used: number, wanted: number): Buffer {
+  if (used + wanted <= bytes.length) return bytes;
+  const larger = Buffer.allocUnsafe(Math.max(used + wanted, 2 * bytes.length));
+  bytes.copy(larger, 0, 0, used);
+  return larger;
+}
+
+function writeHeader(bytes: Buffer, start: number, type: number, end: number): number {
+  bytes[start] = type;
+  return bytes.writeInt32BE(end - start - 1, start + 1);
+}
+
+/** A CopyData and a CopyDone message for each insert. */
+export function copyMessages(inserts: readonly Insert[]): Buffer {
+  const cells = inserts.reduce((sum, { columns, rows }) => sum + columns.length * rows.length, 0);
+  let bytes: Buffer = Buffer.allocUnsafe(cells * USUAL_CELL_BYTES);
+  let end = 0;
+  for (const { columns, rows } of inserts) {
+    const start = end;
+    const width = columns.length;
+    end += HEADER_BYTES;
+    for (const row of rows) {
+      for (let index = 0; index < width; index++) {
+        const cell = row[index] ?? null;
+        const text = typeof cell === "string" ? cell : `${cell}`;
+        bytes = withRoom(bytes, end, MOST_BYTES_A_CHARACTER * text.length + 1);
+        if (cell === null) bytes[end++] = BACKSLASH;
+        end = writeText(bytes, end, cell === null ? "N" : text);
+        bytes[end++] = index === width - 1 ? LINE_FEED : TAB;
+      }
+    }
+    bytes = withRoom(bytes, end, HEADER_BYTES);
+    writeHeader(bytes, start, COPY_DATA, end);
+    end = writeHeader(bytes, end, COPY_DONE, end + HEADER_BYTES);
+  }
+  return bytes.subarray(0, end);
+}
