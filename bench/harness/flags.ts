@@ -10,7 +10,7 @@ function refuse(message: string): never {
 
 /** Reads a flag for each of `defaults`, with `--rounds` and `--scale`. A default of false makes a switch. */
 export function readFlags<Defaults extends Record<string, number | boolean>>(defaults: Defaults) {
-  const flags: Record<string, number | boolean> = { ...defaults, rounds: 3, scale: 1 };
+  const flags: Record<string, number | boolean> = { rounds: 3, ...defaults, scale: 1 };
   const listed = Object.entries(flags);
   const usage = `Flags: ${listed.map(([name, value]) => (value ? `--${name} ${value}` : `--${name}`)).join(", ")}`;
   const options = Object.fromEntries(listed.map(([name, value]) => [name, { type: value ? "string" : "boolean" }]));
