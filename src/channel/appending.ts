@@ -7,6 +7,7 @@ import { addHold, MAIN_LANE } from "./holds.ts";
 import type { Keeper } from "./keeper.ts";
 import { addUp, countsOf, type Totals } from "./ledger.ts";
 import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
+import { sequencesFrom } from "./sequences.ts";
 import type { SpacePlan } from "./space.ts";
 import { type SpacedChange, storeState } from "./state.ts";
 
@@ -69,7 +70,7 @@ export interface RoomMakers {
 export function append(keeper: Keeper, commit: Commit, { droppable, merge }: RoomMakers): CommitResult {
   const { epoch, text, count } = commit;
   const { nextSegment, nextSequence } = keeper.ledger;
-  const sequences = Array.from({ length: count }, (_, index) => nextSequence + index);
+  const sequences = sequencesFrom(nextSequence, count);
   const segment = count > 0 ? buildSegment(nextSegment, { epoch, sequences, text }) : undefined;
   const letters = commit.letters.map(letterRow);
   const stateBytes = commit.state.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0);

@@ -48,7 +48,7 @@ interface Body {
 /** Marks a text that holds big integers, and needs the slower parser. */
 const EXACT = "!";
 
-export const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
+const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
 
 /** `epoch` is that of the segment the event goes into, where it keeps its sequence. */
 export function entryOf(event: Event, epoch?: string): Entry {

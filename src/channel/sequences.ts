@@ -48,3 +48,7 @@ export function risingLookup(set: readonly number[]): (sequence: number) => bool
     return set[index] === sequence;
   };
 }
+
+export function sequencesFrom(first: number, count: number): number[] {
+  return Array.from({ length: count }, (_, index) => first + index);
+}

@@ -1,5 +1,6 @@
 // One of cygnet's own rules, once compiled, and what it does to a draft.
 import type { Identity } from "../event/event.ts";
+import { withLeadingSlash } from "../formats/scope.ts";
 import type { Groups, Pattern } from "./pattern.ts";
 import { type AttributeStep, type Condition, type Dedupe, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
 import type { Template } from "./template.ts";
@@ -46,7 +47,7 @@ function apply(rule: Rule, draft: Draft, gateway: string): void {
   const identity = { ...draft.identity };
   for (const { field, template } of setters) {
     const value = template.fill(matches[tests.findIndex((test) => test.field === field)] ?? [identity[field]], named);
-    identity[field] = field === "servicePath" && !value.startsWith("/") ? `/${value}` : value;
+    identity[field] = field === "servicePath" ? withLeadingSlash(value) : value;
   }
   draft.identity = identity;
   draft.matched.push(rule.label);

@@ -1,7 +1,8 @@
 // Bun's garbage collector is set for a large, quiet machine, and reads its settings only as the process starts. So the
 // gateway puts them in its environment and starts over, in the same process. That takes about 10 ms.
 import type { Pointer } from "bun:ffi";
-import { readdirSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
+import { type Descriptor, openDescriptors } from "./descriptors.ts";
 
 const SETTINGS = {
   // A heap grows to 1.8 times what is alive, whatever memory the machine has. Less makes most collections full ones.
@@ -19,13 +20,7 @@ const F_SETFD = 2;
 const cString = (text: string) => Buffer.from(`${text}\0`);
 
 /** Such as that of `--config <(…)` or of a supervisor's lock, rather than one of Bun's event loop. */
-function isInherited(descriptor: string): boolean {
-  try {
-    return !readlinkSync(`/proc/self/fd/${descriptor}`).startsWith("anon_inode:");
-  } catch {
-    return false; // The listing's own, which is closed by now.
-  }
-}
+const isInherited = ({ target }: Descriptor) => !target.startsWith("anon_inode:");
 
 async function startOver(settings: [name: string, value: string][]): Promise<void> {
   const { CString, dlopen, ptr } = await import("bun:ffi");
@@ -37,7 +32,7 @@ async function startOver(settings: [name: string, value: string][]): Promise<voi
   });
   for (const [name, value] of settings) if (libc.setenv(cString(name), cString(value), 1) !== 0) return;
   // Bun has marked them all to be closed on an exec.
-  for (const descriptor of readdirSync("/proc/self/fd").filter(isInherited)) libc.fcntl(Number(descriptor), F_SETFD, 0);
+  for (const { number } of openDescriptors().filter(isInherited)) libc.fcntl(number, F_SETFD, 0);
 
   // The path that it was started by, perhaps a link, gives the process its name.
   const startedBy = String(new CString(libc.getauxval(AT_EXECFN) as Pointer));

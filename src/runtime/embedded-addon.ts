@@ -1,7 +1,8 @@
 // Only the compiled binary uses this file: scripts/build.ts puts it in place of libsql's own loader.
 import { dlopen } from "bun:ffi";
-import { mkdirSync, readdirSync, readFileSync, readlinkSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { openDescriptors } from "./descriptors.ts";
 
 const NAME = "cygnet-libsql";
 const MFD_CLOEXEC = 1;
@@ -22,15 +23,9 @@ export function loadEmbeddedAddon(embeddedPath: string, size: number): unknown {
 }
 
 function memoryFileOfAnotherThread(size: number): string | undefined {
-  return readdirSync("/proc/self/fd")
-    .map((descriptor) => `/proc/self/fd/${descriptor}`)
-    .find((path) => {
-      try {
-        return readlinkSync(path).startsWith(`/memfd:${NAME}`) && statSync(path).size === size;
-      } catch {
-        return false;
-      }
-    });
+  // A memory file is never closed, so it is still there for the `statSync`.
+  const ours = openDescriptors().filter(({ target }) => target.startsWith(`/memfd:${NAME}`));
+  return ours.find(({ path }) => statSync(path).size === size)?.path;
 }
 
 function createMemoryFile(embeddedPath: string): string {

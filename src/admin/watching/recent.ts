@@ -1,6 +1,7 @@
 // The latest commits, in their stored form. As objects they would be many times larger, and slow each collection.
 import type { RoutedEntry, StoredGroup } from "../../channel/group.ts";
 import { decodeSegment } from "../../channel/segment-text.ts";
+import { sequencesFrom } from "../../channel/sequences.ts";
 import type { Event } from "../../event/event.ts";
 
 type Route = Pick<RoutedEntry, "to" | "source" | "rules">;
@@ -69,8 +70,7 @@ export class RecentEvents {
   *after(afterSequence: number): Generator<RecentEvent> {
     for (const { text, runs, epoch, first, count } of this.groups) {
       if (first + count - 1 <= afterSequence) continue;
-      const sequences = Array.from({ length: count }, (_, index) => first + index);
-      const events = decodeSegment(text, epoch, sequences).values();
+      const events = decodeSegment(text, epoch, sequencesFrom(first, count)).values();
       for (const { count: length, ...route } of runs) {
         for (let left = length; left > 0; left--) {
           const event = events.next().value as Event;

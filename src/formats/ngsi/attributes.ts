@@ -7,7 +7,7 @@ import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
 
-/** `for…in` reads a parsed object's members several times faster than `Object.entries` or a list of its keys. */
+/** In place of `Object.entries` or a list of the keys, which both stood out in the profile of notifications. */
 function membersOf(object: ValueObject): [string, Value][] {
   const members: [string, Value][] = [];
   for (const key in object) members.push([key, object[key] ?? null]);
@@ -26,6 +26,7 @@ export function isWrapped(value: Value | undefined): value is ValueObject {
 
 function unwrap(name: string, item: Value): Metadata {
   if (!isWrapped(item)) return { name, value: item };
+  // The usual member is read by its name, which spares a look-up by a computed key.
   const value = item.value ?? item[valueMember(item) ?? ""] ?? null;
   if (isValueObject(value) && typeof value["@type"] === "string" && value["@value"] !== undefined) {
     return { name, value: value["@value"], type: value["@type"] };
