@@ -1,5 +1,5 @@
 // The cost of the rules for one standard reading, when the rule that matches is the only one or the last of many.
-import { parseDocument } from "../src/config/document.ts";
+import { parseDocument } from "../src/base/document/document.ts";
 import { compileRules } from "../src/rules/compile.ts";
 import { createRules } from "../src/rules/rules.ts";
 

@@ -92,7 +92,7 @@ if (chart) {
     `${name} (acknowledges ${name === "cygnet" ? "after fsync" : "from memory"})`,
     rate,
   ]);
-  const path = join(root, "docs/throughput.svg");
+  const path = join(root, "docs/internals/throughput.svg");
   writeFileSync(path, barChart("MQTT into PostgreSQL, rows a second", bars, `Median of ${rounds} on ${machine}`));
   console.log(`The chart is in ${path}`);
 }

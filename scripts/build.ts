@@ -39,7 +39,7 @@ async function embedLibsql(): Promise<BunPlugin> {
   const bytes = await Bun.file(addon).bytes();
   await Bun.write(`${asset}.${process.pid}`, Bun.zstdCompressSync(bytes, { level: 9 }));
   renameSync(`${asset}.${process.pid}`, asset);
-  const loader = JSON.stringify(`${root}/src/runtime/embedded-addon.ts`);
+  const loader = JSON.stringify(`${root}/src/base/embedded-addon.ts`);
   const call = `= require(${loader}).loadEmbeddedAddon(require(${JSON.stringify(asset)}), ${bytes.length});`;
   return {
     name: "libsql",

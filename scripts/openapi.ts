@@ -9,8 +9,8 @@ import { explainBody } from "../src/admin/playground.ts";
 import { tapQuery } from "../src/admin/tap.ts";
 import { traceQuery } from "../src/admin/trace/trace.ts";
 import { devicesQuery } from "../src/admin/watch-routes.ts";
-import { described } from "../src/config/options.ts";
-import { VERSION } from "../src/version.ts";
+import { described } from "../src/base/options.ts";
+import { VERSION } from "../src/base/version.ts";
 
 interface Details {
   query?: v.ObjectEntries;

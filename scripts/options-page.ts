@@ -61,7 +61,7 @@ export function optionsPage(config: JsonSchema, rules: JsonSchema): string {
   return [
     "# Options reference\n",
     "`npm run reference` writes this page from the declarations that check a configuration.",
-    "[Configuration](configuration.md) explains the file, its durations and sizes, and `${NAME}`.\n",
+    "[Configuration](start/configuration.md) explains the file, its durations and sizes, and `${NAME}`.\n",
     section("## Top level", rowsOf("", { properties })),
     ...componentSections("source", sources),
     ...componentSections("sink", sinks),

@@ -2,7 +2,7 @@
 import { cpSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { $ } from "bun";
-import { VERSION } from "../src/version.ts";
+import { VERSION } from "../src/base/version.ts";
 
 const root = resolve(import.meta.dir, "..");
 const folder = `${root}/dist/release`;

@@ -1,6 +1,6 @@
 // Shows what a query finds in a local libSQL sink: `npm run sql -- "SELECT * FROM room" [FILE]`.
 import { Database } from "bun:sqlite";
-import { errorText } from "../src/errors.ts";
+import { errorText } from "../src/base/errors.ts";
 
 const [query = "SELECT name FROM sqlite_schema WHERE type = 'table'", file = "data/history.db"] = process.argv.slice(2);
 try {

@@ -1,8 +1,8 @@
+import { tuneCollector } from "./base/collector.ts";
+import { errorCode, errorText, UsageError } from "./base/errors.ts";
+import { VERSION } from "./base/version.ts";
 import { print } from "./cli/command.ts";
 import { commands } from "./cli/registry.ts";
-import { errorCode, errorText, UsageError } from "./errors.ts";
-import { tuneCollector } from "./runtime/collector.ts";
-import { VERSION } from "./version.ts";
 
 const HELP = `cygnet ${VERSION}: an edge gateway that never loses what it acknowledged
 

@@ -1,5 +1,5 @@
 // The entry point of every worker thread.
-import { serveThread } from "./runtime/threads.ts";
+import { serveThread } from "./base/threads.ts";
 
 serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),

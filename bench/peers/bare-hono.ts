@@ -1,6 +1,6 @@
 // `bare-hono.ts PORT` serves a handler that only parses the body, and tells at /count how many entities it saw.
 import { Hono } from "hono";
-import { serveHttp } from "../../src/runtime/http-server.ts";
+import { serveHttp } from "../../src/base/http-server.ts";
 
 let entities = 0;
 const app = new Hono()

@@ -1,8 +1,9 @@
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
+import { errorText } from "../base/errors.ts";
 import { cygnusRoutes } from "../cygnus/admin-routes.ts";
-import { errorText } from "../errors.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
+import { isReady } from "../gateway/status.ts";
 import { channelRoutes } from "./channel-routes.ts";
 import { consoleRoutes } from "./console-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
@@ -11,7 +12,6 @@ import { playgroundRoutes } from "./playground.ts";
 import { queryRoutes } from "./query-routes.ts";
 import { refuse } from "./request.ts";
 import { sinkRoutes } from "./sink-routes.ts";
-import { isReady } from "./status.ts";
 import { watchRoutes } from "./watch-routes.ts";
 
 export function createAdminApp(gateway: Gateway): Hono {

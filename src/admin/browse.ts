@@ -1,12 +1,12 @@
 // Pages through what waits for a sink: the main queue in order, then each parked destination.
 import * as v from "valibot";
+import { described } from "../base/options.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
 import { peekedEvents } from "../channel/peeking.ts";
-import { described } from "../config/options.ts";
 import { laneKey } from "../delivery/parts.ts";
 import { publicEvent } from "../event/json.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { compileEventFilter, eventFilterEntries } from "./event-filter.ts";
 import { count, type Query } from "./request.ts";
 

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { Hono } from "hono";
+import { errorText } from "../base/errors.ts";
+import { described, text } from "../base/options.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { VerifyStep } from "../channel/verifying.ts";
-import { described, text } from "../config/options.ts";
 import { storePause } from "../delivery/pauses.ts";
-import { errorText } from "../errors.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { knownSink, readQuery, refuse } from "./request.ts";
 
 const MOST_PROBLEMS = 100;
@@ -39,13 +39,13 @@ export function channelRoutes(gateway: Gateway): Hono {
   const isConfigured = (sink: string) => Object.hasOwn(gateway.core.config.sinks, sink);
 
   async function removedSink(sink: string): Promise<string> {
-    await gateway.courierSet.gone(sink);
+    await gateway.sinkSet.gone(sink);
     if (isConfigured(sink)) refuse(409, `sink "${sink}" is still in use: take it out of the configuration first`);
     return knownSink(gateway, sink);
   }
 
   function betweenBatches<T>(sink: string, change: () => Promise<T>): Promise<T> {
-    return gateway.couriers.get(sink)?.betweenBatches(change) ?? change();
+    return gateway.runners.get(sink)?.betweenBatches(change) ?? change();
   }
 
   return new Hono()

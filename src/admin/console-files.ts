@@ -1,6 +1,6 @@
 // The build replaces this module with what it gives.
 import { readdirSync, readFileSync } from "node:fs";
-import { stripTypes } from "../runtime/strip-types.ts";
+import { stripTypes } from "../base/strip-types.ts";
 
 /** The text that a browser gets, by file name. */
 export async function readConsoleFiles(): Promise<Record<string, string>> {

@@ -1,13 +1,13 @@
 import { isUtf8 } from "node:buffer";
 import { type Context, Hono } from "hono";
 import * as v from "valibot";
+import { Mutex } from "../base/mutex.ts";
+import { described, duration, text } from "../base/options.ts";
 import type { Letter, LetterFilter } from "../channel/dead-letters.ts";
-import { described, duration, text } from "../config/options.ts";
 import { publicEvent, stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { eventOf, letterPages, purgeLetters, replayLetters } from "../intake/replay.ts";
-import { Turns } from "../runtime/turns.ts";
 import { count, knownSink, type Query, readQuery } from "./request.ts";
 
 export const letterFilterQuery = {
@@ -44,7 +44,7 @@ export type PublicLetter = ReturnType<typeof publicLetter>;
 
 export function deadLetterRoutes(gateway: Gateway): Hono {
   // Two replays of one letter would deliver it twice.
-  const turns = new Turns();
+  const mutex = new Mutex();
 
   function filterOf({ olderThan, newerThan, id, sink, source, reason }: FilterQuery): LetterFilter {
     const ago = (ms: number | undefined) => (ms === undefined ? undefined : Date.now() - ms);
@@ -81,10 +81,10 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
       const filter = filterOf(readQuery(context, letterFilterQuery));
       const { channel, committer, intakes, config } = gateway.core;
       const parts = { channel, committer, intakes, sinks: Object.keys(config.sinks), redact: config.redact };
-      return context.json(await turns.take(() => replayLetters(parts, filter)));
+      return context.json(await mutex.run(() => replayLetters(parts, filter)));
     })
     .post("/purge", async (context) => {
       const filter = filterOf(readQuery(context, letterFilterQuery));
-      return context.json({ purged: await turns.take(() => purgeLetters(gateway.core.channel, filter)) });
+      return context.json({ purged: await mutex.run(() => purgeLetters(gateway.core.channel, filter)) });
     });
 }

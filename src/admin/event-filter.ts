@@ -1,6 +1,6 @@
 // The filters that `tap` and `browse` share.
 import * as v from "valibot";
-import { described, text } from "../config/options.ts";
+import { described, text } from "../base/options.ts";
 import type { Event } from "../event/event.ts";
 import { compilePattern } from "../rules/pattern.ts";
 import { IDENTITY_FIELDS } from "../rules/rule-set.ts";

@@ -1,18 +1,18 @@
 // What one message would become, for `explain`, `test` and the console's playground. Nothing is stored or sent.
 import { basename, isAbsolute, relative, resolve } from "node:path";
+import { suggestion } from "../base/document/nearest.ts";
+import { errorText, UsageError } from "../base/errors.ts";
+import { createLog } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import { suggestion } from "../config/nearest.ts";
-import { errorText, UsageError } from "../errors.ts";
+import { createSink } from "../config/sinks.ts";
+import { messageKind, type SourceOptions } from "../config/sources.ts";
+import type { Sink } from "../contracts/sink.ts";
 import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
 import { publicEvent } from "../event/json.ts";
+import { type Message, Refusal } from "../event/message.ts";
 import { instantFromMs } from "../event/time.ts";
 import { createDecoder } from "../formats/decoder.ts";
-import { type Message, Refusal } from "../formats/message.ts";
-import { createLog } from "../log.ts";
 import { createPreview } from "../processing/preview.ts";
-import { createSink } from "../sinks/registry.ts";
-import type { Sink } from "../sinks/sink.ts";
-import { messageKind, type SourceOptions } from "../sources/registry.ts";
 
 const SOURCES_OF_KIND = {
   topic: "MQTT source: add one, or use --path",

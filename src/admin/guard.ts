@@ -1,8 +1,8 @@
 import type { MiddlewareHandler } from "hono";
-import { admit, comesFromForeignPage, httpCredentials } from "../listening/access.ts";
-import { matchesAtOnce, TooManyLogins } from "../listening/passwords.ts";
-import type { Caller } from "../listening/web-server.ts";
-import type { AdminOptions } from "./options.ts";
+import type { AdminOptions } from "../config/admin-options.ts";
+import { admit, comesFromForeignPage, httpCredentials } from "../protocols/listening/access.ts";
+import { matchesAtOnce, TooManyLogins } from "../protocols/listening/passwords.ts";
+import type { Caller } from "../protocols/listening/web-server.ts";
 
 /** `ownToken` is the one that the gateway leaves for the commands. */
 export function guard(options: AdminOptions, ownToken: string): MiddlewareHandler {

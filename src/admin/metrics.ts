@@ -1,6 +1,6 @@
 // Status in Prometheus's text format. Labels hold only names from the configuration and the rules files.
 import { instantToMs } from "../event/time.ts";
-import type { Status } from "./status.ts";
+import type { Status } from "../gateway/status.ts";
 
 type Point = [labels: Record<string, string>, value: number | undefined];
 type Sink = Status["sinks"][string];

@@ -1,12 +1,12 @@
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import * as v from "valibot";
-import { keyText } from "../config/document.ts";
-import { validate } from "../config/validate.ts";
-import { UsageError } from "../errors.ts";
+import { keyText } from "../base/document/document.ts";
+import { validate } from "../base/document/validate.ts";
+import { UsageError } from "../base/errors.ts";
 import { parseJson } from "../event/json.ts";
-import { Refusal } from "../formats/message.ts";
-import type { Gateway } from "../gateway.ts";
+import { Refusal } from "../event/message.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { hasOneAddress, messageEntries, messageOf, ONE_ADDRESS, type WrittenMessage } from "../rules/examples.ts";
 import { explainMessage } from "./explaining.ts";
 import { exactJson, refuse } from "./request.ts";
@@ -33,7 +33,7 @@ export function playgroundRoutes(gateway: Gateway): Hono {
   return new Hono().post("/", limit, async (context) => {
     const written = readMessage(await context.req.text());
     const { config } = gateway.core;
-    const sinks = new Map(gateway.couriers.entries().map(([name, { sink }]) => [name, sink]));
+    const sinks = new Map(gateway.runners.entries().map(([name, { sink }]) => [name, sink]));
     try {
       const { source, explanations } = await explainMessage(config, sinks, messageOf(written), written.source);
       const events = explanations.slice(0, MOST_EVENTS_SHOWN);

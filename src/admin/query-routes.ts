@@ -1,8 +1,8 @@
 import { Hono } from "hono";
-import { errorText, UsageError } from "../errors.ts";
-import type { Gateway } from "../gateway.ts";
-import { uniqueParameters } from "../queries/arguments.ts";
-import { QueryError } from "../queries/prepared.ts";
+import { errorText, UsageError } from "../base/errors.ts";
+import { uniqueParameters } from "../contracts/query/arguments.ts";
+import { QueryError } from "../contracts/query/prepared.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { exactJson, refuse } from "./request.ts";
 
 const STATUSES = { rows: 422, store: 502, busy: 503, timeout: 504 } as const;

@@ -1,12 +1,12 @@
 // The admin port.
 import { randomBytes } from "node:crypto";
-import { cannotListen, hostAndPort } from "../config/listener.ts";
-import { errorText } from "../errors.ts";
-import type { Gateway } from "../gateway.ts";
-import { type Caller, serveWeb } from "../listening/web-server.ts";
-import type { HttpServer } from "../runtime/http-server.ts";
+import { errorText } from "../base/errors.ts";
+import type { HttpServer } from "../base/http-server.ts";
+import type { Gateway } from "../gateway/gateway.ts";
+import { cannotListen, hostAndPort } from "../protocols/listening/options.ts";
+import { type Caller, serveWeb } from "../protocols/listening/web-server.ts";
+import { leaveAdminToken, removeAdminToken } from "./admin-token.ts";
 import { createAdminApp } from "./app.ts";
-import { leavePass, removePass } from "./pass.ts";
 
 export class AdminServer {
   readonly ownToken = randomBytes(32).toString("base64url");
@@ -47,7 +47,7 @@ export class AdminServer {
     };
     if (JSON.stringify(pass) === this.lastPass) return;
     try {
-      leavePass(config, pass);
+      leaveAdminToken(config, pass);
       this.lastPass = JSON.stringify(pass);
     } catch (error) {
       this.gateway.log.warn(`commands will need the configuration's own credentials: ${errorText(error)}`);
@@ -63,7 +63,7 @@ export class AdminServer {
 
   private withdrawPass(): void {
     try {
-      removePass(this.gateway.core.config);
+      removeAdminToken(this.gateway.core.config);
     } catch (error) {
       this.gateway.log.debug(`cannot remove the commands' pass: ${errorText(error)}`);
     }

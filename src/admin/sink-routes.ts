@@ -1,6 +1,6 @@
 import { type Context, Hono } from "hono";
 import { storePause } from "../delivery/pauses.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { browse, browseQuery } from "./browse.ts";
 import { exactJson, knownName, knownSink, readQuery } from "./request.ts";
 
@@ -9,7 +9,7 @@ export function sinkRoutes(gateway: Gateway): Hono {
     const { channel, config } = gateway.core;
     const sink = knownName("sink", name, Object.keys(config.sinks));
     await storePause(channel, sink, paused);
-    await gateway.couriers.get(sink)?.setPaused(paused);
+    await gateway.runners.get(sink)?.setPaused(paused);
     const { queued, parked } = channel.counts(sink);
     return context.json({ sink, paused, queued, parked });
   }

@@ -1,9 +1,9 @@
 // Live events by long polling. The gateway keeps nothing for a watcher, so a slow one costs it no memory.
 import * as v from "valibot";
-import { described, duration, text } from "../config/options.ts";
+import { systemClock } from "../base/clock.ts";
+import { described, duration, text } from "../base/options.ts";
 import { publicEvent } from "../event/json.ts";
-import type { Gateway } from "../gateway.ts";
-import { systemClock } from "../runtime/clock.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { compileEventFilter, eventFilterEntries } from "./event-filter.ts";
 import { count, knownName, knownSink, type Query } from "./request.ts";
 

@@ -1,15 +1,15 @@
 // The routes that show what goes on, and change nothing.
 import { Hono } from "hono";
 import * as v from "valibot";
-import { described, text } from "../config/options.ts";
-import type { Gateway } from "../gateway.ts";
-import { Turns } from "../runtime/turns.ts";
+import { Mutex } from "../base/mutex.ts";
+import { described, text } from "../base/options.ts";
+import type { Gateway } from "../gateway/gateway.ts";
+import { statusOf } from "../gateway/status.ts";
+import { SAMPLE_SECONDS, type Sample, waitingIn } from "../gateway/watching/history.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import { count, exactJson, type Query, readQuery, refuse, sinkNames } from "./request.ts";
-import { statusOf } from "./status.ts";
 import { tap, tapQuery } from "./tap.ts";
 import { trace, traceQuery } from "./trace/trace.ts";
-import { SAMPLE_SECONDS, type Sample, waitingIn } from "./watching/history.ts";
 
 export const devicesQuery = {
   search: described("Part of the id or the type, in any letter case.", v.optional(text)),
@@ -49,7 +49,7 @@ function historyOf(gateway: Gateway) {
 
 export function watchRoutes(gateway: Gateway): Hono {
   // One search at a time leaves the channel's thread to intake and delivery.
-  const searches = new Turns();
+  const searches = new Mutex();
   return new Hono()
     .get("/metrics", async (context) =>
       context.body(metricsOf(await statusOf(gateway)), 200, { "content-type": METRICS_TYPE }),
@@ -58,11 +58,11 @@ export function watchRoutes(gateway: Gateway): Hono {
     .get("/v1/history", (context) => context.json(historyOf(gateway)))
     .get("/v1/devices", (context) => exactJson(context, devicesOf(gateway, readQuery(context, devicesQuery))))
     .get("/v1/tap", async (context) => {
-      if (gateway.couriers.size === 0 || gateway.isStopping) refuse(503, "the gateway is not running");
+      if (gateway.runners.size === 0 || gateway.isStopping) refuse(503, "the gateway is not running");
       return exactJson(context, await tap(gateway, readQuery(context, tapQuery)));
     })
     .get("/v1/trace", async (context) => {
       const query = readQuery(context, traceQuery);
-      return exactJson(context, await searches.take(() => trace(gateway, query)));
+      return exactJson(context, await searches.run(() => trace(gateway, query)));
     });
 }

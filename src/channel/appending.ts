@@ -1,13 +1,13 @@
 // The one way in: events, dead letters and state changes land in one transaction, or not at all.
 
+import { sequencesFrom } from "../event/sequences.ts";
+import type { Keeper } from "./channel-db.ts";
 import { insertLetter, letterRow, type MessageLetter, makeRoomForLetter, removeLetter } from "./dead-letters.ts";
 import { dropOldest } from "./dropping.ts";
 import { noteEpoch } from "./epochs.ts";
 import { addHold, MAIN_LANE } from "./holds.ts";
-import type { Keeper } from "./keeper.ts";
 import { addUp, countsOf, type Totals } from "./ledger.ts";
 import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
-import { sequencesFrom } from "./sequences.ts";
 import type { SpacePlan } from "./space.ts";
 import { type SpacedChange, storeState } from "./state.ts";
 

@@ -1,7 +1,8 @@
 // What an operator can do with the backlog of a sink that left the configuration.
+
+import type { Keeper } from "./channel-db.ts";
 import { discardLetter } from "./dead-letters.ts";
 import { dropHold, type Hold } from "./holds.ts";
-import type { Keeper } from "./keeper.ts";
 import { addUp, countsOf, type SinkCounts } from "./ledger.ts";
 import { boundsSpace } from "./state.ts";
 

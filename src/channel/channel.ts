@@ -1,4 +1,4 @@
-import { type Remote, remoteOf } from "../runtime/threads.ts";
+import { type Remote, remoteOf } from "../base/threads.ts";
 import { type Ledger, noCounts, type SinkCounts } from "./ledger.ts";
 import type { Answer } from "./service.ts";
 import type { ChannelStore } from "./store.ts";

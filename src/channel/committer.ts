@@ -1,8 +1,8 @@
-import { errorCode, errorText } from "../errors.ts";
-import { Refusal } from "../formats/message.ts";
-import type { Log } from "../log.ts";
-import { Alarm, type Clock, waitAtMost } from "../runtime/clock.ts";
-import { NotAccepting } from "../sources/source.ts";
+import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
+import { errorCode, errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import { NotAccepting } from "../contracts/source.ts";
+import { Refusal } from "../event/message.ts";
 import type { Commit, CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
 import { Gathering } from "./gathering.ts";

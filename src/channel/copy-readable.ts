@@ -1,10 +1,11 @@
 // Copies whatever can still be read from a damaged database into an empty one, and works out the counters anew.
+
+import { risingLookup, unpackSequences } from "../event/sequences.ts";
 import type { Cell, Connection } from "./database.ts";
 import { insertLetter, type LetterRow, letterOf } from "./dead-letters.ts";
 import { addHold, type Hold, heldSequences, holdersOf, holdsOf, MAIN_LANE, parkedLanes, release } from "./holds.ts";
 import { type Books, countsOf, type Ledger, loadLedger, newLedger, type SinkCounts } from "./ledger.ts";
 import { findSegment, insertSegment, isIntact, type SegmentRow } from "./segments.ts";
-import { risingLookup, unpackSequences } from "./sequences.ts";
 
 export interface Recovered {
   ledger: Ledger;

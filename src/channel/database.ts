@@ -1,5 +1,5 @@
 import Database from "libsql";
-import { errorCode } from "../errors.ts";
+import { errorCode } from "../base/errors.ts";
 
 export type Cell = string | number | Uint8Array | null;
 

@@ -1,4 +1,4 @@
-import type { Message } from "../formats/message.ts";
+import type { Message } from "../event/message.ts";
 import { parseStored, quote } from "./database.ts";
 import { type Books, countsOf } from "./ledger.ts";
 

@@ -1,7 +1,7 @@
 // Opening the channel's file: the lock, the checks that come before any write, and the connection's settings.
 import { closeSync, existsSync, mkdirSync, openSync, readSync } from "node:fs";
 import { dirname } from "node:path";
-import { errorCode, errorText } from "../errors.ts";
+import { errorCode, errorText } from "../base/errors.ts";
 import { Connection, corruption } from "./database.ts";
 import { sizeOf, syncPath } from "./disk.ts";
 import { CHANNEL_IN_USE } from "./options.ts";

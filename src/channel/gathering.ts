@@ -1,4 +1,4 @@
-import { Alarm, type Clock, sleep } from "../runtime/clock.ts";
+import { Alarm, type Clock, sleep } from "../base/clock.ts";
 
 const SLOW_COMMIT_MS = 5;
 const LULL_MS = 1;

@@ -1,10 +1,10 @@
 // Turns the submissions that gathered during one commit into the next.
 import type { Via } from "../event/event.ts";
+import { type Entry, encodeSegment } from "../event/segment-text.ts";
 import type { Filters } from "../rules/rules.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
-import { type Entry, encodeSegment } from "./segment-text.ts";
 import type { SpacedChange } from "./state.ts";
 
 export interface RoutedEntry extends Entry {

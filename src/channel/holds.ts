@@ -1,9 +1,10 @@
 // A hold is the exact set of a segment's events that one sink still needs. A sink's oldest hold is its cursor, and a
 // segment is deleted with its last hold.
+
+import { packSequences, risingLookup, unpackSequences } from "../event/sequences.ts";
 import { corruption, parseStored } from "./database.ts";
 import { type Books, countsOf } from "./ledger.ts";
 import { deleteSegment, type SegmentRow } from "./segments.ts";
-import { packSequences, risingLookup, unpackSequences } from "./sequences.ts";
 
 /** The lane that new events join. Each parked destination has a lane of its own, named by its quoted key. */
 export const MAIN_LANE = "";

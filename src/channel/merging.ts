@@ -1,7 +1,8 @@
 // A trickle makes a segment for each event. Once they wait, they are merged, which takes a tenth of the space.
+
+import { decodeSegment, encodeSegment, entryOf } from "../event/segment-text.ts";
 import { addHold, type Hold, heldSequences, holdersOf, MAIN_LANE, type Queue, removeHold } from "./holds.ts";
 import type { Books } from "./ledger.ts";
-import { decodeSegment, encodeSegment, entryOf } from "./segment-text.ts";
 import { buildSegment, contentOf, findSegment, insertSegment, isIntact, type SegmentRow } from "./segments.ts";
 
 type Summary = Pick<SegmentRow, "id" | "epoch" | "count" | "text_bytes">;

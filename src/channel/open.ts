@@ -1,7 +1,7 @@
+import { errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import { type Remote, startThread } from "../base/threads.ts";
 import type { Config } from "../config/load.ts";
-import { errorText } from "../errors.ts";
-import type { Log } from "../log.ts";
-import { type Remote, startThread } from "../runtime/threads.ts";
 import { Channel } from "./channel.ts";
 import type { ChannelService, ServiceOptions } from "./service.ts";
 

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { byteSize, described, duration, text } from "../config/options.ts";
-import { whenFull } from "../delivery/options.ts";
+import { byteSize, described, duration, text } from "../base/options.ts";
+import { whenFull } from "../contracts/delivery-options.ts";
 
 export const SMALLEST_CHANNEL_BYTES = 1_000_000;
 

@@ -1,7 +1,8 @@
 // Looks into the lanes for an operator. It never writes, and leaves a damaged segment for delivery to set aside.
+
+import { decodeSegment } from "../event/segment-text.ts";
+import type { Keeper } from "./channel-db.ts";
 import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
-import type { Keeper } from "./keeper.ts";
-import { decodeSegment } from "./segment-text.ts";
 import { contentOf, findSegment, isIntact, type SegmentContent } from "./segments.ts";
 
 export interface PeekLimits {

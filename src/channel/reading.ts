@@ -1,8 +1,8 @@
+import { risingLookup, unpackSequences } from "../event/sequences.ts";
+import type { Keeper } from "./channel-db.ts";
 import { corruption } from "./database.ts";
 import { heldSequences, holdsOf, MAIN_LANE, type Queue } from "./holds.ts";
-import type { Keeper } from "./keeper.ts";
 import { contentOf, type SegmentContent } from "./segments.ts";
-import { risingLookup, unpackSequences } from "./sequences.ts";
 
 export interface ReadLimits {
   maxEvents: number;

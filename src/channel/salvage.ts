@@ -11,7 +11,7 @@ import {
   writeSync,
 } from "node:fs";
 import { basename, dirname } from "node:path";
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
 import { copyReadable, type Recovered } from "./copy-readable.ts";
 import { Connection } from "./database.ts";
 import { syncPath } from "./disk.ts";

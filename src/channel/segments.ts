@@ -1,7 +1,7 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { packSequences, unpackSequences } from "../event/sequences.ts";
 import type { Books } from "./ledger.ts";
-import { packSequences, unpackSequences } from "./sequences.ts";
 
 export interface SegmentRow {
   id: number;

@@ -1,11 +1,11 @@
 // The channel as its worker thread holds it: the store on a real file, replaced if it turns out damaged.
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { errorCode, errorText } from "../errors.ts";
+import { errorCode, errorText } from "../base/errors.ts";
+import { Keeper } from "./channel-db.ts";
 import { isCorruption } from "./database.ts";
 import { ChannelDisk, sizeOf, syncPath } from "./disk.ts";
 import { createPrivately, lockChannel, openChannelFile } from "./file.ts";
-import { Keeper } from "./keeper.ts";
 import type { Ledger } from "./ledger.ts";
 import type { ChannelOptions } from "./options.ts";
 import { finishSalvage, salvage } from "./salvage.ts";

@@ -1,14 +1,14 @@
 // The ways out of a lane: delivered, parked, or dead.
 import type { Event } from "../event/event.ts";
+import { decodeSegment, encodeSegment, entryOf } from "../event/segment-text.ts";
+import { type Keeper, NoRoom } from "./channel-db.ts";
 import { type EventLetter, insertLetter, letterRow, makeRoomForLetter } from "./dead-letters.ts";
 import { addHold, heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue, release } from "./holds.ts";
-import { type Keeper, NoRoom } from "./keeper.ts";
 import { countsOf } from "./ledger.ts";
-import { decodeSegment, encodeSegment, entryOf } from "./segment-text.ts";
 import { buildSegment, contentOf, insertSegment, type SegmentContent } from "./segments.ts";
 
 /** One destination's events, on their way to its side queue. */
-export interface Parcel extends SegmentContent {
+export interface ParkedBatch extends SegmentContent {
   lane: string;
   routedAs: string;
 }
@@ -20,19 +20,24 @@ export interface Burial extends EventLetter {
 /** A replayed event keeps an id that says nothing of its place, so it is looked for near the front of each lane. */
 const MOST_SEGMENTS_SEARCHED = 200;
 
-function park(keeper: Keeper, from: Queue, parcels: readonly Parcel[]): void {
-  const released = parcels.flatMap(({ sequences }) => sequences);
+function park(keeper: Keeper, from: Queue, parkedBatches: readonly ParkedBatch[]): void {
+  const released = parkedBatches.flatMap(({ sequences }) => sequences);
   release(keeper, from, released);
-  for (const parcel of parcels) {
-    const queue = { sink: from.sink, lane: parcel.lane };
-    const segment = buildSegment(keeper.ledger.nextSegment++, parcel, queue);
+  for (const parkedBatch of parkedBatches) {
+    const queue = { sink: from.sink, lane: parkedBatch.lane };
+    const segment = buildSegment(keeper.ledger.nextSegment++, parkedBatch, queue);
     insertSegment(keeper, segment);
-    addHold(keeper, queue, parcel.routedAs, segment, parcel.sequences);
+    addHold(keeper, queue, parkedBatch.routedAs, segment, parkedBatch.sequences);
   }
 }
 
-/** Records the written events in any case, and tells whether there was room to park the parcels too. */
-export function settle(keeper: Keeper, queue: Queue, written: readonly number[], parcels: readonly Parcel[]): boolean {
+/** Records the written events in any case, and tells whether there was room to park the parkedBatches too. */
+export function settle(
+  keeper: Keeper,
+  queue: Queue,
+  written: readonly number[],
+  parkedBatches: readonly ParkedBatch[],
+): boolean {
   function deliver(): void {
     release(keeper, queue, written);
     countsOf(keeper.ledger, queue.sink).delivered += written.length;
@@ -40,11 +45,11 @@ export function settle(keeper: Keeper, queue: Queue, written: readonly number[],
   function deliverAndPark(): true {
     const usedBefore = keeper.usedBytes();
     deliver();
-    park(keeper, queue, parcels);
+    park(keeper, queue, parkedBatches);
     if (keeper.usedBytes() > usedBefore && keeper.freeBytes(keeper.disk.plan(), 0.5) < 0) throw new NoRoom();
     return true;
   }
-  if (parcels.length > 0 && keeper.transactIfRoom(deliverAndPark)) return true;
+  if (parkedBatches.length > 0 && keeper.transactIfRoom(deliverAndPark)) return true;
   // If a power cut undoes this, the events are only offered again, as when it comes just before.
   keeper.db.withoutSync(() => keeper.transact(deliver));
   return false;

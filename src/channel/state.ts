@@ -1,5 +1,5 @@
 // What components remember, as keys and values in a space each.
-import type { StateChange } from "../formats/message.ts";
+import type { StateChange } from "../event/message.ts";
 import { type Connection, parseStored, quote } from "./database.ts";
 
 export interface SpacedChange extends StateChange {

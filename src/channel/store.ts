@@ -1,13 +1,13 @@
 import { append, type Commit } from "./appending.ts";
 import { forgetBacklog, moveBacklog } from "./backlogs.ts";
+import type { Keeper } from "./channel-db.ts";
 import { discardLetter, findLetters, type LetterFilter } from "./dead-letters.ts";
 import { drainedEpochs } from "./epochs.ts";
 import { isEmpty, parkedLanes, type Queue } from "./holds.ts";
-import type { Keeper } from "./keeper.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
 import { outlook, type PeekLimits, peek } from "./peeking.ts";
 import { type ReadLimits, readFront } from "./reading.ts";
-import { type Burial, bury, type Parcel, settle, skip } from "./settling.ts";
+import { type Burial, bury, type ParkedBatch, settle, skip } from "./settling.ts";
 import { loadState, type SpacedChange, storeState } from "./state.ts";
 import { verifyStep } from "./verifying.ts";
 
@@ -43,10 +43,10 @@ export class ChannelStore {
     return outlook(this.keeper);
   }
 
-  settle(queue: Queue, written: readonly number[], parcels: readonly Parcel[]) {
+  settle(queue: Queue, written: readonly number[], parkedBatches: readonly ParkedBatch[]) {
     const { sink } = queue;
-    const hasParked = settle(this.keeper, queue, written, parcels);
-    for (const { lane } of parcels) this.grownLanes.set(lane + sink, { sink, lane });
+    const hasParked = settle(this.keeper, queue, written, parkedBatches);
+    for (const { lane } of parkedBatches) this.grownLanes.set(lane + sink, { sink, lane });
     return { hasParked, isEmpty: isEmpty(this.keeper, queue) };
   }
 

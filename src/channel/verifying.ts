@@ -1,4 +1,4 @@
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
 import { isCorruption } from "./database.ts";
 import type { Books } from "./ledger.ts";
 import { isIntact, type SegmentRow } from "./segments.ts";

@@ -1,12 +1,12 @@
 // Commands reach a running gateway through its admin port. With none running, they open the channel themselves and
 // call the same routes.
 import { existsSync } from "node:fs";
-import { findPass, findPassBeside } from "../admin/pass.ts";
+import { findAdminToken, findAdminTokenBeside } from "../admin/admin-token.ts";
+import { errorCode, errorText, UsageError } from "../base/errors.ts";
 import { CHANNEL_IN_USE } from "../channel/options.ts";
 import { type Config, loadConfig, USUAL_FILE } from "../config/load.ts";
-import { errorCode, errorText, UsageError } from "../errors.ts";
 import { parseJson } from "../event/json.ts";
-import { Gateway } from "../gateway.ts";
+import { Gateway } from "../gateway/gateway.ts";
 import { callListener, ownAddress } from "./own-listener.ts";
 
 type Method = "GET" | "POST";
@@ -17,7 +17,7 @@ export type Ask = <T>(method: Method, path: string, query?: Record<string, strin
 function overNetwork(config: Config, preamble = ""): Send {
   return (method, path) => {
     // Each time, since a gateway that has restarted has a new one.
-    const admin = findPass(config) ?? config.admin;
+    const admin = findAdminToken(config) ?? config.admin;
     return callListener(admin, method, path).catch((error: unknown) => {
       throw new Error(`${preamble}no gateway answers at ${ownAddress(admin)}: ${errorText(error)}`);
     });
@@ -48,7 +48,7 @@ function configOrGateway(configPath: string | undefined): Config | Ask {
   try {
     return loadConfig(configPath);
   } catch (mistake) {
-    const pass = findPassBeside(configPath ?? USUAL_FILE);
+    const pass = findAdminTokenBeside(configPath ?? USUAL_FILE);
     if (!pass) throw mistake;
     return asker((method, path) => callListener(pass, method, path).catch(() => Promise.reject(mistake)));
   }

@@ -1,7 +1,7 @@
 import type { BrowsePage } from "../admin/browse.ts";
-import { wholeNumber } from "../config/options.ts";
+import { printable } from "../base/log.ts";
+import { wholeNumber } from "../base/options.ts";
 import { stringifyJson } from "../event/json.ts";
-import { printable } from "../log.ts";
 import { withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, flagValue, JSON_FLAG, parseCall, print, TEXT_FLAG } from "./command.ts";
 import { eventLine, FILTER_FLAGS, FILTER_HELP, filterOf, printAll } from "./listing.ts";

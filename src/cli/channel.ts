@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Verification } from "../admin/channel-routes.ts";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { type Ask, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 import { withProgress } from "./progress.ts";

@@ -1,12 +1,12 @@
+import { systemClock } from "../base/clock.ts";
+import { withDeadline } from "../base/deadline.ts";
+import { errorText } from "../base/errors.ts";
+import { createLog, printable } from "../base/log.ts";
 import { type Config, loadConfig } from "../config/load.ts";
-import { withDeadline } from "../delivery/deadline.ts";
-import { errorText } from "../errors.ts";
-import { createLog, printable } from "../log.ts";
+import { createSink, type SinkOptions } from "../config/sinks.ts";
+import type { SourceOptions } from "../config/sources.ts";
+import { checkCertificates } from "../gateway/reload/preflight.ts";
 import { Enricher } from "../processing/enrich/enricher.ts";
-import { checkCertificates } from "../reload/preflight.ts";
-import { systemClock } from "../runtime/clock.ts";
-import { createSink, type SinkOptions } from "../sinks/registry.ts";
-import type { SourceOptions } from "../sources/registry.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet check [--config FILE] [--connect]

@@ -1,9 +1,9 @@
 import { type ParseArgsOptionsConfig, parseArgs } from "node:util";
 import * as v from "valibot";
-import { errorText, UsageError } from "../errors.ts";
+import { errorText, UsageError } from "../base/errors.ts";
+import { printable } from "../base/log.ts";
+import { parseReplica, REPLICA_VARIABLE } from "../base/replica.ts";
 import { stringifyJson } from "../event/json.ts";
-import { printable } from "../log.ts";
-import { parseReplica, REPLICA_VARIABLE } from "../replicas/replica.ts";
 
 /** What each file in this folder exports. */
 export interface Command {

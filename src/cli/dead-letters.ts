@@ -1,10 +1,10 @@
 import { deadLetterCount } from "../admin/console/wording.ts";
 import type { PublicLetter } from "../admin/dead-letter-routes.ts";
-import type { Status } from "../admin/status.ts";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
+import { printable } from "../base/log.ts";
 import { stringifyJson } from "../event/json.ts";
+import type { Status } from "../gateway/status.ts";
 import type { ReplayResult } from "../intake/replay.ts";
-import { printable } from "../log.ts";
 import { type Ask, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, print, report, TEXT_FLAG as TEXT } from "./command.ts";
 import { withProgress } from "./progress.ts";

@@ -1,6 +1,6 @@
 import { counted } from "../admin/console/wording.ts";
-import { printable } from "../log.ts";
-import type { DrainStatus } from "../replicas/drain.ts";
+import { printable } from "../base/log.ts";
+import type { DrainStatus } from "../gateway/drain.ts";
 import { type Ask, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 import { withProgress } from "./progress.ts";

@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { type Explanation, explainMessage, unconnectedSinks } from "../admin/explaining.ts";
-import { fileProblem } from "../config/document.ts";
+import { fileProblem } from "../base/document/document.ts";
+import { UsageError } from "../base/errors.ts";
+import { printable } from "../base/log.ts";
 import { loadConfig } from "../config/load.ts";
-import { UsageError } from "../errors.ts";
 import { stringifyJson } from "../event/json.ts";
-import type { Message } from "../formats/message.ts";
-import { printable } from "../log.ts";
+import type { Message } from "../event/message.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet explain [--config FILE] [--topic TOPIC | --path PATH] [options] FILE|-

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { UsageError } from "../errors.ts";
-import { hashPassword } from "../listening/passwords.ts";
+import { UsageError } from "../base/errors.ts";
+import { hashPassword } from "../protocols/listening/passwords.ts";
 import { parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet hash-password

@@ -1,7 +1,7 @@
 import { parseEnv } from "node:util";
-import { readNamedFile } from "../config/document.ts";
+import { readNamedFile } from "../base/document/document.ts";
+import { printable } from "../base/log.ts";
 import { importCygnus } from "../cygnus/import/import.ts";
-import { printable } from "../log.ts";
 import { parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet import-cygnus [AGENT_CONF] [options] > cygnet.json

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { fileProblem } from "../config/document.ts";
+import { fileProblem } from "../base/document/document.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 
 export const help = `Usage: cygnet init [--config FILE] [--json]

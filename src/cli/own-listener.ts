@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { connect, type Socket } from "node:net";
 import { connect as connectSecurely } from "node:tls";
-import { hostAndPort, type ListenerOptions } from "../config/listener.ts";
-import { readCertificate } from "../listening/certificates.ts";
-import { isHashed } from "../listening/passwords.ts";
+import { readCertificate } from "../protocols/listening/certificates.ts";
+import { hostAndPort, type ListenerOptions } from "../protocols/listening/options.ts";
+import { isHashed } from "../protocols/listening/passwords.ts";
 
 export type OwnListener = Pick<ListenerOptions, "host" | "port" | "token" | "users"> & {
   tls?: { cert: string } | undefined;

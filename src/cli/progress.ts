@@ -1,4 +1,4 @@
-import { Alarm, systemClock } from "../runtime/clock.ts";
+import { Alarm, systemClock } from "../base/clock.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 

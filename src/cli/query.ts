@@ -1,8 +1,8 @@
+import { UsageError } from "../base/errors.ts";
+import { createLog, printable } from "../base/log.ts";
 import { loadConfig } from "../config/load.ts";
-import { UsageError } from "../errors.ts";
+import { uniqueParameters } from "../contracts/query/arguments.ts";
 import { stringifyJson } from "../event/json.ts";
-import { createLog, printable } from "../log.ts";
-import { uniqueParameters } from "../queries/arguments.ts";
 import { NamedQueries } from "../queries/queries.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, print } from "./command.ts";
 

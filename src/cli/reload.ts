@@ -1,4 +1,4 @@
-import type { ReloadReport } from "../reload/reloader.ts";
+import type { ReloadReport } from "../gateway/reload/reloader.ts";
 import { runningGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 

@@ -1,7 +1,7 @@
+import { VERSION } from "../base/version.ts";
 import { loadConfig } from "../config/load.ts";
-import { Gateway } from "../gateway.ts";
-import { checkCertificates } from "../reload/preflight.ts";
-import { VERSION } from "../version.ts";
+import { Gateway } from "../gateway/gateway.ts";
+import { checkCertificates } from "../gateway/reload/preflight.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet run [--config FILE] [--replica I/N]

@@ -1,8 +1,8 @@
 import { dirname, resolve } from "node:path";
+import { UsageError } from "../base/errors.ts";
+import { replicaText } from "../base/replica.ts";
+import { isCompiled } from "../base/threads.ts";
 import { type Config, loadConfig } from "../config/load.ts";
-import { UsageError } from "../errors.ts";
-import { replicaText } from "../replicas/replica.ts";
-import { isCompiled } from "../runtime/threads.ts";
 import { isLocalUrl, localPath } from "../sinks/libsql/options.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 

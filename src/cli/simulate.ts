@@ -1,8 +1,8 @@
 import { counted } from "../admin/console/wording.ts";
+import { sleep, systemClock, waitAtMost } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
+import { duration, wholeNumber } from "../base/options.ts";
 import { loadConfig } from "../config/load.ts";
-import { duration, wholeNumber } from "../config/options.ts";
-import { errorText } from "../errors.ts";
-import { sleep, systemClock, waitAtMost } from "../runtime/clock.ts";
 import { CONFIG_FLAG, flagValue, JSON_FLAG, parseCall, report, TEXT_FLAG } from "./command.ts";
 import { type DemoDevice, demoDevice } from "./demo/fleet.ts";
 import { connect, findTarget, type Target } from "./demo/sender.ts";

@@ -10,10 +10,10 @@ import {
   span,
   troublesOf,
 } from "../admin/console/wording.ts";
-import type { Status } from "../admin/status.ts";
-import { errorText } from "../errors.ts";
-import { printable } from "../log.ts";
-import { sleep, systemClock } from "../runtime/clock.ts";
+import { sleep, systemClock } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
+import { printable } from "../base/log.ts";
+import type { Status } from "../gateway/status.ts";
 import { runningGateway, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 import { printAll } from "./listing.ts";

@@ -1,7 +1,7 @@
 import type { TapPage } from "../admin/tap.ts";
-import { duration, wholeNumber } from "../config/options.ts";
+import { printable } from "../base/log.ts";
+import { duration, wholeNumber } from "../base/options.ts";
 import { stringifyJson } from "../event/json.ts";
-import { printable } from "../log.ts";
 import { runningGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, flagValue, JSON_FLAG, parseCall, TEXT_FLAG } from "./command.ts";
 import { eventLine, FILTER_FLAGS, FILTER_HELP, filterOf, printAll } from "./listing.ts";

@@ -1,5 +1,5 @@
 import type { Trace, Whereabouts } from "../admin/trace/trace.ts";
-import { UsageError } from "../errors.ts";
+import { UsageError } from "../base/errors.ts";
 import { withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report, TEXT_FLAG } from "./command.ts";
 import { eventLine } from "./listing.ts";

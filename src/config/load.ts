@@ -2,15 +2,21 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, resolve } from "node:path";
 import defaults from "../../routing/defaults.json" with { type: "json" };
-import { processingMistakes } from "../processing/coherence.ts";
-import { queryMistakes } from "../queries/coherence.ts";
-import { parseReplica, REPLICA_VARIABLE, type Replica } from "../replicas/replica.ts";
-import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./coherence.ts";
-import { type Document, describeMistake, parseDocument, readNamedFile, refuseMistakes } from "./document.ts";
-import { resolveTlsFiles } from "./listener.ts";
+import {
+  type Document,
+  describeMistake,
+  parseDocument,
+  readNamedFile,
+  refuseMistakes,
+} from "../base/document/document.ts";
+import { createRedactor, secretsIn } from "../base/document/secrets.ts";
+import { parseReplica, REPLICA_VARIABLE, type Replica } from "../base/replica.ts";
+import { processingMistakes } from "../processing/cross-checks.ts";
+import { resolveTlsFiles } from "../protocols/listening/options.ts";
+import { queryMistakes } from "../queries/cross-checks.ts";
+import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./cross-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
-import { createRedactor, secretsIn } from "./secrets.ts";
 import { type Environment, validateWithVariables } from "./variables.ts";
 
 export const USUAL_FILE = "cygnet.json";

@@ -1,13 +1,20 @@
 // Reads the files that the configuration's `rules` names.
 import { createHash } from "node:crypto";
 import { resolve } from "node:path";
-import { compileIfCygnus } from "../cygnus/mappings/recognise.ts";
+import {
+  type Document,
+  fileProblem,
+  parseDocument,
+  readNamedFile,
+  readText,
+  refuseMistakes,
+} from "../base/document/document.ts";
+import { Mistakes } from "../base/document/mistakes.ts";
 import { compileRules, type Known } from "../rules/compile.ts";
-import { Mistakes } from "../rules/mistakes.ts";
+import { compileIfCygnus } from "../rules/cygnus/recognise.ts";
 import type { RulesOption } from "../rules/options.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
 import { createRules, type Rules, type SinkRouting, type Stage } from "../rules/rules.ts";
-import { type Document, fileProblem, parseDocument, readNamedFile, readText, refuseMistakes } from "./document.ts";
 
 export interface RuleFile {
   readonly path: string;

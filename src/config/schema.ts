@@ -1,13 +1,13 @@
 import * as v from "valibot";
-import { adminOptions, heartbeatOptions } from "../admin/options.ts";
+import { LOG_FORMATS, LOG_LEVELS } from "../base/log.ts";
+import { described, text } from "../base/options.ts";
 import { channelOptions } from "../channel/options.ts";
-import { LOG_FORMATS, LOG_LEVELS } from "../log.ts";
+import { queryOptions } from "../contracts/query/options.ts";
 import { enrichOptions, rollupOptions } from "../processing/options.ts";
-import { queryOptions } from "../queries/options.ts";
 import { rulesOption } from "../rules/options.ts";
-import { sinkOptions } from "../sinks/registry.ts";
-import { sourceOptions } from "../sources/registry.ts";
-import { described, text } from "./options.ts";
+import { adminOptions, heartbeatOptions } from "./admin-options.ts";
+import { sinkOptions } from "./sinks.ts";
+import { sourceOptions } from "./sources.ts";
 
 /** Names end up in URLs, metrics, progress marks and commands. */
 const componentName = v.pipe(

@@ -1,9 +1,9 @@
 // ${NAME}, ${NAME:-default} and ${file:PATH} in a configuration's strings.
 import { resolve } from "node:path";
 import type * as v from "valibot";
-import { errorText } from "../errors.ts";
-import { fileProblem, isRecord, type KeyPath, type Mistake, readText } from "./document.ts";
-import { isSamePath, isWithin, type Validated, validate } from "./validate.ts";
+import { fileProblem, isRecord, type KeyPath, type Mistake, readText } from "../base/document/document.ts";
+import { isSamePath, isWithin, type Validated, validate } from "../base/document/validate.ts";
+import { errorText } from "../base/errors.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

@@ -2,10 +2,10 @@
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { refuse } from "../admin/request.ts";
+import { errorText } from "../base/errors.ts";
+import { VERSION } from "../base/version.ts";
 import { noCounts, type SinkCounts } from "../channel/ledger.ts";
-import { errorText } from "../errors.ts";
-import type { Gateway } from "../gateway.ts";
-import { VERSION } from "../version.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { ruleRoutes } from "./admin/rule-routes.ts";
 import { logLevelOf } from "./log-levels.ts";
 

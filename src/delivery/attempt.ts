@@ -1,16 +1,17 @@
 // One try at one batch: writes its parts, halves the rejected ones, and says what became of each event.
+
+import type { Clock } from "../base/clock.ts";
+import { DeadlinePassed, withDeadline } from "../base/deadline.ts";
+import { errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
-import { encodeSegment, entryOf } from "../channel/segment-text.ts";
-import { errorText } from "../errors.ts";
+import type { DeliveryOptions } from "../contracts/delivery-options.ts";
+import type { Failed, Outcome, Sink, SubBatch, Unavailable, Verdict } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
-import type { Log } from "../log.ts";
-import type { Clock } from "../runtime/clock.ts";
-import type { Failed, Outcome, Sink, SubBatch, Unavailable, Verdict } from "../sinks/sink.ts";
+import { encodeSegment, entryOf } from "../event/segment-text.ts";
 import type { Batch } from "./batch.ts";
-import { DeadlinePassed, withDeadline } from "./deadline.ts";
 import type { Helper } from "./helper/helper.ts";
-import type { DeliveryOptions } from "./options.ts";
 import { inShares, type Part } from "./parts.ts";
 
 export interface DeliveryParts {

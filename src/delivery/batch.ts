@@ -2,9 +2,9 @@
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
 import type { Front, ReadLimits } from "../channel/reading.ts";
-import { decodeSegment } from "../channel/segment-text.ts";
-import { risingLookup } from "../channel/sequences.ts";
 import type { Event } from "../event/event.ts";
+import { decodeSegment } from "../event/segment-text.ts";
+import { risingLookup } from "../event/sequences.ts";
 import { attributesBytes } from "../event/size.ts";
 
 export interface Batch {

@@ -1,5 +1,5 @@
+import { withDeadline } from "../base/deadline.ts";
 import type { Attempt, DeliveryParts, Leftover } from "./attempt.ts";
-import { withDeadline } from "./deadline.ts";
 
 /**
  * Makes dead letters of what has run out of retries, and gives what must stay all the same. Events up to

@@ -1,5 +1,5 @@
 // When a batch leaves, and how large it is.
-import type { DeliveryOptions } from "./options.ts";
+import type { DeliveryOptions } from "../contracts/delivery-options.ts";
 
 const FIRST_SIZE = 1000;
 const LARGEST_SIZE = 10_000;

@@ -1,11 +1,12 @@
 // Splits a batch by destination.
+
+import { errorText } from "../base/errors.ts";
 import { quote } from "../channel/database.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
-import { errorText } from "../errors.ts";
+import type { DeliveryOptions } from "../contracts/delivery-options.ts";
+import type { Destination, Sink, SubBatch } from "../contracts/sink.ts";
 import { type Event, withOriginalNames } from "../event/event.ts";
-import type { Destination, Sink, SubBatch } from "../sinks/sink.ts";
 import type { Batch } from "./batch.ts";
-import type { DeliveryOptions } from "./options.ts";
 
 export interface Part extends SubBatch {
   readonly events: Event[];

@@ -1,9 +1,10 @@
-// One round of a courier: reads a batch from a lane, has it written, and records what became of it.
+// One round of a runner: reads a batch from a lane, has it written, and records what became of it.
+
+import type { Alarm } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
 import type { Queue } from "../channel/holds.ts";
-import type { Parcel } from "../channel/settling.ts";
-import { errorText } from "../errors.ts";
-import type { Alarm } from "../runtime/clock.ts";
-import type { Unavailable } from "../sinks/sink.ts";
+import type { ParkedBatch } from "../channel/settling.ts";
+import type { Unavailable } from "../contracts/sink.ts";
 import { Attempt, type DeliveryParts, type Leftover } from "./attempt.ts";
 import { type Batch, BatchReader } from "./batch.ts";
 import { FixedBatches } from "./fixed-batches.ts";
@@ -11,12 +12,12 @@ import { giveUp } from "./giving-up.ts";
 import type { Helper } from "./helper/helper.ts";
 import { freshLane, type Lane, Lanes } from "./lanes.ts";
 import { BatchSize, retryDelayMs } from "./pacing.ts";
-import { parcelsOf } from "./parcels.ts";
+import { parkedBatchesOf } from "./parked-batches.ts";
 import { laneKey, splitBatch } from "./parts.ts";
 
 export const CHANNEL_RETRY_MS = 1000;
 
-/** The courier's part in a round. */
+/** The runner's part in a round. */
 interface Host {
   aborted: AbortSignal;
   alarm: Alarm;
@@ -171,12 +172,12 @@ export class Rounds {
     const staying = new Set(left.filter(({ why }) => why.kind === "unavailable").map(({ part }) => part.lane));
     const failed = lane === this.lanes.main ? left.filter(({ part }) => !staying.has(part.lane)) : [];
     await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
-    const parcels = parcelsOf([...failed, ...behindParked], batch, attempt);
-    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parcels);
+    const parkedBatches = parkedBatchesOf([...failed, ...behindParked], batch, attempt);
+    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parkedBatches);
     const retryAtMs = (failures: number) => clock.monotonicMs() + retryDelayMs(intervals, failures, random);
     if (hasParked) for (const leftover of failed) this.park(leftover, retryAtMs(1));
 
-    const isAllParked = failed.length === left.length && (hasParked || parcels.length === 0);
+    const isAllParked = failed.length === left.length && (hasParked || parkedBatches.length === 0);
     if (isAllParked) {
       this.finishBatch(lane, isEmpty);
       return true;
@@ -191,10 +192,10 @@ export class Rounds {
   }
 
   /** Keeps trying, since forgetting what was written would repeat it. */
-  private async settle(queue: Queue, written: number[], parcels: Parcel[]) {
-    while (written.length > 0 || parcels.length > 0) {
+  private async settle(queue: Queue, written: number[], parkedBatches: ParkedBatch[]) {
+    while (written.length > 0 || parkedBatches.length > 0) {
       try {
-        return await this.parts.channel.store.settle(queue, written, parcels);
+        return await this.parts.channel.store.settle(queue, written, parkedBatches);
       } catch (error) {
         if (this.host.isStopping()) throw error;
         this.parts.log.warnRarely("settle", `cannot record its progress in the channel: ${errorText(error)}`);

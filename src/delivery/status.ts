@@ -1,10 +1,10 @@
-// What a courier tells an operator.
+// What a runner tells an operator.
 import { instantFromMs } from "../event/time.ts";
 import type { DeliveryParts } from "./attempt.ts";
 import type { Lanes } from "./lanes.ts";
 import { laneKey } from "./parts.ts";
 
-export interface CourierStatus {
+export interface SinkStatus {
   state: "ok" | "waiting" | "parked" | "paused";
   lastError?: string | undefined;
   /** Of the batch that is being retried. */
@@ -24,7 +24,7 @@ interface Situation {
 
 const MOST_DESTINATIONS_SHOWN = 20;
 
-export function courierStatus({ lanes, outage, isPaused, notBeforeMs }: Situation, parts: DeliveryParts) {
+export function sinkStatus({ lanes, outage, isPaused, notBeforeMs }: Situation, parts: DeliveryParts) {
   const { redact, clock } = parts;
   const parked = lanes.parked.values().take(MOST_DESTINATIONS_SHOWN).toArray();
   const waitsFor = outage ?? lanes.main.reason;
@@ -32,7 +32,7 @@ export function courierStatus({ lanes, outage, isPaused, notBeforeMs }: Situatio
   const retried = [lanes.main, ...lanes.parked.values()].filter((lane) => lane !== lanes.main || lane.failures > 0);
   const dueAtMs = retried.reduce((soonest, lane) => Math.min(soonest, lane.dueAtMs), Number.POSITIVE_INFINITY);
   const waitMs = Math.max(0, Math.max(dueAtMs, notBeforeMs) - clock.monotonicMs());
-  const status: CourierStatus = {
+  const status: SinkStatus = {
     state: isPaused ? "paused" : waitsFor !== undefined ? "waiting" : parked.length > 0 ? "parked" : "ok",
     lastError: lastError && redact(lastError),
     firstEventId: lanes.main.firstEventId,

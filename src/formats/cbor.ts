@@ -1,10 +1,10 @@
 // CBOR as the values that JSON has. Built from the library's tokens, since only they tell how wide a float was.
 import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
 import type { Value } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
 import { checkDigitCount, checkNesting, checkValueCount } from "./limits.ts";
-import { Refusal } from "./message.ts";
 import { nameText } from "./scope.ts";
 import { base64, exactInteger, finiteOrNull, shortFloat } from "./values.ts";
 

@@ -1,4 +1,4 @@
-import type { Message } from "./message.ts";
+import type { Message } from "../event/message.ts";
 import { DATE_ORDERS, DECIMAL_MARKS, type InputOptions } from "./options.ts";
 import type { DateOrder } from "./time/written.ts";
 

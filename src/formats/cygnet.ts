@@ -1,9 +1,9 @@
 // Events as another cygnet writes them. They keep their names, ids and times, whatever the input says.
 import type { Attribute, Metadata, Value, ValueObject, Via } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { quoted } from "./limits.ts";
-import { Refusal } from "./message.ts";
 import { type Scope, withLeadingSlash } from "./scope.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;

@@ -1,10 +1,10 @@
-import { BoundedCache } from "../runtime/cache.ts";
+import { BoundedCache } from "../base/cache.ts";
+import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "../event/message.ts";
 import { readBody } from "./body.ts";
 import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
 import { SPARKPLUG_NAMESPACE, statedFormat } from "./detect.ts";
 import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
 import { subscriptionFilter } from "./match.ts";
-import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "./message.ts";
 import type { InputOptions } from "./options.ts";
 import { Scope } from "./scope.ts";
 import type { Sparkplug } from "./sparkplug/sparkplug.ts";

@@ -1,10 +1,11 @@
 // Which format `auto` means for a message.
+
+import { type Message, Refusal } from "../event/message.ts";
 import { startsLikeCbor } from "./cbor.ts";
 import { FILE_HEADERS, fileHeader } from "./conventions.ts";
 import { looksLikeForm } from "./form.ts";
 import { holdsPoint, isLineProtocol } from "./line-protocol.ts";
 import { linesAhead } from "./lines.ts";
-import { type Message, Refusal } from "./message.ts";
 import { FORMATS, type Format } from "./options.ts";
 import type { Scope } from "./scope.ts";
 import { isBlank, splitLines } from "./text.ts";

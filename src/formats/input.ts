@@ -1,7 +1,8 @@
 // Inputs, compiled once, and the choice of one for a message.
+
+import { type Memo, type Message, Refusal } from "../event/message.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
-import { type Memo, type Message, Refusal } from "./message.ts";
 import type { InputOptions, TEMPLATES } from "./options.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
 import { compileTimeFormat, type TimeFormat } from "./time/written.ts";

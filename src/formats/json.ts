@@ -1,9 +1,9 @@
 // Plain JSON or CBOR: an object is an event, and its members are the attributes.
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject, stringifyJson } from "../event/json.ts";
+import { Refusal } from "../event/message.ts";
 import type { Spelling } from "./json-text.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
-import { Refusal } from "./message.ts";
 import { valueAt, withoutPath } from "./paths.ts";
 import { fieldValue, type Lookup, NO_FIELDS, type Scope } from "./scope.ts";
 import { withUniqueNames } from "./values.ts";

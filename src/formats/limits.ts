@@ -1,5 +1,5 @@
-// Bounds on what one message can cost. All are far above real use; docs/formats.md states them.
-import { Refusal } from "./message.ts";
+// Bounds on what one message can cost. All are far above real use; docs/sources/formats.md states them.
+import { Refusal } from "../event/message.ts";
 
 /** Of a message, before and after gunzip, and of one line of a streamed file. */
 export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;

@@ -1,8 +1,8 @@
 // InfluxDB's line protocol: `measurement,tag=text field=1i,field="text" timestamp`.
 import type { Attribute, Value } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { type LineReader, singleLineReader } from "./lines.ts";
-import { Refusal } from "./message.ts";
 import { fieldValue, type Lookup, type Scope } from "./scope.ts";
 import { finiteOrNull, integerOf, isJsonNumber, scalarValue, withUniqueNames } from "./values.ts";
 

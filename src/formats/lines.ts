@@ -1,5 +1,5 @@
 // What the formats with a record on each line have in common, so that a file of them can be streamed.
-import { Refusal } from "./message.ts";
+import { Refusal } from "../event/message.ts";
 import type { Format } from "./options.ts";
 
 /** How far a reader may look ahead: for a header, or for the end of a quoted cell. */

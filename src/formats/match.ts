@@ -1,5 +1,5 @@
 // An input's `match`: levels between slashes, with `+`, `#`, `*` and `{name}`. Matching never backtracks.
-import type { Message } from "./message.ts";
+import type { Message } from "../event/message.ts";
 import { parseTemplate, type Template } from "./template.ts";
 
 const CAPTURE_NAME = /^[A-Za-z_]\w*$/;

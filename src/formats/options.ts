@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { described, text } from "../config/options.ts";
+import { described, text } from "../base/options.ts";
 import { captureNames, matchProblem } from "./match.ts";
 import { parseTemplate } from "./template.ts";
 import { isEncoding } from "./text.ts";

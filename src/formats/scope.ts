@@ -1,9 +1,9 @@
 import type { Attribute, Reading, Value } from "../event/event.ts";
+import { type Arrival, type Message, Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import type { Conventions } from "./conventions.ts";
 import { type Field, type Input, type Matched, plainAddress } from "./input.ts";
 import { checkAttributeCount, MAX_EVENT_BYTES, quoted, tooLarge } from "./limits.ts";
-import { type Arrival, type Message, Refusal } from "./message.ts";
 import { fillTemplate } from "./template.ts";
 import { TimeReader } from "./time/reader.ts";
 

@@ -1,11 +1,11 @@
 // SenML (RFC 8428), from JSON or CBOR.
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { objectsIn } from "./json.ts";
 import type { Spelling } from "./json-text.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
-import { Refusal } from "./message.ts";
 import { valueAt } from "./paths.ts";
 import type { Lookup, Scope } from "./scope.ts";
 import { instantOfNs, isDecimal, scaled, UNSET } from "./time/epoch.ts";

@@ -1,8 +1,8 @@
 // From the bytes of a message to its text.
 import { gunzipSync, inflateSync } from "node:zlib";
-import { errorCode, errorText } from "../errors.ts";
+import { errorCode, errorText } from "../base/errors.ts";
+import { Refusal } from "../event/message.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "./limits.ts";
-import { Refusal } from "./message.ts";
 
 export const FALLBACK_ENCODING = "windows-1252";
 

@@ -1,7 +1,8 @@
 // The IoT Agent's UltraLight 2.0: `time|name|value|name|value#…`.
+
+import { Refusal } from "../event/message.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
-import { Refusal } from "./message.ts";
 import { fieldValue, type Lookup, type Scope } from "./scope.ts";
 import { bareValue } from "./values.ts";
 

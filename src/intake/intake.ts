@@ -1,30 +1,23 @@
 // One source's way into the channel: its messages are decoded, run through the rules, and handed to the committer.
 
-import type { Activity } from "../admin/watching/activity.ts";
+import type { Clock } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { MessageLetter } from "../channel/dead-letters.ts";
 import type { RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals, type Totals } from "../channel/ledger.ts";
 import type { SpacedChange } from "../channel/state.ts";
-import { errorText } from "../errors.ts";
+import type { DecodedPart, Intake, Receipt } from "../contracts/source.ts";
 import type { Reading, Via } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
+import { type Arrival, type Decoded, type Decoder, type Message, Refusal, type StateChange } from "../event/message.ts";
 import { attributesBytes } from "../event/size.ts";
 import { instantFromMs } from "../event/time.ts";
-import {
-  type Arrival,
-  type Decoded,
-  type Decoder,
-  type Message,
-  Refusal,
-  type StateChange,
-} from "../formats/message.ts";
-import type { Log } from "../log.ts";
+import type { Activity } from "../gateway/watching/activity.ts";
 import type { Processing } from "../processing/processing.ts";
 import { DROPPED } from "../rules/rules.ts";
-import type { Clock } from "../runtime/clock.ts";
-import type { DecodedPart, Intake, Receipt } from "../sources/source.ts";
 
 export interface IntakeParts {
   channel: Channel;

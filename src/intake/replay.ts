@@ -1,13 +1,14 @@
 // Takes dead letters back into the channel, or discards them.
+
+import { errorText } from "../base/errors.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { EventLetter, Letter, LetterFilter } from "../channel/dead-letters.ts";
 import type { Submission } from "../channel/group.ts";
-import { decodeSegment, entryOf } from "../channel/segment-text.ts";
-import { errorText } from "../errors.ts";
+import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
-import { Refusal } from "../formats/message.ts";
-import { NotAccepting } from "../sources/source.ts";
+import { Refusal } from "../event/message.ts";
+import { decodeSegment, entryOf } from "../event/segment-text.ts";
 import type { SourceIntake } from "./intake.ts";
 
 export interface ReplayParts {

@@ -1,8 +1,9 @@
 // All that processing remembers: a table for each step, its counters, and the time that the gateway has run.
+
+import type { Clock } from "../base/clock.ts";
+import type { Log } from "../base/log.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { SpacedChange } from "../channel/state.ts";
-import type { Log } from "../log.ts";
-import type { Clock } from "../runtime/clock.ts";
 import { Table } from "./table.ts";
 
 /** Each table's eighths of the whole. They are apart so that a flood of one kind pushes out no other. */

@@ -1,7 +1,7 @@
 // What the configuration's `rollups` and `enrich` may say.
 import * as v from "valibot";
-import { described, duration, text } from "../config/options.ts";
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
+import { described, duration, text } from "../base/options.ts";
 import { DECIMAL_MARKS } from "../formats/options.ts";
 import { sinkNames, someTime } from "../rules/options.ts";
 import { compilePattern } from "../rules/pattern.ts";

@@ -1,6 +1,7 @@
 // What `explain` can tell of processing, with no channel and no connection.
+
+import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import type { Log } from "../log.ts";
 import { DROPPED, type Routed } from "../rules/rules.ts";
 import { Enricher } from "./enrich/enricher.ts";
 import type { Selection } from "./options.ts";

@@ -1,14 +1,15 @@
 // The steps that remember. They run while a commit is put together, so their state lands with its events or not at all.
+
+import { Alarm } from "../base/clock.ts";
+import { errorText, UsageError } from "../base/errors.ts";
 import type { Processor, RoutedEntry, Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
 import type { Config } from "../config/load.ts";
-import { errorText, UsageError } from "../errors.ts";
+import { NotAccepting } from "../contracts/source.ts";
 import type { Reading, Via } from "../event/event.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Queries } from "../queries/queries.ts";
 import type { Rules } from "../rules/rules.ts";
-import { Alarm } from "../runtime/clock.ts";
-import { NotAccepting } from "../sources/source.ts";
 import { Deadbands } from "./deadband.ts";
 import { Deduplicator } from "./dedupe.ts";
 import { type EnrichConfig, Enricher, type EnricherParts } from "./enrich/enricher.ts";

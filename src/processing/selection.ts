@@ -1,7 +1,7 @@
+import { BoundedCache } from "../base/cache.ts";
 import type { Identity } from "../event/event.ts";
 import { compilePattern } from "../rules/pattern.ts";
 import { IDENTITY_FIELDS } from "../rules/rule-set.ts";
-import { BoundedCache } from "../runtime/cache.ts";
 import type { Selection } from "./options.ts";
 
 const CACHE_BYTES = 2_000_000;

@@ -1,16 +1,17 @@
 // The named queries of one configuration. They have connections of their own, so none holds up delivery.
+
+import { systemClock as clock } from "../base/clock.ts";
+import { DeadlinePassed, withDeadline } from "../base/deadline.ts";
+import { errorText, UsageError } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import { DeadlinePassed, withDeadline } from "../delivery/deadline.ts";
-import { errorText, UsageError } from "../errors.ts";
+import { createSink } from "../config/sinks.ts";
+import { type Arguments, bindArguments } from "../contracts/query/arguments.ts";
+import { Gate } from "../contracts/query/gate.ts";
+import { type Plan, planQuery } from "../contracts/query/plan.ts";
+import { type Explanation, type PreparedQuery, QueryError } from "../contracts/query/prepared.ts";
+import type { Sink } from "../contracts/sink.ts";
 import type { Value, ValueObject } from "../event/event.ts";
-import type { Log } from "../log.ts";
-import { systemClock as clock } from "../runtime/clock.ts";
-import { createSink } from "../sinks/registry.ts";
-import type { Sink } from "../sinks/sink.ts";
-import { type Arguments, bindArguments } from "./arguments.ts";
-import { Gate } from "./gate.ts";
-import { type Plan, planQuery } from "./plan.ts";
-import { type Explanation, type PreparedQuery, QueryError } from "./prepared.ts";
 
 export interface Queries {
   /** Throws a UsageError for a wrong name or parameter, and otherwise a QueryError. */

@@ -1,5 +1,5 @@
+import { BoundedCache } from "../base/cache.ts";
 import type { Attribute } from "../event/event.ts";
-import { BoundedCache } from "../runtime/cache.ts";
 import type { AttributeChange, AttributeStep, BandedAttribute } from "./rule-set.ts";
 
 const CACHE_BYTES = 4_000_000;

@@ -1,11 +1,11 @@
 // Compiles a file of cygnet's own rules.
 import { basename } from "node:path";
-import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../config/document.ts";
-import { validate } from "../config/validate.ts";
+import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../base/document/document.ts";
+import { Mistakes } from "../base/document/mistakes.ts";
+import { validate } from "../base/document/validate.ts";
 import type { Value } from "../event/event.ts";
 import { compileCondition } from "./conditions.ts";
 import { compileField } from "./fields.ts";
-import { Mistakes } from "./mistakes.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
 import { compilePattern, type Groups, type Pattern, PatternSet } from "./pattern.ts";
 import { deciderOf, type Named, namedGroups, type Rule, TESTED_FIELDS } from "./rule.ts";

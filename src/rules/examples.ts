@@ -1,8 +1,8 @@
 // Messages written out as JSON: a rules file's examples, and what the console's playground sends.
 import * as v from "valibot";
-import { described, text } from "../config/options.ts";
+import { described, text } from "../base/options.ts";
 import { stringifyJson } from "../event/json.ts";
-import type { Message } from "../formats/message.ts";
+import type { Message } from "../event/message.ts";
 
 const optionalText = (description: string) => described(description, v.optional(text));
 const names = (description: string) => described(description, v.optional(v.array(text)));

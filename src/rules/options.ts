@@ -1,6 +1,6 @@
 // What a rules file, and the configuration's `rules`, may say.
 import * as v from "valibot";
-import { described, duration, text } from "../config/options.ts";
+import { described, duration, text } from "../base/options.ts";
 import { example } from "./examples.ts";
 
 const optionalString = (description: string) => described(description, v.optional(v.string()));

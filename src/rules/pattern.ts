@@ -1,5 +1,5 @@
 import { RE2JS, RE2Set } from "re2js";
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
 
 /** Item 0 is the whole match. A group that took no part is undefined. */
 export type Groups = readonly (string | undefined)[];

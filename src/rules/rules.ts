@@ -1,4 +1,6 @@
 // The engine: asks the rule sets once for each identity, and applies the remembered answer to each event.
+
+import { BoundedCache } from "../base/cache.ts";
 import {
   type Attribute,
   type Identity,
@@ -8,8 +10,7 @@ import {
   kindOf,
   type Reading,
 } from "../event/event.ts";
-import type { Memo } from "../formats/message.ts";
-import { BoundedCache } from "../runtime/cache.ts";
+import type { Memo } from "../event/message.ts";
 import { AttributeChanger } from "./attributes.ts";
 import {
   type AttributeStep,

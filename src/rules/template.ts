@@ -1,4 +1,4 @@
-import { suggestion } from "../config/nearest.ts";
+import { suggestion } from "../base/document/nearest.ts";
 import type { Groups, Pattern } from "./pattern.ts";
 
 export interface Template {

@@ -1,7 +1,7 @@
 // For stores that take less in one request than a sub-batch holds.
-import { errorText } from "../errors.ts";
+import { errorText } from "../base/errors.ts";
+import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
-import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "./sink.ts";
 
 /** One record of a request. An event may have several, or none. */
 export interface Piece {

@@ -1,7 +1,7 @@
 // The folders of the local sinks.
 import { access, constants, type FileHandle, mkdir, open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { errorCode } from "../errors.ts";
+import { errorCode } from "../base/errors.ts";
 
 export async function withFile<T>(path: string, flags: string, use: (file: FileHandle) => Promise<T>): Promise<T> {
   const file = await open(path, flags);

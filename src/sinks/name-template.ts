@@ -1,8 +1,8 @@
 // Names of topics, indices and prefixes that are written like `cygnet.{service}.{entityType}`.
 import * as v from "valibot";
+import type { Destination } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
 import { destinationKey, type NameRules, storeName, withinBytes } from "./names.ts";
-import type { Destination } from "./sink.ts";
 
 const NAMES = ["gateway", "service", "servicePath", "entityType", "entityId"] as const;
 /** Where each lies in the event's time. */

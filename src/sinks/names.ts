@@ -1,8 +1,8 @@
 // Turns users' text into names that a store can take.
 import { createHash } from "node:crypto";
+import type { Destination } from "../contracts/sink.ts";
 import type { Identity } from "../event/event.ts";
 import type { DataModel } from "./options.ts";
-import type { Destination } from "./sink.ts";
 
 export interface NameRules {
   /** Measures as the store does. */

@@ -1,18 +1,12 @@
 // Options that several sinks share.
 import * as v from "valibot";
-import { byteSize, described, duration, text } from "../config/options.ts";
+import { byteSize, described, secondOrLonger, urlWith } from "../base/options.ts";
+import { tlsOptions } from "../protocols/tls.ts";
 
 export const DATA_MODELS = ["by-entity-type", "by-entity", "by-service-path", "by-service"] as const;
 export type DataModel = (typeof DATA_MODELS)[number];
 
 export const LAYOUTS = ["columns", "rows"] as const;
-
-export function urlWith(schemes: readonly string[], example: string) {
-  const isRight = (url: string) => URL.canParse(url) && schemes.includes(new URL(url).protocol.slice(0, -1));
-  return v.pipe(v.string(), v.check(isRight, `a URL such as "${example}"`));
-}
-
-export const secondOrLonger = v.pipe(duration, v.minValue(1000, "a duration of at least 1s"));
 
 export const retentionOptions = v.strictObject({
   maxBytes: described(
@@ -22,13 +16,6 @@ export const retentionOptions = v.strictObject({
   maxAge: described("Events are deleted once cygnet has run this long since writing them.", v.optional(secondOrLonger)),
 });
 export type RetentionOptions = v.InferOutput<typeof retentionOptions>;
-
-export const tlsOptions = v.strictObject({
-  ca: described("A PEM file with the authorities to trust, in place of the usual ones.", v.optional(text)),
-  cert: described("A PEM file with the client's certificate.", v.optional(text)),
-  key: described("A PEM file with that certificate's key.", v.optional(text)),
-});
-export type TlsOptions = v.InferOutput<typeof tlsOptions>;
 
 /** How to reach a database server. */
 export function serverEntries(schemes: readonly string[], example: string) {

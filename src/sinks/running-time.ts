@@ -1,4 +1,4 @@
-import { systemClock } from "../runtime/clock.ts";
+import { systemClock } from "../base/clock.ts";
 
 /** How often the count is stored. A crash loses no more of it, which only makes events last longer. */
 export const SAVE_INTERVAL_MS = 60_000;

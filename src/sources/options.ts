@@ -1,8 +1,8 @@
 // What the options of the network sources share.
 import * as v from "valibot";
-import { byteSize, described } from "../config/options.ts";
+import { byteSize, described } from "../base/options.ts";
 import { inputOptions } from "../formats/options.ts";
-import { isFilter } from "./mqtt/topics.ts";
+import { isFilter } from "../protocols/mqtt/topics.ts";
 
 /** The upper end is that of an MQTT packet. */
 export const messageLimit = v.pipe(

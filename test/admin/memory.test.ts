@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { secondsToDrain, secondsUntilFull } from "../../src/admin/forecast.ts";
-import { Activity } from "../../src/admin/watching/activity.ts";
-import { Devices, MOST_DEVICES } from "../../src/admin/watching/devices.ts";
-import { History } from "../../src/admin/watching/history.ts";
-import { RecentEvents } from "../../src/admin/watching/recent.ts";
 import { Channel } from "../../src/channel/channel.ts";
 import { groupCommit } from "../../src/channel/group.ts";
 import { newLedger, noCounts, noTotals } from "../../src/channel/ledger.ts";
+import { secondsToDrain, secondsUntilFull } from "../../src/gateway/forecast.ts";
+import { Activity } from "../../src/gateway/watching/activity.ts";
+import { Devices, MOST_DEVICES } from "../../src/gateway/watching/devices.ts";
+import { History } from "../../src/gateway/watching/history.ts";
+import { RecentEvents } from "../../src/gateway/watching/recent.ts";
 
 function entry(entityId: string, values: object, receivedAt = "2020-01-01T00:00:00.000Z") {
   const attrs = Object.entries(values).map(([name, value]) => ({ name, value }));

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { decodeSegment, encodeSegment } from "../../src/channel/segment-text.ts";
-import { packSequences, unpackSequences } from "../../src/channel/sequences.ts";
 import { parseJson, publicEvent, stringifyJson, stringifyReversibly } from "../../src/event/json.ts";
+import { decodeSegment, encodeSegment } from "../../src/event/segment-text.ts";
+import { packSequences, unpackSequences } from "../../src/event/sequences.ts";
 import { seededRandom } from "../support/basics.ts";
 
 const TEXTS = ["", "a", "b", "__proto__", "lot\u00007", "\ud800", "O'Hara 😀", "12345678901234567890"];

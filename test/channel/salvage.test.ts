@@ -7,8 +7,8 @@ import { corruption, quote } from "../../src/channel/database.ts";
 import { groupCommit } from "../../src/channel/group.ts";
 import { noTotals } from "../../src/channel/ledger.ts";
 import { channelOptions } from "../../src/channel/options.ts";
-import { encodeSegment } from "../../src/channel/segment-text.ts";
 import { openChannelService } from "../../src/channel/service.ts";
+import { encodeSegment } from "../../src/event/segment-text.ts";
 import { scratchFolder } from "../support/basics.ts";
 
 const reading = { service: "default", servicePath: "/", entityId: "a", entityType: "Room", attrs: [] };

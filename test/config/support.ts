@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { UsageError } from "../../src/base/errors.ts";
 import { loadConfig } from "../../src/config/load.ts";
-import { UsageError } from "../../src/errors.ts";
 import { scratchFolder } from "../support/basics.ts";
 
 type Content = string | Uint8Array | object;

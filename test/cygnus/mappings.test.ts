@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { JavaPattern } from "../../src/cygnus/java/pattern.ts";
-import { Refusal } from "../../src/formats/message.ts";
+import { Refusal } from "../../src/event/message.ts";
+import { JavaPattern } from "../../src/rules/cygnus/java/pattern.ts";
 import { FILE_SINK, mistakeOf, reading, rulesOf } from "../config/support.ts";
 import { SLOW } from "../sinks/rig.ts";
 import { archivedIn } from "../support/archive.ts";

@@ -182,7 +182,7 @@ test("MongoDB's raw documents and STH's aggregates go on growing", { ...SLOW, sk
 });
 
 test("the guide names every setting that the importer reads", () => {
-  const guide = readFileSync(`${root}/docs/cygnus.md`, "utf8");
+  const guide = readFileSync(`${root}/docs/start/cygnus.md`, "utf8");
   const files = ["agent", "sources", "sinks", "translator", "sql-sinks", "mongo-sinks"];
   const code = files.map((name) => readFileSync(`${root}/src/cygnus/import/${name}.ts`, "utf8")).join("\n");
   const settings = [...code.matchAll(/\.(?:text|flag|integer|choice|secret|required)\(\s*"([\w.]+)"/g)].map(

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { ObjectId } from "mongodb";
-import { cygnusDate } from "../../src/cygnus/mongo/times.ts";
-import { createLog } from "../../src/log.ts";
-import { createSink } from "../../src/sinks/registry.ts";
+import { createLog } from "../../src/base/log.ts";
+import { createSink } from "../../src/config/sinks.ts";
+import { cygnusDate } from "../../src/sinks/mongodb/cygnus/times.ts";
 import { mistakeOf } from "../config/support.ts";
 import { directSink, TIME } from "../sinks/direct.ts";
 import { SLOW } from "../sinks/rig.ts";

@@ -1,8 +1,8 @@
 // What Cygnus was recorded to name and write, from its own settings by way of the importer.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { createSink } from "../../src/config/sinks.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
-import { createSink } from "../../src/sinks/registry.ts";
 import { directSink } from "../sinks/direct.ts";
 import { SLOW } from "../sinks/rig.ts";
 import { mariadbPlaces, postgresPlaces } from "../sinks/sql-stores.ts";

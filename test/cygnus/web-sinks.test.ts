@@ -1,8 +1,8 @@
 // The names and settings of Cygnus's HDFS, CKAN, DynamoDB and Orion sinks. What they store is tested with each sink.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { createLog } from "../../src/log.ts";
-import { createSink } from "../../src/sinks/registry.ts";
+import { createLog } from "../../src/base/log.ts";
+import { createSink } from "../../src/config/sinks.ts";
 import { mistakeOf } from "../config/support.ts";
 import { SLOW } from "../sinks/rig.ts";
 import { agentConf, casesOf, imported, WITH_MAPPINGS } from "./support.ts";

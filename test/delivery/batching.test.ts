@@ -86,7 +86,7 @@ test("an event that is skipped after it was read ahead is not written", async ()
   const reading = new BatchReader(world.channel).read(queue, { maxEvents: 1, maxBytes: 1e6, through: 1000 });
   await clock.advance(100);
   const [{ eventId }] = (await reading).events;
-  world.couriers.sql.betweenBatches(() => world.channel.store.skip("sql", eventId));
+  world.runners.sql.betweenBatches(() => world.channel.store.skip("sql", eventId));
   await clock.advance(10_000);
   assert.deepEqual(store.numbers(), world.acknowledged.sql.toSpliced(10, 1));
 });

@@ -68,7 +68,7 @@ test("a silent store meets the deadline, and keeps its events queued", async () 
   store.link = "silent";
   world.send(["room"]);
   await clock.advance(3100);
-  assert.match(world.couriers.sql.status().lastError, /timed out.*3s/);
+  assert.match(world.runners.sql.status().lastError, /timed out.*3s/);
   assert.equal(world.counts("sql").queued, 1);
 });
 
@@ -117,14 +117,14 @@ test("a refused table waits, in order and across a restart, while the others flo
   await clock.advance(100);
   assert.deepEqual(store.numbers(), [2, 4, 6]);
   assert.deepEqual([world.counts("sql").queued, world.counts("sql").parked], [0, 3]);
-  const [parked] = world.couriers.sql.status().parkedDestinations;
+  const [parked] = world.runners.sql.status().parkedDestinations;
   assert.deepEqual([parked.destination, parked.reason], ["pump", "permission denied for pump"]);
 
   store.heal();
   world.send(["pump"]);
   await clock.advance(5000);
   assert.deepEqual(store.numbers("pump"), [1, 3, 5, 7]);
-  assert.equal(world.couriers.sql.status().state, "ok");
+  assert.equal(world.runners.sql.status().state, "ok");
 });
 
 test("parked events are not skipped when new options send them to a table that is further on", async () => {
@@ -173,7 +173,7 @@ test("with dead letters full, a rejected event parks its destination from there 
   await clock.advance(200);
   assert.deepEqual(store.numbers().toSorted(), [1, 3, 6]);
   assert.deepEqual([world.counts("sql").dead, world.counts("sql").parked], [1, 2]);
-  assert.match(world.couriers.sql.status().lastError, /no room for more dead letters/);
+  assert.match(world.runners.sql.status().lastError, /no room for more dead letters/);
 });
 
 test("a failed commit acknowledges nothing, and its retry takes a new epoch", async () => {

@@ -84,7 +84,7 @@ class Project {
 }
 
 for (const [page, blocks] of Map.groupBy(blocksOf("sh"), (block) => block.page)) {
-  if (page === "README.md" || page === "docs/cygnus.md") continue;
+  if (page === "README.md" || page === "docs/start/cygnus.md") continue;
   test(`the commands in ${page} succeed`, async () => {
     await using project = await Project.create(page);
     const lines = blocks.flatMap(({ code }) => code.split("\n")).filter((line) => /^\w/.test(line));
@@ -93,7 +93,7 @@ for (const [page, blocks] of Map.groupBy(blocksOf("sh"), (block) => block.page))
   });
 }
 
-test("the commands in docs/cygnus.md succeed", { skip: withoutPostgres }, async () => {
+test("the commands in docs/start/cygnus.md succeed", { skip: withoutPostgres }, async () => {
   await using postgres = await TestPostgres.start();
   using folder = scratchFolder();
   const sink = {
@@ -124,7 +124,7 @@ test("the commands in docs/cygnus.md succeed", { skip: withoutPostgres }, async 
   const variables = `HOST=127.0.0.1 PORT=${postgres.port} USER=postgres DATABASE=postgres`;
   // No Docker engine runs here, so a function stands in for the container.
   const prelude = `cygnet() { ${cygnet.join(" ")} "$@"; }; docker() { printf 'CYGNUS_POSTGRESQL_%s\\n' ${variables}; }`;
-  const steps = blocksOf("sh").filter(({ page }) => page === "docs/cygnus.md");
+  const steps = blocksOf("sh").filter(({ page }) => page === "docs/start/cygnus.md");
   const script = [prelude, ...steps.map(({ code }) => code)].join("\n");
   const { stdout } = await promisify(execFile)("sh", ["-ec", script], { cwd: folder.path });
   assert.match(stdout, /parks_a_bench/i);

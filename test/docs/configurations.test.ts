@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 import { parse } from "jsonc-parser";
 import { loadConfig } from "../../src/config/load.ts";
 import { configSchema } from "../../src/config/schema.ts";
-import { sourceOptions } from "../../src/sources/registry.ts";
+import { sourceOptions } from "../../src/config/sources.ts";
 import { scratchFolder } from "../support/basics.ts";
 import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
 import { root } from "../support/programs.ts";

@@ -1,4 +1,4 @@
-// Runs the recipes as docs/recipes.md has them.
+// Runs the recipes as docs/start/recipes.md has them.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -8,7 +8,7 @@ import { root } from "../support/programs.ts";
 import { archiveSink, dropFile, jsonLines, SLOW } from "./live.ts";
 import { valuesOf } from "./support.ts";
 
-const [, ...recipes] = readFileSync(join(root, "docs/recipes.md"), "utf8").split(/^## /m);
+const [, ...recipes] = readFileSync(join(root, "docs/start/recipes.md"), "utf8").split(/^## /m);
 const EXAMPLE = /^(Topic|Path|File) `(.+)`:\n\n```text\n([^`]+)```\n\n.+\n.+\n((?:\|.+\n)+)/gm;
 
 for (const recipe of recipes) {

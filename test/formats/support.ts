@@ -3,9 +3,9 @@ import { Buffer } from "node:buffer";
 import { readFileSync } from "node:fs";
 import * as v from "valibot";
 import { parseJson, publicAttribute, stringifyJson } from "../../src/event/json.ts";
+import { Refusal } from "../../src/event/message.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
 import { FileReader } from "../../src/formats/file/reader.ts";
-import { Refusal } from "../../src/formats/message.ts";
 import { fileInputOptions } from "../../src/formats/options.ts";
 
 export const arrival = { receivedAtMs: Date.parse("2030-01-01T00:00:00Z") };

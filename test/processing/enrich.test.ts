@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import * as v from "valibot";
-import { createLog } from "../../src/log.ts";
+import { createLog } from "../../src/base/log.ts";
 import { Enricher } from "../../src/processing/enrich/enricher.ts";
 import { enrichOptions } from "../../src/processing/options.ts";
 import { folderWith } from "../config/support.ts";

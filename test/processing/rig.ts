@@ -1,8 +1,9 @@
 // The real intake, processing and channel, on the simulation's database and clock. Nothing is delivered.
+
+import { createLog } from "../../src/base/log.ts";
 import { Committer } from "../../src/channel/committer.ts";
 import { planSpace } from "../../src/channel/space.ts";
 import { SourceIntake } from "../../src/intake/intake.ts";
-import { createLog } from "../../src/log.ts";
 import { Processing } from "../../src/processing/processing.ts";
 import { FILE_SINK, load } from "../config/support.ts";
 import { World } from "../simulation/world.ts";

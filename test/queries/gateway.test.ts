@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Gate, QUERIES_AT_ONCE } from "../../src/queries/gate.ts";
+import { Gate, QUERIES_AT_ONCE } from "../../src/contracts/query/gate.ts";
 import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TOP_CUSTOMERS, TOP_IN_LK } from "./cases.ts";

@@ -5,7 +5,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chownSync, cpSync, mkdirSync, readFileSync } from "node:fs";
 import { after, test } from "node:test";
-import { VERSION } from "../../src/version.ts";
+import { VERSION } from "../../src/base/version.ts";
 import { scratchFolder, until } from "../support/basics.ts";
 import { isRoot, provide, root, skipWithout } from "../support/programs.ts";
 import { doesTheMainJob } from "./main-job.ts";

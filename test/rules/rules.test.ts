@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { BoundedCache } from "../../src/base/cache.ts";
 import { withOriginalNames } from "../../src/event/event.ts";
 import { createRules } from "../../src/rules/rules.ts";
-import { BoundedCache } from "../../src/runtime/cache.ts";
 import { FILE_SINK, fileSinks, load, mistakeOf, reading, rulesOf } from "../config/support.ts";
 import { seededRandom } from "../support/basics.ts";
 import { root } from "../support/programs.ts";

@@ -1,4 +1,4 @@
-import type { Clock } from "../../src/runtime/clock.ts";
+import type { Clock } from "../../src/base/clock.ts";
 
 const settled = () => new Promise((resolve) => setImmediate(resolve));
 

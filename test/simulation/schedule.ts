@@ -109,7 +109,7 @@ export async function runSchedule(seed: number, coverage: Coverage) {
     if (!event) return;
     skipped.add(numberOf(event));
     const { store } = world.channel;
-    ignoreFailure(world.couriers.sql.betweenBatches(() => store.skip("sql", event.eventId)));
+    ignoreFailure(world.runners.sql.betweenBatches(() => store.skip("sql", event.eventId)));
   }
 
   const anyStore = () => world.stores[pick(names)];

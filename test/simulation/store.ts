@@ -1,7 +1,8 @@
 // A store in memory, with every way of failing that delivery has to cope with.
+
+import { sleep } from "../../src/base/clock.ts";
+import { type Outcome, type Sink, type SubBatch, WRITTEN } from "../../src/contracts/sink.ts";
 import type { Event } from "../../src/event/event.ts";
-import { sleep } from "../../src/runtime/clock.ts";
-import { type Outcome, type Sink, type SubBatch, WRITTEN } from "../../src/sinks/sink.ts";
 import type { SimulatedClock } from "./clock.ts";
 
 export type Link = "up" | "down" | "silent" | "losing replies" | "committing late";

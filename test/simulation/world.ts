@@ -1,22 +1,22 @@
 // The real channel and delivery code, on a database in memory, a simulated clock and simulated stores.
 import * as v from "valibot";
+import { createLog } from "../../src/base/log.ts";
 import { Channel } from "../../src/channel/channel.ts";
+import { Keeper } from "../../src/channel/channel-db.ts";
 import { Committer } from "../../src/channel/committer.ts";
 import { Connection } from "../../src/channel/database.ts";
 import { type LetterRow, letterOf } from "../../src/channel/dead-letters.ts";
 import { type Hold, heldSequences } from "../../src/channel/holds.ts";
-import { Keeper } from "../../src/channel/keeper.ts";
 import { ledgerFromJson, ledgerToJson } from "../../src/channel/ledger.ts";
 import { migrate } from "../../src/channel/schema.ts";
-import { decodeSegment } from "../../src/channel/segment-text.ts";
 import { contentOf, findSegment } from "../../src/channel/segments.ts";
 import { planSpace, type SpacePlan } from "../../src/channel/space.ts";
 import { ChannelStore } from "../../src/channel/store.ts";
-import { Courier } from "../../src/delivery/courier.ts";
-import { deliveryOptions } from "../../src/delivery/options.ts";
+import { deliveryOptions } from "../../src/contracts/delivery-options.ts";
+import { SinkRunner } from "../../src/delivery/sink-runner.ts";
+import { decodeSegment } from "../../src/event/segment-text.ts";
 import { instantFromMs } from "../../src/event/time.ts";
 import { eventOf, replayLetters } from "../../src/intake/replay.ts";
-import { createLog } from "../../src/log.ts";
 import { seededRandom } from "../support/basics.ts";
 import { SimulatedClock } from "./clock.ts";
 import { numberOf, SimulatedStore } from "./store.ts";
@@ -58,7 +58,7 @@ export class World {
   keeper: Keeper;
   channel: Channel;
   committer: Committer;
-  couriers: Record<string, Courier>;
+  runners: Record<string, SinkRunner>;
   private readonly random: () => number;
   private run = { isAlive: false };
   private epochs = 0;
@@ -87,7 +87,7 @@ export class World {
     const { commitIntervalMs = 0 } = this.setup;
     this.channel = channel;
     this.committer = new Committer({ channel, clock, log, commitIntervalMs, newEpoch: () => `e${++this.epochs}` });
-    this.couriers = {};
+    this.runners = {};
     for (const [name, { kind, ...given }] of Object.entries(this.setup.sinks)) {
       this.stores[name] ??= new SimulatedStore(this.clock, kind);
       this.acknowledged[name] ??= [];
@@ -95,8 +95,8 @@ export class World {
       const write = (batches, signal) => (run.isAlive ? sink.write(batches, signal) : new Promise<never>(() => {}));
       const options = v.parse(deliveryOptions, given);
       const parts = { name, sink: { ...sink, write }, options, channel, clock, log, random: this.random, redact };
-      this.couriers[name] = new Courier(parts);
-      void this.couriers[name].start();
+      this.runners[name] = new SinkRunner(parts);
+      void this.runners[name].start();
     }
     await this.clock.advance(0);
   }

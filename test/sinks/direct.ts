@@ -1,9 +1,9 @@
 // Drives a sink without a gateway, for tests that must choose each batch and see each outcome.
 import assert from "node:assert/strict";
 import * as v from "valibot";
+import { createLog } from "../../src/base/log.ts";
+import { createSink, sinkOptions } from "../../src/config/sinks.ts";
 import type { Event } from "../../src/event/event.ts";
-import { createLog } from "../../src/log.ts";
-import { createSink, sinkOptions } from "../../src/sinks/registry.ts";
 
 export const TIME = "2026-03-14T09:26:53.589Z";
 

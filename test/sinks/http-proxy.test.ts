@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { connect, createServer } from "node:net";
 import { test } from "node:test";
 import { createServer as createTlsServer } from "node:tls";
-import { proxyFor } from "../../src/sinks/http/proxy.ts";
+import { proxyFor } from "../../src/protocols/http/proxy.ts";
 import { freePort, until } from "../support/basics.ts";
 import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
 import { SLOW, startRig } from "./rig.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import * as v from "valibot";
+import { sinkOptions } from "../../src/config/sinks.ts";
 import { parseJson } from "../../src/event/json.ts";
-import { sinkOptions } from "../../src/sinks/registry.ts";
 import { INFLUX_ACCOUNT, TestInfluxdb, withoutInfluxdb } from "../support/influxdb.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink } from "./direct.ts";

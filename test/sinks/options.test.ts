@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as v from "valibot";
-import { sinkOptions } from "../../src/sinks/registry.ts";
+import { sinkOptions } from "../../src/config/sinks.ts";
 
 test("options with which a sink would lose or expose events are refused by their key", () => {
   const postgres = { type: "postgres", url: "postgres://db/iot" };

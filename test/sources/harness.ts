@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import * as v from "valibot";
-import { createLog } from "../../src/log.ts";
-import { sourceOptions, startSource } from "../../src/sources/registry.ts";
-import { NotAccepting } from "../../src/sources/source.ts";
+import { createLog } from "../../src/base/log.ts";
+import { sourceOptions, startSource } from "../../src/config/sources.ts";
+import { NotAccepting } from "../../src/contracts/source.ts";
 import { archivedIn } from "../support/archive.ts";
 import { until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";

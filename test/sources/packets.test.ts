@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { generate } from "mqtt-packet";
-import { Framer, ProtocolError } from "../../src/sources/mqtt/framer.ts";
-import { readPublish } from "../../src/sources/mqtt/publish.ts";
-import { disjointFilters, isFilter, overlap } from "../../src/sources/mqtt/topics.ts";
+import { Framer, ProtocolError } from "../../src/protocols/mqtt/framer.ts";
+import { readPublish } from "../../src/protocols/mqtt/publish.ts";
+import { disjointFilters, isFilter, overlap } from "../../src/protocols/mqtt/topics.ts";
 import { seededRandom } from "../support/basics.ts";
 import { publish, upTo } from "./peer.ts";
 

@@ -1,13 +1,13 @@
 // Where an event is. The channel keeps nothing of what was delivered, so an answer also says what it can't know.
 import * as v from "valibot";
-import { described, duration, text } from "../../config/options.ts";
+import { described, duration, text } from "../../base/options.ts";
 import { type Event, withOriginalNames } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
 import { instantToMs } from "../../event/time.ts";
-import type { Gateway } from "../../gateway.ts";
+import type { Gateway } from "../../gateway/gateway.ts";
+import type { RecentEvent } from "../../gateway/watching/recent.ts";
 import { placeIn } from "../browse.ts";
 import { count, type Query, refuse, sinkNames } from "../request.ts";
-import type { RecentEvent } from "../watching/recent.ts";
 import { searchLanes, searchLetters, type Wanted } from "./search.ts";
 
 export interface Whereabouts {

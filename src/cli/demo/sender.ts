@@ -1,8 +1,8 @@
 // Finds a source that can read the demo fleet's messages, and sends to it as a device would.
 import { explainMessage } from "../../admin/explaining.ts";
-import type { ListenerOptions } from "../../config/listener.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Config } from "../../config/load.ts";
-import { UsageError } from "../../errors.ts";
+import type { ListenerOptions } from "../../protocols/listening/options.ts";
 import { callListener, connectToOwn, ownAccount } from "../own-listener.ts";
 import { type DemoDevice, demoDevice } from "./fleet.ts";
 

@@ -10,11 +10,11 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { isRecord, readText } from "../../config/document.ts";
+import { isRecord, readText } from "../../base/document/document.ts";
+import { errorCode } from "../../base/errors.ts";
 import type { LoadedRules } from "../../config/rule-files.ts";
-import { errorCode } from "../../errors.ts";
-import { parseLenientDocument } from "../mappings/lenient-json.ts";
-import { LEVELS } from "../mappings/name-mappings.ts";
+import { parseLenientDocument } from "../../rules/cygnus/lenient-json.ts";
+import { LEVELS } from "../../rules/cygnus/name-mappings.ts";
 
 export type Members = Record<string, unknown>;
 

@@ -2,13 +2,13 @@
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { refuse } from "../../admin/request.ts";
-import { type Document, isRecord } from "../../config/document.ts";
+import { type Document, isRecord } from "../../base/document/document.ts";
+import { errorText } from "../../base/errors.ts";
 import type { LoadedRules } from "../../config/rule-files.ts";
-import { errorText } from "../../errors.ts";
+import { compileGroupingRules, groupingRuleFlaw } from "../../rules/cygnus/grouping-rules.ts";
+import { parseLenientDocument } from "../../rules/cygnus/lenient-json.ts";
+import { compileNameMappings } from "../../rules/cygnus/name-mappings.ts";
 import type { RuleSet } from "../../rules/rule-set.ts";
-import { compileGroupingRules, groupingRuleFlaw } from "../mappings/grouping-rules.ts";
-import { parseLenientDocument } from "../mappings/lenient-json.ts";
-import { compileNameMappings } from "../mappings/name-mappings.ts";
 import { addMappings, listIn, type Members, readList, removeMappings, writeList } from "./rule-edits.ts";
 
 const MAPPINGS = "serviceMappings";

@@ -1,6 +1,7 @@
 // Turns the CYGNUS_* variables of Cygnus's Docker image into the settings that the image would write.
+
+import { UsageError } from "../../base/errors.ts";
 import type { Environment } from "../../config/variables.ts";
-import { UsageError } from "../../errors.ts";
 import type { Property } from "./properties.ts";
 
 interface Store {

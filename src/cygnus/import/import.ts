@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
-import { readNamedFile } from "../../config/document.ts";
-import { quotedList } from "../../config/nearest.ts";
+import { readNamedFile } from "../../base/document/document.ts";
+import { quotedList } from "../../base/document/nearest.ts";
+import { UsageError } from "../../base/errors.ts";
 import type { Environment } from "../../config/variables.ts";
-import { UsageError } from "../../errors.ts";
 import { logLevelOf } from "../log-levels.ts";
 import { translateAgent } from "./agent.ts";
 import { DockerImage } from "./docker.ts";

@@ -1,4 +1,4 @@
-import { CYGNUS_MONGO_MODELS, RESOLUTIONS } from "../mongo/options.ts";
+import { CYGNUS_MONGO_MODELS, RESOLUTIONS } from "../../sinks/mongodb/cygnus/options.ts";
 import type { Settings } from "./settings.ts";
 import { dataModelOf, layoutOf, namingOf, type Translator, userOf } from "./translator.ts";
 

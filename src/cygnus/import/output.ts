@@ -1,6 +1,6 @@
 // Writes JSON with comments.
-import { isRecord } from "../../config/document.ts";
-import { printable } from "../../log.ts";
+import { isRecord } from "../../base/document/document.ts";
+import { printable } from "../../base/log.ts";
 
 const WIDTH = 120;
 

@@ -1,5 +1,5 @@
 // Java properties files, such as agent.conf.
-import { UsageError } from "../../errors.ts";
+import { UsageError } from "../../base/errors.ts";
 
 export interface Property {
   value: string;

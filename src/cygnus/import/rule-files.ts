@@ -1,10 +1,10 @@
 // Which of a source's mapping and grouping files the configuration names.
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import { fileProblem, readText } from "../../config/document.ts";
-import { compileGroupingRules } from "../mappings/grouping-rules.ts";
-import { isBlank, parseLenientDocument } from "../mappings/lenient-json.ts";
-import { compileNameMappings } from "../mappings/name-mappings.ts";
+import { fileProblem, readText } from "../../base/document/document.ts";
+import { compileGroupingRules } from "../../rules/cygnus/grouping-rules.ts";
+import { isBlank, parseLenientDocument } from "../../rules/cygnus/lenient-json.ts";
+import { compileNameMappings } from "../../rules/cygnus/name-mappings.ts";
 import type { Report } from "./settings.ts";
 import type { ImportedSink } from "./sinks.ts";
 import type { FileSetting, ImportedSource } from "./sources.ts";

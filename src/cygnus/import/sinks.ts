@@ -1,4 +1,4 @@
-import { suggestion } from "../../config/nearest.ts";
+import { suggestion } from "../../base/document/nearest.ts";
 import { translateMongo, translateSth } from "./mongo-sinks.ts";
 import { Commented, withComments } from "./output.ts";
 import type { Settings } from "./settings.ts";

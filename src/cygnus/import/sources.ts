@@ -1,5 +1,5 @@
-import { isLoopback } from "../../config/listener.ts";
-import { suggestion } from "../../config/nearest.ts";
+import { suggestion } from "../../base/document/nearest.ts";
+import { isLoopback } from "../../protocols/listening/options.ts";
 import { Commented } from "./output.ts";
 import type { Settings } from "./settings.ts";
 import { componentName } from "./sinks.ts";

@@ -1,5 +1,5 @@
-import { hostAndPort } from "../../config/listener.ts";
-import { CYGNUS_MYSQL_MODELS, CYGNUS_POSTGRES_MODELS } from "../options.ts";
+import { hostAndPort } from "../../protocols/listening/options.ts";
+import { CYGNUS_MYSQL_MODELS, CYGNUS_POSTGRES_MODELS } from "../../sinks/cygnus/options.ts";
 import { Commented } from "./output.ts";
 import type { Settings } from "./settings.ts";
 import { dataModelOf, layoutOf, namingOf, type Translator, userOf } from "./translator.ts";

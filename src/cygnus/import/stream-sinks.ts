@@ -1,8 +1,8 @@
 // Cygnus's Kafka and Elasticsearch sinks.
 
 import { isTimeZone } from "../../formats/time/zone.ts";
-import { isBrokerAddress } from "../../sinks/kafka/connection-options.ts";
-import { CYGNUS_KAFKA_MODELS } from "../kafka/options.ts";
+import { isBrokerAddress } from "../../protocols/kafka/options.ts";
+import { CYGNUS_KAFKA_MODELS } from "../../sinks/kafka/cygnus/options.ts";
 import { dataModelOf, type Translator } from "./translator.ts";
 import { POOL_KEYS, POOL_NOTE, urlsOf } from "./web-sinks.ts";
 

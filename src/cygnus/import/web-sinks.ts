@@ -1,8 +1,8 @@
 // Cygnus's HDFS, CKAN, DynamoDB and Orion sinks.
-import { hostAndPort } from "../../config/listener.ts";
+import { hostAndPort } from "../../protocols/listening/options.ts";
 import { CYGNUS_CKAN_MODELS } from "../../sinks/ckan/options.ts";
 import { CYGNUS_DYNAMODB_MODELS } from "../../sinks/dynamodb/options.ts";
-import { PERIODS } from "../hdfs/options.ts";
+import { PERIODS } from "../../sinks/hdfs/cygnus/options.ts";
 import type { Settings } from "./settings.ts";
 import { dataModelOf, layoutOf, namingOf, type Translator, userOf } from "./translator.ts";
 

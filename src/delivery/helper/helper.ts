@@ -1,14 +1,14 @@
 // While messages pour in, the main thread sets the rate, and another core can make the rows. The helper takes only the
 // easy case, a batch that the store simply accepts. What it does not get written stays for an ordinary round.
 import { availableParallelism } from "node:os";
+import { systemClock as clock } from "../../base/clock.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
+import { startThread, type Thread } from "../../base/threads.ts";
 import type { Channel } from "../../channel/channel.ts";
 import type { Queue } from "../../channel/holds.ts";
 import type { Front } from "../../channel/reading.ts";
-import type { Traffic } from "../../cygnus/admin/traffic.ts";
-import { errorText } from "../../errors.ts";
-import type { Log } from "../../log.ts";
-import { systemClock as clock } from "../../runtime/clock.ts";
-import { startThread, type Thread } from "../../runtime/threads.ts";
+import type { Traffic } from "../../gateway/watching/traffic.ts";
 import type { Helped, HelperSettings, HelperWriter } from "./writer.ts";
 
 const BUSY_EVENTS_PER_SECOND = 5000;
@@ -111,7 +111,7 @@ export class Helper {
 
 /**
  * Only for a sink whose marks make it harmless to offer a batch twice, and that never gives up on one. New tables are
- * left to the courier's own sink, which counts them.
+ * left to the runner's own sink, which counts them.
  */
 export function helperFor({ name, baseFolder, options }: HelperSettings, parts: HelperParts): Helper | undefined {
   if (options.type !== "postgres" && options.type !== "mysql") return undefined;

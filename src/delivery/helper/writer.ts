@@ -1,13 +1,14 @@
 // The helper's thread: a second instance of the sink, which decodes and writes a batch, and decides nothing.
+
+import { systemClock as clock } from "../../base/clock.ts";
+import { withDeadline } from "../../base/deadline.ts";
+import { createLog } from "../../base/log.ts";
 import type { Queue } from "../../channel/holds.ts";
 import type { Front } from "../../channel/reading.ts";
-import { Traffic, type TrafficCounts } from "../../cygnus/admin/traffic.ts";
-import { createLog } from "../../log.ts";
-import { systemClock as clock } from "../../runtime/clock.ts";
-import { createSink, type SinkOptions } from "../../sinks/registry.ts";
-import type { Sink } from "../../sinks/sink.ts";
+import { createSink, type SinkOptions } from "../../config/sinks.ts";
+import type { Sink } from "../../contracts/sink.ts";
+import { Traffic, type TrafficCounts } from "../../gateway/watching/traffic.ts";
 import { BatchDecoder } from "../batch.ts";
-import { withDeadline } from "../deadline.ts";
 import { inShares, type Part, splitBatch } from "../parts.ts";
 
 export interface HelperSettings {
@@ -59,7 +60,7 @@ export class HelperWriter {
     await this.sink.close();
   }
 
-  /** Why the others were not is left for the courier's own attempt to find. */
+  /** Why the others were not is left for the runner's own attempt to find. */
   private async storedOf(share: Part[]): Promise<Part[]> {
     const write = (signal: AbortSignal) => this.sink.write(share, signal);
     const outcomes = await withDeadline(clock, this.options.timeout, this.closing.signal, write).catch(() => []);

@@ -1,8 +1,8 @@
 // CSV as loggers and spreadsheets write it: a row is an event.
 import type { Attribute, Value } from "../../event/event.ts";
+import { Refusal } from "../../event/message.ts";
 import { checkAttributeCount, quoted } from "../limits.ts";
 import type { LineReader } from "../lines.ts";
-import { Refusal } from "../message.ts";
 import { fieldValue, type Lookup, type Scope } from "../scope.ts";
 import { isTimeOfDay } from "../time/written.ts";
 import { fixedZone, offsetMs } from "../time/zone.ts";

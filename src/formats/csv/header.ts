@@ -1,7 +1,8 @@
 // Finds the delimiter, the header and the units among the first lines of a CSV file.
+
+import { Refusal } from "../../event/message.ts";
 import type { Input } from "../input.ts";
 import { linesAhead, recordAt } from "../lines.ts";
-import { Refusal } from "../message.ts";
 import { isJsonNumber } from "../values.ts";
 import { cellsOf, rowSpan } from "./cells.ts";
 import { timeColumn } from "./columns.ts";

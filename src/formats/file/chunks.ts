@@ -1,7 +1,7 @@
 // The lines of a file, a chunk at a time, exactly as `readText` and `splitLines` would give them from the whole.
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { errorCode } from "../../errors.ts";
+import { errorCode } from "../../base/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_STREAM_BYTES, tooLarge } from "../limits.ts";
 import {
   damagedArchive,

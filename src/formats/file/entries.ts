@@ -1,10 +1,10 @@
 // What a file is read into, and how the lines of one become that.
 import { Buffer } from "node:buffer";
 import type { Reading } from "../../event/event.ts";
+import { asRefusal, type Message, type Refusal } from "../../event/message.ts";
 import { FILE_HEADERS } from "../conventions.ts";
 import { mayDependOnMark } from "../csv/numbers.ts";
 import { atLine, type LineReader, recordAt } from "../lines.ts";
-import { asRefusal, type Message, type Refusal } from "../message.ts";
 import type { Scope } from "../scope.ts";
 
 const MAX_BATCH_LETTER_BYTES = 2 ** 20;

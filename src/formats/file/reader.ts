@@ -1,5 +1,6 @@
 // Reads a file of any size into the same readings as the decoder would, but goes on past a bad line.
 import { Buffer } from "node:buffer";
+import type { Arrival, Decoder, Message } from "../../event/message.ts";
 import { holdsCbor, lineReaderFor } from "../body.ts";
 import { conventionsOf, missedConventions } from "../conventions.ts";
 import { createDecoder } from "../decoder.ts";
@@ -7,7 +8,6 @@ import { formatOfText, statedFormat } from "../detect.ts";
 import { chooseInput, compileInput, type Input } from "../input.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
 import { type LineReader, LOOKAHEAD_CHARACTERS, LOOKAHEAD_LINES, linesAhead } from "../lines.ts";
-import type { Arrival, Decoder, Message } from "../message.ts";
 import type { InputOptions } from "../options.ts";
 import { Scope } from "../scope.ts";
 import { isBlank } from "../text.ts";

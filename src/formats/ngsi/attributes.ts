@@ -1,8 +1,8 @@
 // The attributes of an NGSI entity. One set of rules covers v1, v2 and NGSI-LD, since a body does not say which it is.
 import type { Attribute, Metadata, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
+import { Refusal } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
-import { Refusal } from "../message.ts";
 import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;

@@ -1,8 +1,8 @@
 // NGSI v1, v2 and LD: notifications, batch updates and single entities.
 import type { Attribute, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
+import { type Message, Refusal } from "../../event/message.ts";
 import { compareInstants, type Instant } from "../../event/time.ts";
-import { type Message, Refusal } from "../message.ts";
 import { member, valueAt } from "../paths.ts";
 import { fieldValue, type Lookup, nameText, type Scope, withLeadingSlash } from "../scope.ts";
 import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";

@@ -1,5 +1,5 @@
 // What the latest birth of each node and device declared. It is stored with the birth's events, and so outlives a restart.
-import type { StateChange } from "../message.ts";
+import type { StateChange } from "../../event/message.ts";
 
 const KEY_PREFIX = "sparkplug/";
 /** Past this the oldest births go. Their nodes are asked for new ones when they next send. */

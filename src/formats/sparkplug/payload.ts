@@ -1,7 +1,7 @@
 // The Sparkplug B payload on the wire. The only module that knows the protobuf library.
 import protobuf from "protobufjs";
-import { errorText } from "../../errors.ts";
-import { Refusal } from "../message.ts";
+import { errorText } from "../../base/errors.ts";
+import { Refusal } from "../../event/message.ts";
 import { decompress } from "../text.ts";
 
 /** The field numbers of the specification's schema, for the parts that cygnet reads. */

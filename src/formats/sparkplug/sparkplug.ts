@@ -1,11 +1,11 @@
 // Sparkplug B: births declare metrics, and DATA messages refer to them by alias.
 import type { Attribute, Metadata } from "../../event/event.ts";
+import { Refusal, type Reply, type StateChange } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
 import { SPARKPLUG_NAMESPACE } from "../detect.ts";
 import { plainAddress } from "../input.ts";
 import { checkNesting, quoted } from "../limits.ts";
 import { EventList } from "../list.ts";
-import { Refusal, type Reply, type StateChange } from "../message.ts";
 import { NO_FIELDS, nameText, type Scope } from "../scope.ts";
 import { instantOf, UNSET } from "../time/epoch.ts";
 import { type Birth, Births, type Definition } from "./births.ts";

@@ -1,8 +1,8 @@
 // Sparkplug's datatypes as values.
 import { Buffer } from "node:buffer";
 import type { Value, ValueObject } from "../../event/event.ts";
+import { Refusal } from "../../event/message.ts";
 import { checkNesting } from "../limits.ts";
-import { Refusal } from "../message.ts";
 import { base64, exactInteger, finiteOrNull, shortFloat } from "../values.ts";
 import type { Definition } from "./births.ts";
 import type { Holder, PropertySet } from "./payload.ts";

@@ -1,9 +1,9 @@
 import type { Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
+import { Refusal } from "../../event/message.ts";
 import { type Instant, instantToMs } from "../../event/time.ts";
 import type { Convention } from "../conventions.ts";
 import { quoted } from "../limits.ts";
-import { Refusal } from "../message.ts";
 import { instantOf, instantOfEpoch, isDecimal, UNSET } from "./epoch.ts";
 import {
   type DateOrder,

@@ -1,10 +1,10 @@
 // Adds to an event the columns of the row that its fields lead to.
 import { resolve } from "node:path";
+import { errorText, UsageError } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
 import type { Config } from "../../config/load.ts";
-import { errorText, UsageError } from "../../errors.ts";
 import type { Attribute, Reading, ValueObject } from "../../event/event.ts";
 import { columnIndex } from "../../formats/csv/columns.ts";
-import type { Log } from "../../log.ts";
 import type { EnrichOptions } from "../options.ts";
 import { compileSelection } from "../selection.ts";
 import type { Lookup } from "./lookup.ts";

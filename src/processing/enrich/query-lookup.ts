@@ -1,12 +1,13 @@
 // The answers of a named query, kept in the channel. An event takes the one that is there, and never waits for it.
-import { withDeadline } from "../../delivery/deadline.ts";
-import { errorText, UsageError } from "../../errors.ts";
+
+import type { Clock } from "../../base/clock.ts";
+import { withDeadline } from "../../base/deadline.ts";
+import { errorText, UsageError } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
 import type { Reading, Value, ValueObject } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
-import type { Log } from "../../log.ts";
 import type { Queries } from "../../queries/queries.ts";
 import { compileField, type FieldReader } from "../../rules/fields.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import type { Memory } from "../memory.ts";
 import type { EnrichOptions } from "../options.ts";
 import type { Table } from "../table.ts";

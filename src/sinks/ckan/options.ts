@@ -1,13 +1,13 @@
 import * as v from "valibot";
-import { described, wholeNumber } from "../../config/options.ts";
+import { described, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import {
   CYGNUS_LAYOUTS,
   cygnusMetadataEntry,
   cygnusNamingEntries,
   cygnusNeedsLayout,
   isCygnusLayout,
-} from "../../cygnus/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+} from "../cygnus/options.ts";
 import { baseUrl, httpClientEntries, tokenText } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
 

@@ -1,9 +1,16 @@
-import { cygnusCkanLayout } from "../../cygnus/ckan/layout.ts";
+import {
+  type Destination,
+  type Outcome,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  WRITTEN,
+} from "../../contracts/sink.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { chunksOf, Halt, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { listOr, objectOr } from "../http/client.ts";
-import { type Destination, type Outcome, type Sink, type SinkContext, type SubBatch, WRITTEN } from "../sink.ts";
 import { CkanApi } from "./api.ts";
+import { cygnusCkanLayout } from "./cygnus.ts";
 import { columnsLayout, type Fields } from "./layout.ts";
 import type { CkanSinkOptions } from "./options.ts";
 

@@ -1,7 +1,7 @@
+import type { Destination } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { flatEvent } from "../flat-event.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName } from "../names.ts";
-import type { Destination } from "../sink.ts";
 import { holdsExactly, type Item, isItemName } from "./items.ts";
 import type { DynamodbSinkOptions } from "./options.ts";
 

@@ -1,8 +1,8 @@
 import * as v from "valibot";
-import { described, wholeNumber } from "../../config/options.ts";
-import { CYGNUS_LAYOUTS, cygnusNamingEntries, cygnusNeedsLayout, isCygnusLayout } from "../../cygnus/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { awsEntries } from "../aws/options.ts";
+import { CYGNUS_LAYOUTS, cygnusNamingEntries, cygnusNeedsLayout, isCygnusLayout } from "../cygnus/options.ts";
 import { DATA_MODELS } from "../options.ts";
 
 export const CYGNUS_DYNAMODB_MODELS = ["by-service-path", "by-entity"] as const;

@@ -1,10 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { cygnusDynamodbLayout } from "../../cygnus/dynamodb/layout.ts";
+import {
+  type Outcome,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  type Verdict,
+  WRITTEN,
+} from "../../contracts/sink.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
 import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
-import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
+import { cygnusDynamodbLayout } from "./cygnus.ts";
 import { leastBytes, MAX_ITEM_BYTES, typedMembers } from "./items.ts";
 import { columnsLayout } from "./layout.ts";
 import type { DynamodbSinkOptions } from "./options.ts";

@@ -1,9 +1,9 @@
 // The folder of a file sink: which file takes the next lines, and which are deleted.
 import { readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { errorCode, errorText } from "../../errors.ts";
-import type { Log } from "../../log.ts";
-import { systemClock } from "../../runtime/clock.ts";
+import { systemClock } from "../../base/clock.ts";
+import { errorCode, errorText } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
 import { makeFolder } from "../folders.ts";
 import { Ages } from "./ages.ts";
 import { appendLines, createFile, mendFile } from "./disk.ts";

@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { byteSize, described, text } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
-import { DATA_MODELS, retentionOptions, secondOrLonger } from "../options.ts";
+import { byteSize, described, secondOrLonger, text } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { DATA_MODELS, retentionOptions } from "../options.ts";
 
 const rotate = v.strictObject({
   maxBytes: described(

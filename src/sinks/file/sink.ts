@@ -1,10 +1,17 @@
 import { join, resolve } from "node:path";
-import { errorCode, errorText } from "../../errors.ts";
+import { errorCode, errorText } from "../../base/errors.ts";
+import { Mutex } from "../../base/mutex.ts";
+import {
+  type Destination,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  type Verdict,
+  WRITTEN,
+} from "../../contracts/sink.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
-import { Turns } from "../../runtime/turns.ts";
 import { checkWritable } from "../folders.ts";
 import { destinationKey, destinationsBy, keyParts, type NameRules, storeName, withinBytes } from "../names.ts";
-import { type Destination, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
 import { Archive } from "./archive.ts";
 import type { FileSinkOptions } from "./options.ts";
 
@@ -22,7 +29,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
   const root = resolve(baseFolder, options.path);
   const everything = { key: destinationKey("all", "."), names: { path: root } };
   let archive: Archive | undefined;
-  const turns = new Turns();
+  const mutex = new Mutex();
 
   function subfolder(service: string, name: string): Destination {
     const steps = (dataModel === "by-service" ? [service] : [service, name]).map((step) =>
@@ -33,7 +40,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
 
   /** One piece of work at a time, so that one that passed its deadline can't interleave with its retry. */
   function inTurn<T>(signal: AbortSignal, work: (opened: Archive) => Promise<T>): Promise<T> {
-    return turns.take(async () => {
+    return mutex.run(async () => {
       signal.throwIfAborted();
       archive ??= await Archive.open(root, options, log);
       return await work(archive);
@@ -66,6 +73,6 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
     check: () => checkWritable(root).then(() => []),
     maintain: trim,
     close: () =>
-      turns.take(async () => await archive?.close()).catch((error) => log.warn(`cannot close: ${errorText(error)}`)),
+      mutex.run(async () => await archive?.close()).catch((error) => log.warn(`cannot close: ${errorText(error)}`)),
   };
 }

@@ -1,8 +1,8 @@
+import type { Destination, SubBatch } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import type { DataModel } from "../options.ts";
-import type { Destination, SubBatch } from "../sink.ts";
 
 export interface Line {
   /** The file, below the sink's folder. */

@@ -1,10 +1,10 @@
 import * as v from "valibot";
-import { described, text } from "../../config/options.ts";
-import { cygnusHdfsOptions } from "../../cygnus/hdfs/options.ts";
-import { CYGNUS_LAYOUTS, cygnusNeedsLayout } from "../../cygnus/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, text } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { CYGNUS_LAYOUTS, cygnusNeedsLayout } from "../cygnus/options.ts";
 import { baseUrl, hasOneLogin, httpLoginEntries, ONE_LOGIN } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
+import { cygnusHdfsOptions } from "./cygnus/options.ts";
 
 const server = baseUrl("http://namenode.example.org:9870");
 const folder = v.pipe(v.string(), v.regex(/^\/(?!(.*\/)?\.\.?(\/|$))[^:]*$/, 'an absolute path such as "/data/iot"'));

@@ -1,9 +1,16 @@
 import * as v from "valibot";
-import { cygnusHdfsLayout } from "../../cygnus/hdfs/layout.ts";
-import { cygnusHdfsOptions } from "../../cygnus/hdfs/options.ts";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
+import {
+  type Outcome,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  type Verdict,
+  WRITTEN,
+} from "../../contracts/sink.ts";
 import { writeInTurn } from "../chunks.ts";
-import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
+import { cygnusHdfsLayout } from "./cygnus/layout.ts";
+import { cygnusHdfsOptions } from "./cygnus/options.ts";
 import { eventsLayout, type Line } from "./layout.ts";
 import type { HdfsSinkOptions } from "./options.ts";
 import { WebHdfs } from "./webhdfs.ts";

@@ -2,12 +2,19 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP } from "node:net";
+import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, parseJson } from "../../event/json.ts";
-import type { TlsOptions } from "../options.ts";
-import { type Verdict, WRITTEN } from "../sink.ts";
-import { readCertificates } from "../tls.ts";
-import { bareHost, credentialsHeader, portOf, proxyFor, TunnelAgent, type Tunnelled } from "./proxy.ts";
+import {
+  bareHost,
+  credentialsHeader,
+  portOf,
+  proxyFor,
+  TunnelAgent,
+  type Tunnelled,
+} from "../../protocols/http/proxy.ts";
+import type { TlsOptions } from "../../protocols/tls.ts";
+import { readCertificates } from "../../protocols/tls.ts";
 
 export interface HttpRequest {
   method: string;

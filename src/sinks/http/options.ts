@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { described, text } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
-import { tlsOptions, urlWith } from "../options.ts";
+import { described, text, urlWith } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { tlsOptions } from "../../protocols/tls.ts";
 
 const headerName = v.pipe(v.string(), v.regex(/^[\w!#$%&'*+.^`|~-]+$/, "a header name"));
 const headerValue = v.pipe(v.string(), v.regex(/^[\t -~]*$/, "one line of ASCII text"));

@@ -1,8 +1,8 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import { errorText } from "../../errors.ts";
-import { forwardedEvents, forwardedJson } from "../../event/via.ts";
-import type { Sink, SinkContext, Verdict } from "../sink.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Sink, SinkContext, Verdict } from "../../contracts/sink.ts";
+import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
 import { LoggedInClient } from "./auth.ts";
 import { verdictOf } from "./client.ts";
 import type { HttpSinkOptions } from "./options.ts";

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { described, text } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, text } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { baseUrl, httpClientEntries, tokenText } from "../http/options.ts";
 import { nameTemplate } from "../name-template.ts";
 

@@ -1,7 +1,7 @@
+import type { Sink, SinkContext, Verdict } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { writeInTurn } from "../chunks.ts";
 import { destinationsByTemplate } from "../name-template.ts";
-import type { Sink, SinkContext, Verdict } from "../sink.ts";
 import { InfluxApi, influxVerdict } from "./api.ts";
 import { type FieldTypes, Lines, OWN_FIELDS } from "./lines.ts";
 import { type InfluxdbSinkOptions, LONGEST_MEASUREMENT } from "./options.ts";

@@ -1,9 +1,10 @@
 // Which topics an event goes to, and as what.
+
+import type { Destination } from "../../contracts/sink.ts";
+import { forwardedJson } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
-import { forwardedJson } from "../../event/via.ts";
 import { destinationsByTemplate } from "../name-template.ts";
-import type { Destination } from "../sink.ts";
 import { LONGEST_TOPIC } from "./options.ts";
 
 export interface KafkaLayout {

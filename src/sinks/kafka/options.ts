@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import { described, wholeNumber } from "../../config/options.ts";
-import { cygnusKafkaOptions } from "../../cygnus/kafka/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { kafkaConnectionEntries } from "../../protocols/kafka/options.ts";
 import { nameTemplate } from "../name-template.ts";
-import { kafkaConnectionEntries } from "./connection-options.ts";
+import { cygnusKafkaOptions } from "./cygnus/options.ts";
 
 export const LONGEST_TOPIC = 249;
 export const DEFAULT_TOPIC = "cygnet.{service}.{entityType}";

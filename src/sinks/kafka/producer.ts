@@ -1,10 +1,10 @@
 // An idempotent producer: it numbers each partition's records, so that the broker drops a batch that comes twice.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, initProducerIdV1, NumericMap, produceV7 } from "@platformatic/kafka";
-import { Turns } from "../../runtime/turns.ts";
-import { type Verdict, WRITTEN } from "../sink.ts";
-import { replyOf } from "./connection.ts";
-import { errorName, refusalOf } from "./errors.ts";
+import { Mutex } from "../../base/mutex.ts";
+import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
+import { replyOf } from "../../protocols/kafka/connection.ts";
+import { errorName, refusalOf } from "../../protocols/kafka/errors.ts";
 import type { KafkaSinkOptions } from "./options.ts";
 import { SETTLING } from "./topics.ts";
 
@@ -28,7 +28,7 @@ interface Identity {
 
 /** The broker keeps these numbers for each producer and partition. */
 interface Numbering {
-  readonly turns: Turns;
+  readonly mutex: Mutex;
   /** Shared with other partitions, so that one request gets an id for them all. */
   readonly identity: Identity;
   producerId?: bigint | undefined;
@@ -79,7 +79,7 @@ export class Producer {
   /** Appends the records in order, tells `answer` of those that are settled, and stops at the first hindrance. */
   append(target: Target, records: readonly KafkaRecord[], answer: (count: number, verdict: Verdict) => void) {
     const numbering = this.numberingOf(target);
-    return numbering.turns.take(async () => {
+    return numbering.mutex.run(async () => {
       let most = records.length;
       for (let start = 0; start < records.length; ) {
         const { doubt } = numbering;
@@ -107,7 +107,7 @@ export class Producer {
       this.numberings.clear();
       this.identity = {};
     }
-    numbering = { turns: new Turns(), identity: this.identity, epoch: 0, next: 0 };
+    numbering = { mutex: new Mutex(), identity: this.identity, epoch: 0, next: 0 };
     this.numberings.set(name, numbering);
     return numbering;
   }

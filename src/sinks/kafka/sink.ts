@@ -1,10 +1,17 @@
 import { metadataV4 } from "@platformatic/kafka";
-import { cygnusLayout } from "../../cygnus/kafka/layout.ts";
+import {
+  type Outcome,
+  type Sink,
+  type SinkContext,
+  type SubBatch,
+  type Verdict,
+  WRITTEN,
+} from "../../contracts/sink.ts";
+import { eachOutcome, graver } from "../../contracts/verdicts.ts";
+import { viaStream } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
-import { viaStream } from "../../event/via.ts";
-import { type Outcome, type Sink, type SinkContext, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
-import { eachOutcome, graver } from "../verdicts.ts";
-import { Brokers, kafkaErrorText } from "./connection.ts";
+import { Brokers, kafkaErrorText } from "../../protocols/kafka/connection.ts";
+import { cygnusLayout } from "./cygnus/layout.ts";
 import { type Key, Keys } from "./keys.ts";
 import { ownLayout } from "./layout.ts";
 import { DEFAULT_TOPIC, type KafkaSinkOptions } from "./options.ts";

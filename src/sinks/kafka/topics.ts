@@ -1,9 +1,9 @@
 // Finds who leads each partition of a topic, and creates the topics that are missing.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Broker, createTopicsV4, metadataV4 } from "@platformatic/kafka";
-import type { Verdict } from "../sink.ts";
-import { type Brokers, replyOf } from "./connection.ts";
-import { errorName, refusalOf } from "./errors.ts";
+import type { Verdict } from "../../contracts/sink.ts";
+import { type Brokers, replyOf } from "../../protocols/kafka/connection.ts";
+import { errorName, refusalOf } from "../../protocols/kafka/errors.ts";
 import type { KafkaSinkOptions } from "./options.ts";
 
 export interface Topic {

@@ -1,5 +1,5 @@
 import { SqliteQueryCompiler } from "kysely";
-import { errorCode, errorText } from "../../errors.ts";
+import { errorCode, errorText } from "../../base/errors.ts";
 import { withinBytes } from "../names.ts";
 import type { ColumnType, Dialect, Fault } from "../sql/dialect.ts";
 

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { type Flavour, int64Of } from "../../queries/sql/flavour.ts";
+import { type Flavour, int64Of } from "../sql/query/flavour.ts";
 import { columnType } from "./dialect.ts";
 
 const OWN_TIMES = ["time", "received_at"];

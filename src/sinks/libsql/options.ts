@@ -1,7 +1,8 @@
 import { fileURLToPath } from "node:url";
 import * as v from "valibot";
-import { described, text } from "../../config/options.ts";
-import { LAYOUTS, retentionOptions, tlsOptions, urlWith } from "../options.ts";
+import { described, text, urlWith } from "../../base/options.ts";
+import { tlsOptions } from "../../protocols/tls.ts";
+import { LAYOUTS, retentionOptions } from "../options.ts";
 import { sqlEntries } from "../sql/options.ts";
 
 export const isLocalUrl = (url: string) => url.startsWith("file:");

@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import type Database from "libsql/promise";
-import type { Question } from "../../queries/sql/flavour.ts";
+import type { Question } from "../sql/query/flavour.ts";
 import type { Rows } from "./session.ts";
 
 const INTERRUPT_INTERVAL_MS = 20;

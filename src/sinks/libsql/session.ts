@@ -1,9 +1,9 @@
 // A local file and a server are both spoken to in whole transactions, so no lock is held across a slow or dead link.
 // Marks are read first, and the commit fails if one has changed since.
-import { errorText } from "../../errors.ts";
-import type { Question } from "../../queries/sql/flavour.ts";
-import type { Stream } from "../sink.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Stream } from "../../contracts/sink.ts";
 import type { Column, Insert, Mark, Session, Step, TableName } from "../sql/dialect.ts";
+import type { Question } from "../sql/query/flavour.ts";
 import { quotedTable, streamLiterals, target } from "../sql/statements.ts";
 import { columnType, libsqlDialect as dialect, MARK_MOVED } from "./dialect.ts";
 

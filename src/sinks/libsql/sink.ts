@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { errorCode, errorText } from "../../errors.ts";
-import { startThread, type Thread } from "../../runtime/threads.ts";
+import { errorCode, errorText } from "../../base/errors.ts";
+import { startThread, type Thread } from "../../base/threads.ts";
+import type { Sink, SinkContext } from "../../contracts/sink.ts";
 import { checkWritable, withFile } from "../folders.ts";
-import type { Sink, SinkContext } from "../sink.ts";
 import { lockWaitMs } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
 import { libsqlDialect as dialect } from "./dialect.ts";

@@ -1,7 +1,7 @@
 // Makes collections and their indexes.
 import { type Collection, type CollectionInfo, type Db, type MongoClient, MongoServerError } from "mongodb";
-import type { Log } from "../../log.ts";
-import { systemClock } from "../../runtime/clock.ts";
+import { systemClock } from "../../base/clock.ts";
+import type { Log } from "../../base/log.ts";
 import { Judged, verdictOf } from "./errors.ts";
 import type { MongoLayout } from "./layout.ts";
 import type { MongodbSinkOptions } from "./options.ts";

@@ -1,7 +1,7 @@
 // Sorts MongoDB's errors into verdicts.
 import { BSON, MongoInvalidArgumentError, MongoServerError, MongoWriteConcernError } from "mongodb";
-import { errorText } from "../../errors.ts";
-import type { Verdict, Written } from "../sink.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Verdict, Written } from "../../contracts/sink.ts";
 
 const BAD_VALUE = 2;
 export const DUPLICATE_KEY = 11000;

@@ -1,5 +1,5 @@
 import { type Collection, MongoBulkWriteError, type WriteError } from "mongodb";
-import { type Outcome, type Verdict, WRITTEN } from "../sink.ts";
+import { type Outcome, type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import { DUPLICATE_KEY, Judged, verdictOfCode } from "./errors.ts";
 import type { Members } from "./values.ts";
 

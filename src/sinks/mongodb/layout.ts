@@ -1,6 +1,6 @@
 import type { Collection } from "mongodb";
+import type { Destination, Outcome, SubBatch } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
-import type { Destination, Outcome, SubBatch } from "../sink.ts";
 
 /** Makes the collection and its indexes if they are not there yet. */
 export type OpenCollection = (database: string, name: string) => Promise<Collection>;

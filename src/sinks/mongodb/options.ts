@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import { byteSize, described, wholeNumber } from "../../config/options.ts";
-import { CYGNUS_MONGO_MODELS, cygnusMongoOptions } from "../../cygnus/mongo/options.ts";
-import { CYGNUS_LAYOUTS, isCygnusLayout } from "../../cygnus/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
-import { DATA_MODELS, LAYOUTS, secondOrLonger, serverEntries } from "../options.ts";
+import { byteSize, described, secondOrLonger, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { CYGNUS_LAYOUTS, isCygnusLayout } from "../cygnus/options.ts";
+import { DATA_MODELS, LAYOUTS, serverEntries } from "../options.ts";
+import { CYGNUS_MONGO_MODELS, cygnusMongoOptions } from "./cygnus/options.ts";
 
 const EXAMPLE = "mongodb://user:password@host:27017/database";
 

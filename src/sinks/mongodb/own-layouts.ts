@@ -1,11 +1,11 @@
 // The `columns` and `rows` layouts, with the members that the SQL sinks have as columns.
 import * as v from "valibot";
+import type { Verdict } from "../../contracts/sink.ts";
 import type { Attribute, Event } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
 import { type Instant, instantToMs } from "../../event/time.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
-import type { Verdict } from "../sink.ts";
 import { insertOnce, outcomeOf } from "./insert.ts";
 import { type MongoLayout, SYSTEM_DATABASE } from "./layout.ts";
 import type { MongodbSinkOptions } from "./options.ts";

@@ -1,10 +1,10 @@
 import { Binary, BSON, Decimal128, type MongoClient, UUID } from "mongodb";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
+import { readNumber } from "../../contracts/query/arguments.ts";
+import type { Plan } from "../../contracts/query/plan.ts";
+import type { PreparedQuery } from "../../contracts/query/prepared.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
-import { readNumber } from "../../queries/arguments.ts";
-import { compilePipeline } from "../../queries/pipeline.ts";
-import type { Plan } from "../../queries/plan.ts";
-import type { PreparedQuery } from "../../queries/prepared.ts";
+import { compilePipeline } from "./pipeline.ts";
 
 const membersOf = (document: object): ValueObject =>
   Object.fromEntries(Object.entries(document).map(([name, member]) => [name, fromBson(member)]));

@@ -1,11 +1,11 @@
 import { MongoClient, type MongoClientOptions } from "mongodb";
-import { cygnusLayout } from "../../cygnus/mongo/layouts.ts";
-import { isCygnusLayout } from "../../cygnus/options.ts";
-import { errorText } from "../../errors.ts";
-import { QUERIES_AT_ONCE } from "../../queries/gate.ts";
-import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
-import { readCertificates } from "../tls.ts";
+import { errorText } from "../../base/errors.ts";
+import { QUERIES_AT_ONCE } from "../../contracts/query/gate.ts";
+import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
+import { readCertificates } from "../../protocols/tls.ts";
+import { isCygnusLayout } from "../cygnus/options.ts";
 import { Collections } from "./collections.ts";
+import { cygnusLayout } from "./cygnus/layouts.ts";
 import { verdictOf } from "./errors.ts";
 import type { MongodbSinkOptions } from "./options.ts";
 import { databaseOf, ownLayout } from "./own-layouts.ts";

@@ -3,9 +3,9 @@ import { connect, isIP, type Socket } from "node:net";
 import { unescape as percentDecoded } from "node:querystring";
 import { connect as connectTls } from "node:tls";
 import { MqttClient, ReasonCodes } from "mqtt";
-import { errorText } from "../../errors.ts";
-import { type Verdict, WRITTEN } from "../sink.ts";
-import { readCertificates } from "../tls.ts";
+import { errorText } from "../../base/errors.ts";
+import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
+import { readCertificates } from "../../protocols/tls.ts";
 import type { MqttSinkOptions } from "./options.ts";
 
 const KEEPALIVE_SECONDS = 30;

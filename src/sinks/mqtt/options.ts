@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import { described, text, wholeNumber } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, text, urlWith, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { parseTemplate } from "../../formats/template.ts";
+import { tlsOptions } from "../../protocols/tls.ts";
 import { messageLimit } from "../../sources/options.ts";
-import { tlsOptions, urlWith } from "../options.ts";
 
 export const TOPIC_FIELDS = ["gateway", "service", "servicePath", "entityType", "entityId"] as const;
 

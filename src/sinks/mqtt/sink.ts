@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Destination, Outcome, Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
+import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
-import { forwardedEvents, forwardedJson } from "../../event/via.ts";
 import { fillTemplate, parseTemplate } from "../../formats/template.ts";
 import { chunksOf, jsonArray, lateness, type Piece, sendChunks } from "../chunks.ts";
 import { destinationKey } from "../names.ts";
-import type { Destination, Outcome, Sink, SinkContext, SubBatch, Verdict } from "../sink.ts";
 import { Connection, dial } from "./connection.ts";
 import type { MqttSinkOptions, TOPIC_FIELDS } from "./options.ts";
 

@@ -1,9 +1,9 @@
 import { connect, type Socket } from "node:net";
 import mysql, { type Connection, type ConnectionOptions, type RowDataPacket } from "mysql2/promise";
-import { errorText } from "../../errors.ts";
-import type { Question } from "../../queries/sql/flavour.ts";
-import type { Stream } from "../sink.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Stream } from "../../contracts/sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
+import type { Question } from "../sql/query/flavour.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals } from "../sql/statements.ts";
 import { columnType, mysqlDialect as dialect, PACKET_TOO_LARGE } from "./dialect.ts";
 

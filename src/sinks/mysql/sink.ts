@@ -1,10 +1,10 @@
 import * as percent from "node:querystring";
-import { isCygnusLayout } from "../../cygnus/options.ts";
-import { cygnusLayout } from "../../cygnus/sql/layouts.ts";
-import type { Sink, SinkContext } from "../sink.ts";
+import type { Sink, SinkContext } from "../../contracts/sink.ts";
+import { readCertificates } from "../../protocols/tls.ts";
+import { isCygnusLayout } from "../cygnus/options.ts";
+import { cygnusLayout } from "../sql/cygnus/layouts.ts";
 import type { Store } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
-import { readCertificates } from "../tls.ts";
 import { mysqlDialect as dialect } from "./dialect.ts";
 import { mysqlFlavour } from "./flavour.ts";
 import type { MysqlSinkOptions } from "./options.ts";

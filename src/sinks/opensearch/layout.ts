@@ -1,9 +1,10 @@
 // Our documents. Values are grouped by type, so that no value can conflict with the mapping that another gave its name.
+
+import type { Destination } from "../../contracts/sink.ts";
 import type { Attribute, Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { fitsInt64, percentEscaper, placeAttributes } from "../flat.ts";
 import { destinationsByTemplate } from "../name-template.ts";
-import type { Destination } from "../sink.ts";
 import { newTypeOf } from "../sql/cells.ts";
 import { LONGEST_INDEX } from "./options.ts";
 

@@ -1,10 +1,10 @@
 import * as v from "valibot";
-import { described } from "../../config/options.ts";
-import { cygnusElasticsearchOptions } from "../../cygnus/elasticsearch/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { awsAccountEntries } from "../aws/options.ts";
 import { baseUrl, hasOneLogin, httpLoginEntries, tokenText } from "../http/options.ts";
 import { nameTemplate } from "../name-template.ts";
+import { cygnusElasticsearchOptions } from "./cygnus/options.ts";
 
 export const LONGEST_INDEX = 255;
 export const DEFAULT_INDEX = "cygnet-{service}-{entityType}";

@@ -1,14 +1,14 @@
-import { cygnusLayout } from "../../cygnus/elasticsearch/layout.ts";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
+import { eachOutcome } from "../../contracts/verdicts.ts";
 import type { Event } from "../../event/event.ts";
 import { AwsClient } from "../aws/client.ts";
 import { chunksOf, Halt, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { below, LoggedInClient } from "../http/auth.ts";
 import { type HttpRequest, verdictOf } from "../http/client.ts";
 import { packed } from "../http/packing.ts";
-import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
-import { eachOutcome } from "../verdicts.ts";
 import { BULK_PATH, bulkItem, bulkOutcome, isOverFieldLimit } from "./bulk.ts";
+import { cygnusLayout } from "./cygnus/layout.ts";
 import { ownLayout, type SearchDocument } from "./layout.ts";
 import { DEFAULT_INDEX, type OpensearchSinkOptions } from "./options.ts";
 

@@ -1,8 +1,9 @@
 // Events as the entities of NGSI-v2 and NGSI-LD.
-import { defaultType } from "../../cygnus/sql/values.ts";
+
 import type { Attribute, Event, Metadata, Value } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
 import { isStorable } from "../sql/cells.ts";
+import { defaultType } from "../sql/cygnus/values.ts";
 
 const EVENT_ID = "cygnetEventId";
 /** Marks a value that is sent as its JSON text, since a broker would round, cut or refuse it. */

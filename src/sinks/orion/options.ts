@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { byteSize, described, text } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { byteSize, described, text } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { baseUrl, hasOneLogin, httpLoginEntries, keystoneOptions, ONE_LOGIN, webUrl } from "../http/options.ts";
 
 export const orionSinkOptions = v.pipe(

@@ -1,9 +1,3 @@
-import type { Event, Value } from "../../event/event.ts";
-import { stringifyJson } from "../../event/json.ts";
-import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
-import { below, LoggedInClient } from "../http/auth.ts";
-import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
-import { destinationKey } from "../names.ts";
 import {
   type Destination,
   type Outcome,
@@ -12,7 +6,13 @@ import {
   type SubBatch,
   type Verdict,
   WRITTEN,
-} from "../sink.ts";
+} from "../../contracts/sink.ts";
+import type { Event, Value } from "../../event/event.ts";
+import { stringifyJson } from "../../event/json.ts";
+import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
+import { below, LoggedInClient } from "../http/auth.ts";
+import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { destinationKey } from "../names.ts";
 import { ldEntity, v2Entity } from "./entities.ts";
 import type { OrionSinkOptions } from "./options.ts";
 

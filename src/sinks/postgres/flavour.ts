@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { Flavour } from "../../queries/sql/flavour.ts";
+import type { Flavour } from "../sql/query/flavour.ts";
 import { quotedTable } from "../sql/statements.ts";
 import { columnType, postgresDialect } from "./dialect.ts";
 

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { described } from "../../config/options.ts";
-import { CYGNUS_LAYOUTS, CYGNUS_POSTGRES_MODELS, cygnusPostgresOptions } from "../../cygnus/options.ts";
+import { described } from "../../base/options.ts";
+import { CYGNUS_LAYOUTS, CYGNUS_POSTGRES_MODELS, cygnusPostgresOptions } from "../cygnus/options.ts";
 import { LAYOUTS, serverEntries } from "../options.ts";
 import { checkLayout, sqlEntries } from "../sql/options.ts";
 

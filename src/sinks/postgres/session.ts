@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import pg from "pg";
-import type { Question } from "../../queries/sql/flavour.ts";
-import type { Stream } from "../sink.ts";
+import type { Stream } from "../../contracts/sink.ts";
 import {
   type Advance,
   type Column,
@@ -12,6 +11,7 @@ import {
   type Step,
   type TableName,
 } from "../sql/dialect.ts";
+import type { Question } from "../sql/query/flavour.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals, target } from "../sql/statements.ts";
 import { Script } from "./copy.ts";
 import { copyMessages } from "./copy-data.ts";

@@ -1,13 +1,13 @@
 import * as percent from "node:querystring";
 import type { ClientConfig } from "pg";
 import { parseIntoClientConfig } from "pg-connection-string";
-import { isCygnusLayout } from "../../cygnus/options.ts";
-import { cygnusLayout } from "../../cygnus/sql/layouts.ts";
-import type { Sink, SinkContext } from "../sink.ts";
+import type { Sink, SinkContext } from "../../contracts/sink.ts";
+import { readCertificates } from "../../protocols/tls.ts";
+import { isCygnusLayout } from "../cygnus/options.ts";
+import { cygnusLayout } from "../sql/cygnus/layouts.ts";
 import type { Store } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
 import { quoted } from "../sql/statements.ts";
-import { readCertificates } from "../tls.ts";
 import { postgresDialect as dialect } from "./dialect.ts";
 import { postgresFlavour } from "./flavour.ts";
 import type { PostgresSinkOptions } from "./options.ts";

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { described, duration } from "../../config/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
+import { described, duration } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { awsEntries } from "../aws/options.ts";
 import { nameTemplate } from "../name-template.ts";
 

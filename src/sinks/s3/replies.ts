@@ -1,5 +1,5 @@
+import type { Verdict } from "../../contracts/sink.ts";
 import { type HttpReply, verdictOf } from "../http/client.ts";
-import type { Verdict } from "../sink.ts";
 
 const element = (name: string, xml: string) => new RegExp(`<${name}>([^<]{0,300})`).exec(xml)?.[1];
 

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
 import { gzipped } from "../http/packing.ts";
 import { destinationsByTemplate } from "../name-template.ts";
-import type { Sink, SinkContext, SubBatch, Verdict } from "../sink.ts";
 import { csvOf } from "./csv.ts";
 import { LONGEST_PREFIX, type S3SinkOptions } from "./options.ts";
 import { errorCodeOf, s3Verdict } from "./replies.ts";

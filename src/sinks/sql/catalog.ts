@@ -1,7 +1,8 @@
 // What is known of one database's tables, and the changes to them. Other gateways may make the same ones at any time.
-import { errorText } from "../../errors.ts";
-import type { Log } from "../../log.ts";
-import { systemClock } from "../../runtime/clock.ts";
+
+import { systemClock } from "../../base/clock.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
 import type { Column, Dialect, NewColumn, Session, TableName } from "./dialect.ts";
 import { type Change, refusal, type Table, type TableLookup } from "./layout.ts";
 import { addColumns, createSchema, createTable, tableLabel } from "./statements.ts";

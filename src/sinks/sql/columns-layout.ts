@@ -4,7 +4,7 @@ import { stringifyJson } from "../../event/json.ts";
 import { storeName } from "../names.ts";
 import { cellFor, mayRound, newTypeOf, type Present } from "./cells.ts";
 import type { Dialect } from "./dialect.ts";
-import { SHARED_COLUMNS, type Sheet, type Slot } from "./sheet.ts";
+import { type RowBuilder, SHARED_COLUMNS, type Slot } from "./row-builder.ts";
 
 /** The columns that one attribute name may use, by the type of the value, or by "" for the first. */
 interface Places {
@@ -13,7 +13,7 @@ interface Places {
   readonly names: Map<string, string>;
 }
 
-export function fillColumns(sheet: Sheet, events: readonly Event[], dialect: Dialect): void {
+export function fillColumns(builder: RowBuilder, events: readonly Event[], dialect: Dialect): void {
   const placesByName = new Map<string, Places>();
 
   function columnName({ stem, names }: Places, suffix: string): string {
@@ -26,7 +26,7 @@ export function fillColumns(sheet: Sheet, events: readonly Event[], dialect: Dia
     const name = attributeName.toLowerCase();
     const isTaken = dialect.systemColumns.includes(name) || SHARED_COLUMNS.some((column) => column.name === name);
     const places: Places = { stem: isTaken ? `attr_${name}` : name, first: undefined, names: new Map() };
-    places.first = sheet.find(columnName(places, ""));
+    places.first = builder.find(columnName(places, ""));
     placesByName.set(attributeName, places);
     return places;
   }
@@ -34,10 +34,10 @@ export function fillColumns(sheet: Sheet, events: readonly Event[], dialect: Dia
   /** Finds or adds the column for a value that the first column does not take. */
   function otherSlot(places: Places, value: Present): Slot | undefined {
     const type = newTypeOf(value);
-    const canAdd = !sheet.frozen && cellFor(dialect, dialect.newTypes[type].type, value) !== undefined;
+    const canAdd = !builder.frozen && cellFor(dialect, dialect.newTypes[type].type, value) !== undefined;
     for (const suffix of ["", `_${type}`]) {
       const name = columnName(places, suffix);
-      const slot = canAdd && !sheet.has(name) ? sheet.add(name, type) : sheet.find(name);
+      const slot = canAdd && !builder.has(name) ? builder.add(name, type) : builder.find(name);
       if (suffix === "") places.first = slot;
       if (slot && cellFor(dialect, slot.type, value) !== undefined) return slot;
     }
@@ -47,7 +47,7 @@ export function fillColumns(sheet: Sheet, events: readonly Event[], dialect: Dia
   /** Tells whether a column now holds the value exactly. */
   function put({ name, value }: Attribute): boolean {
     const places = placesByName.get(name) ?? placesOf(name);
-    const { row } = sheet;
+    const { row } = builder;
     let slot = places.first;
     if (value === null) return slot !== undefined && row[slot.index] === undefined;
     let cell = slot && cellFor(dialect, slot.type, value);
@@ -59,26 +59,26 @@ export function fillColumns(sheet: Sheet, events: readonly Event[], dialect: Dia
       row[slot.index] = cell;
       return !mayRound(slot.type, value);
     }
-    if (sheet.offersExtra) return false;
+    if (builder.offersExtra) return false;
     const couldHaveColumn = !slot && cellFor(dialect, dialect.newTypes[newTypeOf(value)].type, value) !== undefined;
-    if (!couldHaveColumn) sheet.needExtra(name, value);
+    if (!couldHaveColumn) builder.needExtra(name, value);
     const { first } = places;
     // In a table that is closed to us, a text column is the only place that its maker left for this value.
     if (first?.type.kind !== "text" || row[first.index] !== undefined) {
-      throw sheet.lacks(columnName(places, first ? `_${newTypeOf(value)}` : ""));
+      throw builder.lacks(columnName(places, first ? `_${newTypeOf(value)}` : ""));
     }
     row[first.index] = stringifyJson(value);
     return true;
   }
 
   for (const event of events) {
-    sheet.startRow(event, event.time);
+    builder.startRow(event, event.time);
     for (const attribute of event.attrs) {
       const isHeld = put(attribute);
       if (!isHeld || attribute.type !== undefined || attribute.time || attribute.metadata) {
-        sheet.keepRest(attribute, { value: isHeld });
+        builder.keepRest(attribute, { value: isHeld });
       }
     }
-    sheet.endRow();
+    builder.endRow();
   }
 }

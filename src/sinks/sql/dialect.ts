@@ -1,9 +1,9 @@
 // What differs between SQL stores. Shared code asks what a store can do, never what it is called.
 import type { QueryCompiler } from "kysely";
+import type { Stream } from "../../contracts/sink.ts";
 import type { Instant } from "../../event/time.ts";
-import type { Flavour, Question } from "../../queries/sql/flavour.ts";
 import type { NameRules } from "../names.ts";
-import type { Stream } from "../sink.ts";
+import type { Flavour, Question } from "./query/flavour.ts";
 
 export interface TableName {
   /** Undefined is the connection's own. */

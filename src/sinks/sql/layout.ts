@@ -1,6 +1,7 @@
 // How events become rows. A layout does no I/O.
+
+import type { Destination, Outcome, SubBatch } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
-import type { Destination, Outcome, SubBatch } from "../sink.ts";
 import type { Column, NewColumn, Step, TableName } from "./dialect.ts";
 
 export interface Table {

@@ -1,8 +1,8 @@
 import * as v from "valibot";
-import { described, wholeNumber } from "../../config/options.ts";
-import { type CygnusSqlOptions, isCygnusLayout } from "../../cygnus/options.ts";
-import { deliveryEntries } from "../../delivery/options.ts";
-import { DATA_MODELS, secondOrLonger } from "../options.ts";
+import { described, secondOrLonger, wholeNumber } from "../../base/options.ts";
+import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { type CygnusSqlOptions, isCygnusLayout } from "../cygnus/options.ts";
+import { DATA_MODELS } from "../options.ts";
 
 const TABLE_NAME = 'false, or a name such as "cygnet_progress" or "ops.progress" in letters, digits and "_"';
 

@@ -1,15 +1,15 @@
 // Where our two layouts put an event.
 import * as v from "valibot";
-import type { Log } from "../../log.ts";
+import type { Log } from "../../base/log.ts";
+import type { Destination, SubBatch } from "../../contracts/sink.ts";
 import { destinationKey, destinationsBy, storeName } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
-import type { Destination, SubBatch } from "../sink.ts";
 import { fillColumns } from "./columns-layout.ts";
 import type { Store, TableName } from "./dialect.ts";
 import type { Layout } from "./layout.ts";
 import type { SqlOptions } from "./options.ts";
+import { RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 import { fillRows, ROW_COLUMNS } from "./rows-layout.ts";
-import { SHARED_COLUMNS, Sheet } from "./sheet.ts";
 
 export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const { dialect } = store;
@@ -41,9 +41,9 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
     tables: (batch) => [tableOf(batch)],
     plan(batch, lookUp) {
       const table = tableOf(batch);
-      const sheet = new Sheet(settings, table, lookUp(table));
-      fill(sheet, batch.events, dialect);
-      return sheet.plan();
+      const builder = new RowBuilder(settings, table, lookUp(table));
+      fill(builder, batch.events, dialect);
+      return builder.plan();
     },
   };
 }

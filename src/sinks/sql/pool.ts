@@ -1,4 +1,4 @@
-import { systemClock } from "../../runtime/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import type { Session } from "./dialect.ts";
 
 /** Routers forget a quiet connection without a word, and a write on it would then last until its deadline. */

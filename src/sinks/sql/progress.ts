@@ -1,5 +1,5 @@
 // The table of marks that makes delivery exactly-once.
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
 import type { Catalog } from "./catalog.ts";
 import type { NewColumn, Session, Store, TableName } from "./dialect.ts";
 import { Refusal } from "./layout.ts";

@@ -2,7 +2,7 @@
 import type { Attribute, Event } from "../../event/event.ts";
 import { cellFor, jsonCell, mayRound, newTypeOf } from "./cells.ts";
 import type { Dialect, NewColumn } from "./dialect.ts";
-import { SHARED_COLUMNS, type Sheet } from "./sheet.ts";
+import { type RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 
 export const ROW_COLUMNS: readonly NewColumn[] = [
   ...SHARED_COLUMNS,
@@ -14,14 +14,14 @@ export const ROW_COLUMNS: readonly NewColumn[] = [
   { name: "value_json", type: "json" },
 ];
 
-export function fillRows(sheet: Sheet, events: readonly Event[], dialect: Dialect): void {
+export function fillRows(builder: RowBuilder, events: readonly Event[], dialect: Dialect): void {
   function slotFor(name: string) {
     const type = ROW_COLUMNS.find((column) => column.name === name)?.type;
-    return sheet.find(name) ?? (type && !sheet.frozen && !sheet.has(name) ? sheet.add(name, type) : undefined);
+    return builder.find(name) ?? (type && !builder.frozen && !builder.has(name) ? builder.add(name, type) : undefined);
   }
   const nameSlot = slotFor("name");
-  if (!nameSlot) throw sheet.lacks("name");
-  const typeSlot = sheet.find("type");
+  if (!nameSlot) throw builder.lacks("name");
+  const typeSlot = builder.find("type");
 
   /** Tells whether a column now holds the value exactly. */
   function put({ name, value }: Attribute): boolean {
@@ -30,30 +30,30 @@ export function fillRows(sheet: Sheet, events: readonly Event[], dialect: Dialec
     // A double would round a large integer, while JSON keeps its digits.
     const column = type === "integer" ? "value_json" : `value_${type}`;
     const slot = slotFor(column);
-    if (!slot && !sheet.offersExtra) throw sheet.lacks(column);
+    if (!slot && !builder.offersExtra) throw builder.lacks(column);
     const cell = slot && (column === "value_json" ? jsonCell(slot.type, value) : cellFor(dialect, slot.type, value));
     if (!slot || cell === undefined) {
-      sheet.needExtra(name, value);
+      builder.needExtra(name, value);
       return false;
     }
-    sheet.row[slot.index] = cell;
+    builder.row[slot.index] = cell;
     return !mayRound(slot.type, value);
   }
 
   for (const event of events) {
     if (event.attrs.length === 0) {
-      sheet.startRow(event, event.time);
-      sheet.endRow();
+      builder.startRow(event, event.time);
+      builder.endRow();
     }
     for (const attribute of event.attrs) {
-      sheet.startRow(event, attribute.time ?? event.time);
-      sheet.putText(nameSlot, attribute.name);
-      if (attribute.type !== undefined) sheet.putText(typeSlot, attribute.type);
+      builder.startRow(event, attribute.time ?? event.time);
+      builder.putText(nameSlot, attribute.name);
+      if (attribute.type !== undefined) builder.putText(typeSlot, attribute.type);
       const isHeld = put(attribute);
       if (!isHeld || attribute.metadata || !typeSlot) {
-        sheet.keepRest(attribute, { value: isHeld, type: typeSlot !== undefined, time: true });
+        builder.keepRest(attribute, { value: isHeld, type: typeSlot !== undefined, time: true });
       }
-      sheet.endRow();
+      builder.endRow();
     }
   }
 }

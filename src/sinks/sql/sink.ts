@@ -1,9 +1,9 @@
 // The one SQL sink. A store brings a dialect and its connections.
-import { errorText } from "../../errors.ts";
-import { QUERIES_AT_ONCE } from "../../queries/gate.ts";
-import { prepareSql } from "../../queries/sql/prepare.ts";
-import { systemClock } from "../../runtime/clock.ts";
-import type { Outcome, Sink, SinkContext, SubBatch } from "../sink.ts";
+
+import { systemClock } from "../../base/clock.ts";
+import { errorText } from "../../base/errors.ts";
+import { QUERIES_AT_ONCE } from "../../contracts/query/gate.ts";
+import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
 import { Catalog } from "./catalog.ts";
 import type { Session, Store } from "./dialect.ts";
 import type { Layout } from "./layout.ts";
@@ -11,6 +11,7 @@ import type { SqlOptions } from "./options.ts";
 import { ownLayout } from "./own-layouts.ts";
 import { Pool } from "./pool.ts";
 import { Progress, ProgressError, progressTableName } from "./progress.ts";
+import { prepareSql } from "./query/prepare.ts";
 import { type Job, Writer } from "./writer.ts";
 
 const PRUNE_INTERVAL_MS = 3_600_000;

@@ -1,6 +1,6 @@
 // SQL text that all stores share.
 import { createQueryId, type RawBuilder, sql } from "kysely";
-import type { Stream } from "../sink.ts";
+import type { Stream } from "../../contracts/sink.ts";
 import type { Dialect, Insert, NewColumn, TableName } from "./dialect.ts";
 
 function text(dialect: Dialect, statement: RawBuilder<unknown>): string {

@@ -1,6 +1,6 @@
 // Writes sub-batches to one database: together where they all succeed, and apart to find the one that does not.
-import { errorText } from "../../errors.ts";
-import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../sink.ts";
+import { errorText } from "../../base/errors.ts";
+import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Dialect, Fault, Mark, Session, Step } from "./dialect.ts";
 import { type Change, type Layout, Refusal, refusal, type TableLookup } from "./layout.ts";

@@ -1,13 +1,13 @@
 // Turns a request into a message, and what became of it into a reply.
 import { type Context, Hono } from "hono";
-import { hasCredentials } from "../../config/listener.ts";
-import { errorText } from "../../errors.ts";
-import { Refusal } from "../../formats/message.ts";
-import { admit, httpCredentials, isUnderForeignName } from "../../listening/access.ts";
-import { TooManyLogins } from "../../listening/passwords.ts";
-import type { Caller } from "../../listening/web-server.ts";
-import { systemClock, waitAtMost } from "../../runtime/clock.ts";
-import { NotAccepting, type SourceContext } from "../source.ts";
+import { systemClock, waitAtMost } from "../../base/clock.ts";
+import { errorText } from "../../base/errors.ts";
+import { NotAccepting, type SourceContext } from "../../contracts/source.ts";
+import { Refusal } from "../../event/message.ts";
+import { admit, httpCredentials, isUnderForeignName } from "../../protocols/listening/access.ts";
+import { hasCredentials } from "../../protocols/listening/options.ts";
+import { TooManyLogins } from "../../protocols/listening/passwords.ts";
+import type { Caller } from "../../protocols/listening/web-server.ts";
 import { BodyReader } from "./body.ts";
 import type { HttpSourceOptions } from "./options.ts";
 

@@ -1,5 +1,5 @@
-import { Refusal } from "../../formats/message.ts";
-import { NotAccepting } from "../source.ts";
+import { NotAccepting } from "../../contracts/source.ts";
+import { Refusal } from "../../event/message.ts";
 
 /** A body of a known size up to this is read in one call. */
 const SMALL_BYTES = 16 * 1024;

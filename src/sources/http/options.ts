@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { webListenerEntries } from "../../config/listener.ts";
-import { described } from "../../config/options.ts";
+import { described } from "../../base/options.ts";
+import { webListenerEntries } from "../../protocols/listening/options.ts";
 import { inputsOr, messageLimit } from "../options.ts";
 
 export const httpSourceOptions = v.strictObject({

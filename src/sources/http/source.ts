@@ -1,7 +1,7 @@
-import { cannotListen, hostAndPort, isSameAddress } from "../../config/listener.ts";
-import { serveWeb } from "../../listening/web-server.ts";
-import { type HttpServer, serveHttp } from "../../runtime/http-server.ts";
-import type { Source, SourceContext } from "../source.ts";
+import { type HttpServer, serveHttp } from "../../base/http-server.ts";
+import type { Source, SourceContext } from "../../contracts/source.ts";
+import { cannotListen, hostAndPort, isSameAddress } from "../../protocols/listening/options.ts";
+import { serveWeb } from "../../protocols/listening/web-server.ts";
 import { createApp } from "./app.ts";
 import type { HttpSourceOptions } from "./options.ts";
 

@@ -10,8 +10,8 @@ import {
   offsetFetchV5,
 } from "@platformatic/kafka";
 import { compileMatch } from "../../formats/match.ts";
-import { Brokers, replyOf } from "../../sinks/kafka/connection.ts";
-import { refusalOf } from "../../sinks/kafka/errors.ts";
+import { Brokers, replyOf } from "../../protocols/kafka/connection.ts";
+import { refusalOf } from "../../protocols/kafka/errors.ts";
 import type { KafkaSourceOptions } from "./options.ts";
 
 export interface Partition {

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { described, text, wholeNumber } from "../../config/options.ts";
-import { kafkaConnectionEntries } from "../../sinks/kafka/connection-options.ts";
+import { described, text, wholeNumber } from "../../base/options.ts";
+import { kafkaConnectionEntries } from "../../protocols/kafka/options.ts";
 import { inputsOr } from "../options.ts";
 
 const topic = v.pipe(

@@ -1,8 +1,9 @@
 // Who may read a partition, and from where. The note beside the group's offset says which replica holds it.
-import type { StateChange } from "../../formats/message.ts";
-import { isShareOf, type Replica, replicaText } from "../../replicas/replica.ts";
-import { kafkaErrorText } from "../../sinks/kafka/connection.ts";
-import type { SourceContext } from "../source.ts";
+
+import { isShareOf, type Replica, replicaText } from "../../base/replica.ts";
+import type { SourceContext } from "../../contracts/source.ts";
+import type { StateChange } from "../../event/message.ts";
+import { kafkaErrorText } from "../../protocols/kafka/connection.ts";
 import { Cluster, type Report } from "./cluster.ts";
 import type { KafkaSourceOptions } from "./options.ts";
 

@@ -2,12 +2,12 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { isShareOf } from "../../replicas/replica.ts";
-import { systemClock as clock } from "../../runtime/clock.ts";
-import { kafkaErrorText } from "../../sinks/kafka/connection.ts";
-import { errorName } from "../../sinks/kafka/errors.ts";
-import type { SourceOptions } from "../registry.ts";
-import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
+import { systemClock as clock } from "../../base/clock.ts";
+import { isShareOf } from "../../base/replica.ts";
+import type { SourceOptions } from "../../config/sources.ts";
+import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
+import { kafkaErrorText } from "../../protocols/kafka/connection.ts";
+import { errorName } from "../../protocols/kafka/errors.ts";
 import { Cluster, demandSuccess, type Fetched, type Partition, type Report } from "./cluster.ts";
 import { marksBefore } from "./look-back.ts";
 import type { KafkaSourceOptions } from "./options.ts";

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { unescape as percentDecode } from "node:querystring";
 import { type Duplex, PassThrough } from "node:stream";
 import { connect as connectSecurely } from "node:tls";
-import { hostAndPort } from "../../config/listener.ts";
+import { hostAndPort } from "../../protocols/listening/options.ts";
 import type { MqttClientOptions } from "./options.ts";
 
 function placeOf({ url, tls }: MqttClientOptions) {

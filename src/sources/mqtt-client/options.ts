@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { described, duration, text } from "../../config/options.ts";
-import { tlsOptions } from "../../sinks/options.ts";
+import { described, duration, text } from "../../base/options.ts";
+import { tlsOptions } from "../../protocols/tls.ts";
 import { messageLimit, topicFilter, topicInputs } from "../options.ts";
 
 function isBrokerUrl(value: string): boolean {

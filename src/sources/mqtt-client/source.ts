@@ -2,13 +2,13 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { type IClientOptions, type IConnackPacket, MqttClient, ReasonCodes } from "mqtt";
-import { errorText } from "../../errors.ts";
-import { Turns } from "../../runtime/turns.ts";
+import { errorText } from "../../base/errors.ts";
+import { Mutex } from "../../base/mutex.ts";
+import type { SourceOptions } from "../../config/sources.ts";
+import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
+import { Link } from "../../protocols/mqtt/link.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
-import { Link } from "../mqtt/link.ts";
 import { Receiver } from "../mqtt/receiver.ts";
-import type { SourceOptions } from "../registry.ts";
-import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
 import { accountOf, brokerAddress, dial } from "./broker.ts";
 import type { MqttClientOptions } from "./options.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
@@ -32,7 +32,7 @@ function connectionOf(options: MqttClientOptions) {
 class BrokerReader implements Source {
   #plan: SubscriptionPlan;
   /** One round of subscribing at a time, on each link. */
-  #rounds = new Turns();
+  #rounds = new Mutex();
   readonly #heldIds: HeldIds;
   readonly #isVersion5: boolean;
   /** All that the broker may still hold for this session, also from earlier configurations. */
@@ -167,14 +167,14 @@ class BrokerReader implements Source {
         if (replies) for (const { topic, body } of replies) client.publish(topic, Buffer.from(body), () => {});
       },
     });
-    this.#rounds = new Turns();
+    this.#rounds = new Mutex();
     this.#subscribeInTurn(client, link);
     link.open(receiver, client.keepalive * 1000);
   }
 
   #subscribeInTurn(client: MqttClient, link: Link): void {
     clearTimeout(this.#resubscribeTimer);
-    this.#inBackground(this.#rounds.take(async () => link.destroyed || (await this.#subscribe(client, link))));
+    this.#inBackground(this.#rounds.run(async () => link.destroyed || (await this.#subscribe(client, link))));
   }
 
   /** Also where the session is present: the broker may have lost a subscription, or never have stored it. */

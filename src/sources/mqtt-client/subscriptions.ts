@@ -1,6 +1,6 @@
 // Which filters to ask an outside broker for.
 import { subscriptionFilter } from "../../formats/match.ts";
-import { disjointFilters, overlap } from "../mqtt/topics.ts";
+import { disjointFilters, overlap } from "../../protocols/mqtt/topics.ts";
 import type { MqttClientOptions } from "./options.ts";
 
 export interface SubscriptionPlan {

@@ -1,15 +1,15 @@
 // One client of the embedded broker, from its CONNECT to its will.
 import type { Duplex } from "node:stream";
 import type { ConnectPacket } from "aedes";
-import { errorText } from "../../errors.ts";
-import { admit, type ClientCertificate } from "../../listening/access.ts";
-import { ProtocolError } from "../mqtt/framer.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Receipt, SourceContext } from "../../contracts/source.ts";
+import { admit, type ClientCertificate } from "../../protocols/listening/access.ts";
+import { ProtocolError } from "../../protocols/mqtt/framer.ts";
+import { Link } from "../../protocols/mqtt/link.ts";
+import type { Publication } from "../../protocols/mqtt/publish.ts";
+import { isTopicName } from "../../protocols/mqtt/topics.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
-import { Link } from "../mqtt/link.ts";
-import type { Publication } from "../mqtt/publish.ts";
 import { Receiver } from "../mqtt/receiver.ts";
-import { isTopicName } from "../mqtt/topics.ts";
-import type { Receipt, SourceContext } from "../source.ts";
 import type { FanOut } from "./fan-out.ts";
 import type { MqttListenerOptions } from "./options.ts";
 import { Permissions } from "./permissions.ts";

@@ -1,9 +1,9 @@
 // Serves subscribers, through Aedes. Nothing here is waited for, so a slow subscriber never holds up the intake.
 import { Readable } from "node:stream";
 import type { Aedes, AedesOptions, Client } from "aedes";
-import type { Publication, Qos } from "../mqtt/publish.ts";
-import { isFilter, overlap } from "../mqtt/topics.ts";
-import type { SourceContext } from "../source.ts";
+import type { SourceContext } from "../../contracts/source.ts";
+import type { Publication, Qos } from "../../protocols/mqtt/publish.ts";
+import { isFilter, overlap } from "../../protocols/mqtt/topics.ts";
 import type { MqttListenerOptions } from "./options.ts";
 import type { Outgoing } from "./outbox.ts";
 import { Retained } from "./retained.ts";

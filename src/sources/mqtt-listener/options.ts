@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { listenerEntries } from "../../config/listener.ts";
-import { byteSize, described, text, wholeNumber } from "../../config/options.ts";
+import { byteSize, described, text, wholeNumber } from "../../base/options.ts";
+import { listenerEntries } from "../../protocols/listening/options.ts";
 import { messageLimit, topicFilter, topicInputs } from "../options.ts";
 
 const permission = v.strictObject({

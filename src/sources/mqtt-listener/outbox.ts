@@ -1,4 +1,4 @@
-import type { Publication } from "../mqtt/publish.ts";
+import type { Publication } from "../../protocols/mqtt/publish.ts";
 
 /** A message as Aedes passes it around. The counter tells messages apart, and must rise. */
 export interface Outgoing extends Publication {

@@ -1,6 +1,6 @@
 // Which topics a client may publish and subscribe to.
-import type { Admitted } from "../../listening/access.ts";
-import { covers } from "../mqtt/topics.ts";
+import type { Admitted } from "../../protocols/listening/access.ts";
+import { covers } from "../../protocols/mqtt/topics.ts";
 import type { MqttListenerOptions } from "./options.ts";
 
 type Table = MqttListenerOptions["permissions"];

@@ -1,6 +1,6 @@
-import type { Log } from "../../log.ts";
-import type { Publication } from "../mqtt/publish.ts";
-import { overlap } from "../mqtt/topics.ts";
+import type { Log } from "../../base/log.ts";
+import type { Publication } from "../../protocols/mqtt/publish.ts";
+import { overlap } from "../../protocols/mqtt/topics.ts";
 import { bytesInMemory } from "./outbox.ts";
 
 /** The latest retained message of each topic, in bounded memory. */

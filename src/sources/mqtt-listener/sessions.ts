@@ -1,10 +1,10 @@
 // The persistent sessions. That one exists, its subscriptions and its QoS 2 ids are kept in the channel, so that
 // "session present" is still true after a restart. The messages that wait for it are only in memory.
-import { errorText } from "../../errors.ts";
-import type { StateChange } from "../../formats/message.ts";
+import { errorText } from "../../base/errors.ts";
+import type { SourceContext } from "../../contracts/source.ts";
+import type { StateChange } from "../../event/message.ts";
+import type { Qos } from "../../protocols/mqtt/publish.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
-import type { Qos } from "../mqtt/publish.ts";
-import type { SourceContext } from "../source.ts";
 import type { MqttListenerOptions } from "./options.ts";
 import { Outbox, type Outgoing } from "./outbox.ts";
 

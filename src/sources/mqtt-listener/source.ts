@@ -3,11 +3,11 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { Aedes, type AuthenticateError } from "aedes";
 import { writeToStream } from "mqtt-packet";
-import { cannotListen, hostAndPort, isSameAddress } from "../../config/listener.ts";
-import { errorText } from "../../errors.ts";
-import type { ClientCertificate } from "../../listening/access.ts";
-import { Door } from "../../listening/door.ts";
-import type { Source, SourceContext } from "../source.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Source, SourceContext } from "../../contracts/source.ts";
+import type { ClientCertificate } from "../../protocols/listening/access.ts";
+import { cannotListen, hostAndPort, isSameAddress } from "../../protocols/listening/options.ts";
+import { SocketListener } from "../../protocols/listening/socket-listener.ts";
 import { Connection, type Listener } from "./connection.ts";
 import { FanOut } from "./fan-out.ts";
 import type { MqttListenerOptions } from "./options.ts";
@@ -87,10 +87,12 @@ export async function startMqttListener(given: MqttListenerOptions, context: Sou
   }
 
   const limit = () => ({ option: "maxClients", connections: options.maxClients });
-  const door = await Door.open({ options: () => options, limit, log, onConnection }).catch(async (error: unknown) => {
-    await closeBroker();
-    throw cannotListen(`sources.${context.name}`, options, error);
-  });
+  const door = await SocketListener.open({ options: () => options, limit, log, onConnection }).catch(
+    async (error: unknown) => {
+      await closeBroker();
+      throw cannotListen(`sources.${context.name}`, options, error);
+    },
+  );
   const place = hostAndPort(options.host, door.port);
   let watchdog: ReturnType<typeof setInterval> | undefined;
   let isStopped = false;

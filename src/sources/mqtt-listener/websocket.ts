@@ -3,8 +3,8 @@ import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocketServer } from "ws-portable";
-import { comesFromForeignPage } from "../../listening/access.ts";
-import type { Log } from "../../log.ts";
+import type { Log } from "../../base/log.ts";
+import { comesFromForeignPage } from "../../protocols/listening/access.ts";
 import type { MqttListenerOptions } from "./options.ts";
 
 const MOST_HEAD_BYTES = 16_384;

@@ -1,5 +1,5 @@
 // QoS 2's memory: the ids of the messages that are stored, and that their sender has not yet released.
-import type { StateChange } from "../../formats/message.ts";
+import type { StateChange } from "../../event/message.ts";
 
 const PREFIX = "mqtt/qos2/";
 const KEY = /^mqtt\/qos2\/(\d+)\/(.*)$/s;

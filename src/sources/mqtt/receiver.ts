@@ -1,12 +1,12 @@
 // Stores one connection's messages, and acknowledges each after its commit. The intake resolves calls in the order
 // they were made, which keeps the acknowledgements in order with any number in flight.
 import { crc32 } from "node:zlib";
-import { type Message, Refusal, type StateChange } from "../../formats/message.ts";
-import type { Intake, Receipt } from "../source.ts";
-import { type Frame, PUBACK, PUBCOMP, PUBREC, PUBREL } from "./framer.ts";
+import type { Intake, Receipt } from "../../contracts/source.ts";
+import { type Message, Refusal, type StateChange } from "../../event/message.ts";
+import { type Frame, PUBACK, PUBCOMP, PUBREC, PUBREL } from "../../protocols/mqtt/framer.ts";
+import type { Link, LinkReceiver } from "../../protocols/mqtt/link.ts";
+import { checkStrictly, type Publish, qosOf, readPublish, readReleasedId } from "../../protocols/mqtt/publish.ts";
 import type { HeldIds } from "./held-ids.ts";
-import type { Link, LinkReceiver } from "./link.ts";
-import { checkStrictly, type Publish, qosOf, readPublish, readReleasedId } from "./publish.ts";
 
 export interface ReceiverSettings {
   intake: Intake;

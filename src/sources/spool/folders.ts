@@ -1,6 +1,6 @@
 import { mkdir, realpath } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { errorText } from "../../errors.ts";
+import { errorText } from "../../base/errors.ts";
 import type { SpoolOptions } from "./options.ts";
 
 export interface Folders {

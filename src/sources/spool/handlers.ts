@@ -1,4 +1,4 @@
-import { type Remote, startThread, type Thread } from "../../runtime/threads.ts";
+import { type Remote, startThread, type Thread } from "../../base/threads.ts";
 import type { FileHandler } from "./disk/handler.ts";
 import type { Folders } from "./folders.ts";
 

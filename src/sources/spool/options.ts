@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { described, duration, text, wholeNumber } from "../../config/options.ts";
+import { described, duration, text, wholeNumber } from "../../base/options.ts";
 import { matchProblem } from "../../formats/match.ts";
 import { fileInputOptions } from "../../formats/options.ts";
 

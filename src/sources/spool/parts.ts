@@ -1,8 +1,8 @@
+import type { DecodedPart, Intake } from "../../contracts/source.ts";
 import type { Reading } from "../../event/event.ts";
+import { Refusal } from "../../event/message.ts";
 import { attributesBytes } from "../../event/size.ts";
 import type { Entry } from "../../formats/file/entries.ts";
-import { Refusal } from "../../formats/message.ts";
-import type { DecodedPart, Intake } from "../source.ts";
 import type { Mark, Progress } from "./progress.ts";
 import type { Snapshot } from "./snapshot.ts";
 

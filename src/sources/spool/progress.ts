@@ -1,6 +1,7 @@
 // How far each file has been stored. A mark is committed with the events it counts, and forgotten once the file is gone.
+
+import type { StateChange } from "../../event/message.ts";
 import { type Position, START } from "../../formats/file/entries.ts";
-import type { StateChange } from "../../formats/message.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { isSameStamp } from "./version.ts";
 

@@ -1,10 +1,10 @@
 // Has the spool folder listed, and hands its files to the readers in order.
 import { setTimeout as sleep } from "node:timers/promises";
-import { errorText } from "../../errors.ts";
+import { systemClock as clock } from "../../base/clock.ts";
+import { errorText } from "../../base/errors.ts";
+import { startThread, type Thread } from "../../base/threads.ts";
+import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
 import { FileReader } from "../../formats/file/reader.ts";
-import { systemClock as clock } from "../../runtime/clock.ts";
-import { startThread, type Thread } from "../../runtime/threads.ts";
-import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../source.ts";
 import type { DiskSettings, Setback, SpoolDisk } from "./disk/disk.ts";
 import type { Taken } from "./disk/opening.ts";
 import { prepareFolders } from "./folders.ts";

@@ -1,12 +1,13 @@
 // Takes a batch of files: reads them, stores their events, and only then has them removed.
-import { errorCode, errorText } from "../../errors.ts";
+
+import type { Clock } from "../../base/clock.ts";
+import { errorCode, errorText } from "../../base/errors.ts";
+import type { Remote } from "../../base/threads.ts";
+import { type Intake, NotAccepting } from "../../contracts/source.ts";
+import { asRefusal, type Message, Refusal } from "../../event/message.ts";
 import { FILE_HEADERS } from "../../formats/conventions.ts";
 import { START } from "../../formats/file/entries.ts";
 import type { FileReader } from "../../formats/file/reader.ts";
-import { asRefusal, type Message, Refusal } from "../../formats/message.ts";
-import type { Clock } from "../../runtime/clock.ts";
-import type { Remote } from "../../runtime/threads.ts";
-import { type Intake, NotAccepting } from "../source.ts";
 import type { Setback, SpoolDisk } from "./disk/disk.ts";
 import type { Opened, Taken } from "./disk/opening.ts";
 import type { Folders } from "./folders.ts";

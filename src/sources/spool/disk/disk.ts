@@ -1,7 +1,8 @@
 // Lists the spool's files and hands them out, run in a worker. Blocking calls cost less than half of what asynchronous
 // ones do, and there neither they nor the sorting of a long listing stall a socket.
-import type { Replica } from "../../../replicas/replica.ts";
-import { systemClock } from "../../../runtime/clock.ts";
+
+import { systemClock } from "../../../base/clock.ts";
+import type { Replica } from "../../../base/replica.ts";
 import type { Folders } from "../folders.ts";
 import type { SpoolOptions } from "../options.ts";
 import type { Stamp } from "../version.ts";

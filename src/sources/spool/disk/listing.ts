@@ -1,9 +1,9 @@
 import { readdirSync, type Stats } from "node:fs";
 import { crc32 } from "node:zlib";
-import { errorCode, errorText } from "../../../errors.ts";
+import { errorCode, errorText } from "../../../base/errors.ts";
+import { isShareOf } from "../../../base/replica.ts";
 import { compileInput, findInput } from "../../../formats/input.ts";
 import { compileMatch } from "../../../formats/match.ts";
-import { isShareOf } from "../../../replicas/replica.ts";
 import type { DiskSettings } from "./disk.ts";
 import { statsIfPresent } from "./moving.ts";
 

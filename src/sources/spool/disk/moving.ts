@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { basename, dirname, extname, join } from "node:path";
 import { crc32 } from "node:zlib";
-import { errorCode } from "../../../errors.ts";
+import { errorCode } from "../../../base/errors.ts";
 
 const REASON_SUFFIX = ".reason.txt";
 /** Leaves room for a stamp and the suffix within the usual 255 bytes. */

@@ -1,6 +1,6 @@
 // Reads the start of each file in a batch.
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
-import { errorCode, errorText } from "../../../errors.ts";
+import { errorCode, errorText } from "../../../base/errors.ts";
 import { CHUNK_BYTES } from "../../../formats/file/chunks.ts";
 import { isSameStamp, type Stamp, type Version } from "../version.ts";
 import { statsIfPresent } from "./moving.ts";

@@ -1,4 +1,4 @@
-import type { Clock } from "../../../runtime/clock.ts";
+import type { Clock } from "../../../base/clock.ts";
 import { isSameStamp, type Stamp } from "../version.ts";
 
 /** How many times `minAge` a file waits when it looks half-written. */

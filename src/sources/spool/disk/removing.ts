@@ -1,7 +1,7 @@
 // Takes finished files out of the spool.
 import { unlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { errorText } from "../../../errors.ts";
+import { errorText } from "../../../base/errors.ts";
 import type { Folders } from "../folders.ts";
 import { isSameVersion, type Version } from "../version.ts";
 import { moveInto, statsIfPresent, syncPath } from "./moving.ts";

@@ -1,0 +1,51 @@
+import * as v from "valibot";
+import { byteSize, described, duration, wholeNumber } from "../base/options.ts";
+
+export const whenFull = v.picklist(["block", "drop-oldest"]);
+
+const positiveDuration = v.pipe(duration, v.minValue(1, "a duration of at least 1ms"));
+const positiveSize = v.pipe(byteSize, v.minValue(1, "a size above 0"));
+
+const batch = v.strictObject({
+  size: described("The most events in a batch. Unset, it adapts to the store.", v.optional(wholeNumber(1))),
+  maxBytes: described("The most bytes in a batch, estimated as JSON.", v.optional(positiveSize, "8MB")),
+  timeout: described("How long a batch that is not full waits for more events.", v.optional(duration, "1s")),
+});
+
+const retry = v.strictObject({
+  intervals: described(
+    "The waits after failed attempts. The last one repeats.",
+    v.optional(v.pipe(v.array(positiveDuration), v.nonEmpty("at least one duration")), [
+      "1s",
+      "2s",
+      "5s",
+      "10s",
+      "30s",
+    ]),
+  ),
+  maxRetries: described(
+    "A batch that still fails after this many retries becomes dead letters. -1 never gives up.",
+    v.optional(wholeNumber(-1), -1),
+  ),
+});
+
+/** The options that every sink has. Spread them into the sink's own. */
+export const deliveryEntries = {
+  batch: v.optional(batch, {}),
+  retry: v.optional(retry, {}),
+  workers: described(
+    "Parallel writes. A destination never has two, which keeps its order.",
+    v.optional(wholeNumber(1, 64), 2),
+  ),
+  timeout: described("The deadline for one write, connecting included.", v.optional(positiveDuration, "30s")),
+  maxBytesPerSecond: described("Spares a thin link. Events are measured as JSON.", v.optional(positiveSize)),
+  routedOnly: described("Takes only the events that a rule sends here with `to`.", v.optional(v.boolean(), false)),
+  names: described(
+    "Whether the sink sees the names that the rules gave, or those from before the rules.",
+    v.optional(v.picklist(["mapped", "original"]), "mapped"),
+  ),
+  whenFull: described("Overrides `channel.whenFull` for this sink's backlog.", v.optional(whenFull)),
+};
+
+export const deliveryOptions = v.object(deliveryEntries);
+export type DeliveryOptions = v.InferOutput<typeof deliveryOptions>;

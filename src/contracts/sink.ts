@@ -1,0 +1,105 @@
+// What a store's translator offers to the delivery engine. All policy lives in delivery/.
+
+import type { Log } from "../base/log.ts";
+import type { Event } from "../event/event.ts";
+import type { Plan } from "./query/plan.ts";
+import type { PreparedQuery } from "./query/prepared.ts";
+
+export interface Destination {
+  /**
+   * Events with the same key form one ordered sub-batch. It is stored with parked events and progress marks, so it
+   * must be the same after a restart, and must differ when the options group events differently.
+   */
+  readonly key: string;
+  /** What `explain` shows: database, schema, table, collection, topic, path, index, … */
+  readonly names: Readonly<Record<string, string>>;
+}
+
+/** Within one stream, `Event.sequence` only rises. It is the key of a progress mark. */
+export interface Stream {
+  readonly epoch: string;
+  /** May be an earlier name of the sink. */
+  readonly sink: string;
+  /** For parked events, may be the key that their destination had under earlier options. */
+  readonly destination: string;
+}
+
+export interface SubBatch {
+  readonly destination: Destination;
+  readonly stream: Stream;
+  /** Never empty. A retry may come with other bounds, unless the sink `needsFixedBatches`. */
+  readonly events: readonly Event[];
+}
+
+export interface Written {
+  readonly kind: "written";
+}
+
+/** The whole sink must wait: no link, a time-out, a bad password, 404, 429, 503. */
+export interface Unavailable {
+  readonly kind: "unavailable";
+  readonly reason: string;
+  readonly retryAfterMs?: number | undefined;
+  /** The store may have committed the events, as when the reply to COMMIT is lost. */
+  readonly uncertain?: boolean | undefined;
+}
+
+/** The store answers, but this destination fails through no fault of the events. They are parked. */
+export interface Failed {
+  readonly kind: "failed";
+  readonly reason: string;
+}
+
+/**
+ * Nothing was written, because the store will never take one or more of the events, or (`tooLarge`) so many at once.
+ * Delivery halves the sub-batch, and an event that is refused alone becomes a dead letter.
+ */
+export interface Rejected {
+  readonly kind: "rejected";
+  readonly reason: string;
+  readonly tooLarge?: boolean | undefined;
+}
+
+export type Verdict = Written | Unavailable | Failed | Rejected;
+
+/** One verdict for a whole sub-batch, or a list from a store that reports on events singly. */
+export type Outcome = Verdict | { readonly kind: "each"; readonly verdicts: readonly Verdict[] };
+
+export const WRITTEN: Written = { kind: "written" };
+
+/** Making a sink does no I/O: it connects when it is first asked to. */
+export interface Sink {
+  /**
+   * For a sink that names objects after a sub-batch's stream and its first and last sequence. Each batch's bounds are
+   * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
+   */
+  readonly needsFixedBatches?: boolean;
+  /** Pure, and called for every event. If it throws, the event becomes a dead letter with that reason. */
+  destination(event: Event): Destination;
+  /**
+   * Gives one outcome for each sub-batch, and never retries. Up to `workers` calls run at once, never two for one
+   * destination. When `signal` fires, the deadline has passed: drop the connection. A throw counts as unavailable.
+   */
+  write(batches: readonly SubBatch[], signal: AbortSignal): Promise<Outcome[]>;
+  /**
+   * Only on sinks that keep progress marks. Gives the highest sequence stored for the stream, or 0, after waiting out
+   * any transaction that may still raise it.
+   */
+  readMark?(stream: Stream, signal: AbortSignal): Promise<number>;
+  /** Tries the connection, and throws the cause if it fails. Gives lines of advice for the operator. */
+  check?(signal: AbortSignal): Promise<string[]>;
+  /** Upkeep that needs no events, such as retention. Called at the start and then every few seconds, between writes. */
+  maintain?(signal: AbortSignal): Promise<void>;
+  /** Compiles a named query, without I/O. It runs read-only, on connections that no write uses. */
+  query?(plan: Plan): PreparedQuery;
+  close(): Promise<void>;
+}
+
+export interface SinkContext {
+  readonly name: string;
+  /** Relative paths start here. */
+  readonly baseFolder: string;
+  readonly log: Log;
+  /** The epochs of this gateway's channel of which no event is left, so that their marks may be pruned. */
+  drainedEpochs?(): Promise<string[]>;
+}

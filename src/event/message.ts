@@ -1,0 +1,69 @@
+import { errorText } from "../base/errors.ts";
+import type { Reading } from "./event.ts";
+
+/** Bytes as a source received them. An unreadable one is kept in this form, to be replayed. */
+export interface Message {
+  kind: "topic" | "path" | "file";
+  /** The MQTT topic, the HTTP path with its query string, or the file's name below the spool folder. */
+  address: string;
+  body: Uint8Array;
+  /** Lower-case names. Never credentials. */
+  headers?: Readonly<Record<string, string>> | undefined;
+  clientId?: string | undefined;
+  user?: string | undefined;
+}
+
+/** A change to what a component remembers. It lands with the events of its commit, or not at all. */
+export interface StateChange {
+  key: string;
+  /** null forgets the key. */
+  value: string | null;
+}
+
+/** An MQTT message that a format wants sent back, such as Sparkplug's request for a rebirth. */
+export interface Reply {
+  topic: string;
+  body: Uint8Array;
+}
+
+/** The same object for each message on a topic. The rules find their answer here sooner than in a map of a whole fleet. */
+export interface Memo {
+  plan: unknown;
+}
+
+export interface Decoded {
+  readings: Reading[];
+  memo?: Memo | undefined;
+  state?: StateChange[] | undefined;
+  replies?: Reply[] | undefined;
+}
+
+/** A message that can't be read. The text names the cause and, where there is one, the setting that mends it. */
+export class Refusal extends Error {
+  constructor(
+    text: string,
+    readonly kind: "unreadable" | "unmatched" | "tooLarge" = "unreadable",
+    readonly replies: Reply[] = [],
+  ) {
+    super(text);
+  }
+}
+
+/** For catching around a reader: whatever a library throws at a sender's bytes is that message's fault alone. */
+export function asRefusal(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  return Object.assign(new Refusal(`the message cannot be read: ${errorText(error)}`), { cause: error });
+}
+
+export interface Arrival {
+  /** For times that are relative to the arrival. */
+  receivedAtMs: number;
+  /** A dead letter being read again. It must neither use nor change what later messages taught the decoder. */
+  isReplay?: boolean;
+}
+
+/** One source's inputs, compiled. */
+export interface Decoder {
+  /** Throws only a Refusal. */
+  decode(message: Message, arrival: Arrival): Decoded;
+}

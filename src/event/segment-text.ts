@@ -1,0 +1,196 @@
+// The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
+import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading, type Value } from "./event.ts";
+import { parseJson, stringifyReversibly } from "./json.ts";
+import { type Instant, instantFromMs, instantToMs } from "./time.ts";
+
+/** An event that has no position yet. */
+export interface Entry {
+  reading: Reading;
+  gateway: string;
+  receivedAt: Instant;
+  /** Only for an event that first arrived at another position. */
+  eventId?: string | undefined;
+}
+
+/** What many events share. */
+interface Scope extends Kind {
+  gateway: string;
+  original?: Kind | undefined;
+}
+
+type Heading = Omit<Attribute, "value" | "time" | "metadata">;
+type Details = Pick<Attribute, "time" | "metadata">;
+
+interface Layout {
+  headings: Heading[];
+  columns: Value[][];
+}
+
+interface Rarities {
+  eventId?: string | undefined;
+  details?: Details[] | undefined;
+}
+
+interface Body {
+  scopes: Scope[];
+  layouts: Layout[];
+  /** An item for each event whose scope has an `original`. */
+  originalId: string[];
+  /** The rest have an item for each event. */
+  scope: number[];
+  layout: number[];
+  entityId: string[];
+  receivedStepMs: number[];
+  time: (Instant | 0)[];
+  rarities: (Rarities | 0)[];
+}
+
+/** Marks a text that holds big integers, and needs the slower parser. */
+const EXACT = "!";
+
+const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
+
+/** `epoch` is that of the segment the event goes into, where it keeps its sequence. */
+export function entryOf(event: Event, epoch?: string): Entry {
+  const isImplied = epoch !== undefined && event.eventId === eventIdAt(epoch, event.sequence);
+  const { gateway, receivedAt } = event;
+  return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
+}
+
+function fits(attrs: Attribute[], { headings }: Layout): boolean {
+  if (attrs.length !== headings.length) return false;
+  for (let index = 0; index < attrs.length; index++) {
+    const { name, type, original, wantedName } = attrs[index] as Attribute;
+    const heading = headings[index] as Heading;
+    if (name !== heading.name || type !== heading.type || wantedName !== heading.wantedName) return false;
+    if (original?.name !== heading.original?.name || original?.type !== heading.original?.type) return false;
+  }
+  return true;
+}
+
+/** Finds an event's scope and layout by trying those of the last event of its type, which nearly always fit. */
+class Dictionary {
+  readonly scopes: Scope[] = [];
+  readonly layouts: Layout[] = [];
+  private readonly layoutByHeadings = new Map<string, number>();
+  private readonly latest = new Map<string, { scope: number; layout: number }>();
+
+  find({ gateway, reading }: Entry): { scope: number; layout: number } {
+    const { entityType, attrs, original } = reading;
+    let found = this.latest.get(entityType);
+    if (!found) {
+      found = { scope: this.scopes.length, layout: Math.max(0, this.layouts.length - 1) };
+      this.latest.set(entityType, found);
+    }
+    const scope = this.scopes[found.scope];
+    if (scope?.gateway !== gateway || !isSameKind(scope, reading) || !isSameKind(scope.original, original)) {
+      found.scope = this.scopes.push({ gateway, ...kindOf(reading), original: original && kindOf(original) }) - 1;
+    }
+    const layout = this.layouts[found.layout];
+    if (!layout || !fits(attrs, layout)) found.layout = this.layoutFor(attrs);
+    return found;
+  }
+
+  private layoutFor(attrs: Attribute[]): number {
+    const headings = attrs.map(({ name, type, original, wantedName }) => ({ name, type, original, wantedName }));
+    const key = JSON.stringify(headings);
+    const index = this.layoutByHeadings.get(key) ?? this.layouts.push({ headings, columns: attrs.map(() => []) }) - 1;
+    this.layoutByHeadings.set(key, index);
+    return index;
+  }
+}
+
+/** Tells whether an attribute has more than its layout holds. */
+function addValues({ columns }: Layout, attrs: Attribute[]): boolean {
+  let hasDetails = false;
+  let index = 0;
+  for (const { value, time, metadata } of attrs) {
+    columns[index++]?.push(value);
+    hasDetails ||= time !== undefined || metadata !== undefined;
+  }
+  return hasDetails;
+}
+
+export function encodeSegment(entries: readonly Entry[]): string {
+  const dictionary = new Dictionary();
+  const { scopes, layouts } = dictionary;
+  const body: Body = {
+    scopes,
+    layouts,
+    originalId: [],
+    scope: [],
+    layout: [],
+    entityId: [],
+    receivedStepMs: [],
+    time: [],
+    rarities: [],
+  };
+  let lastMs = 0;
+  for (const entry of entries) {
+    const { reading, receivedAt, eventId } = entry;
+    const { attrs, original, time = receivedAt } = reading;
+    const { scope, layout } = dictionary.find(entry);
+    const hasDetails = addValues(layouts[layout] as Layout, attrs);
+    const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
+    const receivedMs = instantToMs(receivedAt);
+    body.scope.push(scope);
+    body.layout.push(layout);
+    body.entityId.push(reading.entityId);
+    body.receivedStepMs.push(receivedMs - lastMs);
+    body.time.push(time === receivedAt ? 0 : time);
+    body.rarities.push(eventId || details ? { eventId, details } : 0);
+    if (original) body.originalId.push(original.entityId);
+    lastMs = receivedMs;
+  }
+  try {
+    return JSON.stringify(body);
+  } catch {
+    return EXACT + stringifyReversibly(body);
+  }
+}
+
+function attributesAt({ headings, columns }: Layout, row: number, details: Details[] | undefined): Attribute[] {
+  const attrs = new Array<Attribute>(headings.length);
+  for (let column = 0; column < headings.length; column++) {
+    const heading = headings[column] as Heading;
+    const { name, type, original, wantedName } = heading;
+    const value = columns[column]?.[row] as Value;
+    if (details || original || wantedName !== undefined) attrs[column] = { ...heading, value, ...details?.[column] };
+    else attrs[column] = type === undefined ? { name, value } : { name, value, type };
+  }
+  return attrs;
+}
+
+/** `sequences` has one item for each event in the text. */
+export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
+  const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
+  const rowsRead = body.layouts.map(() => 0);
+  let originalsRead = 0;
+  let receivedMs = 0;
+  return sequences.map((sequence, index) => {
+    const { gateway, service, servicePath, entityType, original } = body.scopes[body.scope[index] as number] as Scope;
+    const layout = body.layout[index] as number;
+    const rarities = body.rarities[index] || undefined;
+    const attrs = attributesAt(body.layouts[layout] as Layout, (rowsRead[layout] as number)++, rarities?.details);
+    receivedMs += body.receivedStepMs[index] as number;
+    const receivedAt = instantFromMs(receivedMs);
+    return {
+      eventId: rarities?.eventId ?? eventIdAt(epoch, sequence),
+      sequence,
+      gateway,
+      service,
+      servicePath,
+      entityId: body.entityId[index] as string,
+      entityType,
+      time: body.time[index] || receivedAt,
+      receivedAt,
+      attrs,
+      original: original && {
+        service: original.service,
+        servicePath: original.servicePath,
+        entityId: body.originalId[originalsRead++] as string,
+        entityType: original.entityType,
+      },
+    };
+  });
+}

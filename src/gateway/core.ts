@@ -1,0 +1,117 @@
+// The channel and the ways into it. A running gateway builds on this, and so do commands on a stopped one.
+
+import { systemClock } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import { Committer } from "../channel/committer.ts";
+import { type OpenChannel, openChannel } from "../channel/open.ts";
+import type { Config } from "../config/load.ts";
+import type { SourceIntake } from "../intake/intake.ts";
+import { Processing } from "../processing/processing.ts";
+import { NamedQueries } from "../queries/queries.ts";
+import { Intakes } from "./intakes.ts";
+import { asksAlike, hasSameSinkNames } from "./reload/changes.ts";
+import { Activity } from "./watching/activity.ts";
+import { BacklogCache } from "./watching/backlog-cache.ts";
+import { History } from "./watching/history.ts";
+import { Traffic } from "./watching/traffic.ts";
+
+export interface Core extends OpenChannel {
+  /** A reload replaces it and `queries`, so ask for them anew each time. */
+  readonly config: Config;
+  readonly committer: Committer;
+  readonly processing: Processing;
+  readonly queries: NamedQueries;
+  readonly intakes: ReadonlyMap<string, SourceIntake>;
+  readonly traffic: Traffic;
+  readonly activity: Activity;
+  readonly history: History;
+  readonly backlogCache: BacklogCache;
+  /** Puts another configuration in force in one step, or rejects having changed nothing. Starts and stops nothing. */
+  configure(next: Config): Promise<void>;
+}
+
+function newEpoch(): string {
+  return Buffer.from(crypto.getRandomValues(new Uint8Array(8))).toString("hex");
+}
+
+export async function openCore(first: Config, log: Log, isForCommand: boolean): Promise<Core> {
+  let config = first;
+  let queries = await NamedQueries.open(config, log.child("queries"));
+  const channelLog = log.child("channel");
+  const opened = await openChannel(config, channelLog, isForCommand);
+  const { channel } = opened;
+  const clock = systemClock;
+  const commitIntervalMs = config.channel.commitInterval;
+  const activity = new Activity();
+  const onStored = activity.stored.bind(activity);
+  const processing = await Processing.open(config, {
+    channel,
+    channelBytes: config.channel.maxBytes,
+    clock,
+    log: log.child("processing"),
+    commit: (submission) => committer.commit(submission, { canWait: true }, undefined),
+    copyFolder: `${config.channel.path}.enrich`,
+  });
+  await processing.configure(config, queries).catch(async (error: unknown) => {
+    // A missing file must not keep anyone from looking into a stopped gateway.
+    if (isForCommand) return;
+    await opened.close();
+    throw error;
+  });
+  const committer: Committer = new Committer({
+    channel,
+    clock,
+    log: channelLog,
+    commitIntervalMs,
+    newEpoch,
+    onStored,
+    processor: processing,
+  });
+  const traffic = new Traffic();
+  const parts = {
+    channel,
+    committer,
+    processing,
+    gatewayId: config.gatewayId,
+    clock,
+    redact: (text: string) => config.redact(text),
+    activity,
+    onMessage: traffic.countMessage.bind(traffic),
+  };
+  const intakes = new Intakes(parts, log);
+  (await intakes.prepare(config))();
+
+  async function configure(next: Config): Promise<void> {
+    const swapIntakes = await intakes.prepare(next);
+    const nextQueries = asksAlike(config, next) ? queries : await NamedQueries.open(next, log.child("queries"));
+    await processing.configure(next, nextQueries);
+    // Nothing is awaited from here on, so no message meets a mixture of the two.
+    swapIntakes();
+    // A backlog can be moved only between sinks that share no epoch, and a name that comes back needs fresh marks.
+    if (!hasSameSinkNames(config, next)) committer.startEpoch();
+    opened.setSinks(next).catch((error: unknown) => channelLog.error(errorText(error)));
+    if (nextQueries !== queries) void queries.close();
+    parts.gatewayId = next.gatewayId;
+    [config, queries] = [next, nextQueries];
+  }
+
+  return {
+    ...opened,
+    close: () => queries.close().then(opened.close),
+    get config() {
+      return config;
+    },
+    get queries() {
+      return queries;
+    },
+    committer,
+    processing,
+    intakes: intakes.current,
+    traffic,
+    activity,
+    history: new History(channel, activity, clock),
+    backlogCache: new BacklogCache(channel, clock),
+    configure,
+  };
+}

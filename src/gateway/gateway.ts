@@ -1,0 +1,98 @@
+// Wires the parts together, and starts and stops them in the order that loses nothing.
+
+import { AdminServer } from "../admin/server.ts";
+import { Alarm, systemClock as clock, waitAtMost } from "../base/clock.ts";
+import { createLog, type Log, type LogSettings } from "../base/log.ts";
+import type { Config } from "../config/load.ts";
+import type { Source } from "../contracts/source.ts";
+import type { SinkRunner } from "../delivery/sink-runner.ts";
+import { type Core, openCore } from "./core.ts";
+import { Drain } from "./drain.ts";
+import { Heartbeat } from "./heartbeat.ts";
+import { claimChannel } from "./membership.ts";
+import { Reloader } from "./reload/reloader.ts";
+import { Sinks } from "./sinks.ts";
+import { Sources } from "./sources.ts";
+
+const UPKEEP_INTERVAL_MS = 1500;
+/** For each step of a stop. Together they stay within the ten seconds that Docker allows. */
+const GRACE_MS = 2000;
+
+export class Gateway {
+  readonly sourceSet: Sources;
+  readonly sinkSet: Sinks;
+  readonly admin: AdminServer;
+  readonly reloader: Reloader;
+  readonly drain = new Drain(this);
+  readonly startedAtMs = clock.monotonicMs();
+  isStopping = false;
+  private readonly upkeepAlarm = new Alarm(clock);
+  private upkeep: Promise<void> | undefined;
+
+  private constructor(
+    readonly core: Core,
+    readonly log: Log,
+    /** Changing its `level` takes effect at once. */
+    readonly logSettings: LogSettings,
+  ) {
+    this.sourceSet = new Sources(core, log);
+    this.sinkSet = new Sinks(core, log);
+    this.admin = new AdminServer(this);
+    this.reloader = new Reloader(this);
+  }
+
+  get sources(): ReadonlyMap<string, Source> {
+    return this.sourceSet.current;
+  }
+
+  get runners(): ReadonlyMap<string, SinkRunner> {
+    return this.sinkSet.current;
+  }
+
+  /** Opens the channel, and starts nothing. */
+  static async open(config: Config, { isForCommand = false } = {}): Promise<Gateway> {
+    const logSettings: LogSettings = {
+      level: isForCommand ? "off" : config.log.level,
+      format: config.log.format,
+      redact: config.redact,
+    };
+    const log = createLog(logSettings);
+    return new Gateway(await openCore(config, log, isForCommand), log, logSettings);
+  }
+
+  async start(): Promise<void> {
+    await claimChannel(this.core.channel, this.core.config);
+    await this.sinkSet.start();
+    await this.core.processing.fitChannel();
+    await this.sourceSet.start();
+    await this.admin.start();
+    this.upkeep = this.keepUp();
+    void this.core.processing.run();
+  }
+
+  async stop(): Promise<void> {
+    const { committer } = this.core;
+    this.isStopping = true;
+    this.upkeepAlarm.ring();
+    this.core.activity.recent.wake();
+    this.core.processing.stop();
+    committer.drain();
+    const sourcesStopped = this.sourceSet.stop();
+    await waitAtMost(clock, GRACE_MS, sourcesStopped);
+    await committer.close(GRACE_MS);
+    const runnersStopped = this.sinkSet.stop(GRACE_MS);
+    const othersStopped = Promise.allSettled([sourcesStopped, this.upkeep, this.admin.close()]);
+    await Promise.all([runnersStopped, waitAtMost(clock, GRACE_MS, othersStopped)]);
+    await this.core.close();
+  }
+
+  private async keepUp(): Promise<void> {
+    const heartbeat = new Heartbeat(this);
+    while (!this.isStopping) {
+      heartbeat.tick();
+      this.reloader.pollRuleFiles();
+      await this.core.upkeep(() => this.isStopping);
+      if (!this.isStopping) await this.upkeepAlarm.sleep(UPKEEP_INTERVAL_MS);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+// Finds what would keep a source from starting, while the running ones are still untouched.
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { errorCode, errorText, UsageError } from "../../base/errors.ts";
+import { listenersOf } from "../../config/cross-checks.ts";
+import type { Config } from "../../config/load.ts";
+import { readIdentity } from "../../protocols/listening/certificates.ts";
+import { cannotListen, isSameAddress, type ListenerOptions } from "../../protocols/listening/options.ts";
+import { readCertificates } from "../../protocols/tls.ts";
+import { prepareFolders } from "../../sources/spool/folders.ts";
+
+const listenersIn = (config: Config) =>
+  listenersOf(config).map(({ path, options }) => [path.join("."), options] as const);
+
+async function checking(key: string, check: () => unknown): Promise<void> {
+  try {
+    await check();
+  } catch (error) {
+    throw new UsageError(`${key}: ${errorText(error)}`);
+  }
+}
+
+/** Reads the TLS files of the admin port and the sources. Rejects with a UsageError. */
+export async function checkCertificates(config: Config): Promise<void> {
+  for (const [key, { tls }] of listenersIn(config)) if (tls) await checking(key, () => readIdentity(tls));
+  for (const [name, options] of Object.entries(config.sources)) {
+    if (options.type !== "mqtt-client") continue;
+    await checking(`sources.${name}`, () => readCertificates(options.tls, config.baseFolder));
+  }
+}
+
+async function tryToListen(key: string, options: ListenerOptions, mayBeOurs: boolean): Promise<void> {
+  const server = createServer((socket) => socket.destroy());
+  try {
+    await once(server.listen({ host: options.host, port: options.port }), "listening");
+    await new Promise((closed) => server.close(closed));
+  } catch (error) {
+    if (!mayBeOurs || errorCode(error) !== "EADDRINUSE") throw cannotListen(key, options, error);
+  }
+}
+
+/** Rejects with a UsageError. */
+export async function preflight(running: Config, next: Config): Promise<void> {
+  await checkCertificates(next);
+  const held = listenersIn(running).filter(([key]) => key !== "admin");
+  for (const [key, options] of listenersIn(next)) {
+    if (key === "admin" || held.some(([, other]) => isSameAddress(options, other))) continue;
+    const mayBeOurs = held.some(([, other]) => other.port === options.port);
+    await checking(key, () => tryToListen(key, options, mayBeOurs));
+  }
+  for (const [name, options] of Object.entries(next.sources)) {
+    if (options.type === "spool") await checking(`sources.${name}`, () => prepareFolders(options, next.baseFolder));
+  }
+}

@@ -1,0 +1,139 @@
+// Puts a new configuration in force. All that can fail comes first, and then everything changes in one step.
+
+import { systemClock as clock, waitAtMost } from "../../base/clock.ts";
+import { createRedactor, secretsIn } from "../../base/document/secrets.ts";
+import { errorText } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
+import { Mutex } from "../../base/mutex.ts";
+import { type Config, loadConfig } from "../../config/load.ts";
+import { instantFromMs } from "../../event/time.ts";
+import type { Gateway } from "../gateway.ts";
+import { claimChannel } from "../membership.ts";
+import { changedKeys, withinReach } from "./changes.ts";
+import { preflight } from "./preflight.ts";
+import { watchRuleFiles } from "./rule-watcher.ts";
+
+export interface ReloadReport {
+  changed: string[];
+  /** The keys that differ in the file, and keep their running values. */
+  needsRestart: string[];
+  warnings: string[];
+}
+
+export interface ReloadStatus {
+  /** Of the latest try. */
+  time: string;
+  ok: boolean;
+  /** Why the files on disk are not in force. */
+  error: string | undefined;
+  needsRestart: string[];
+}
+
+/** How long a reload waits for sources to be replaced, before it leaves them to it. */
+const SOURCES_WAIT_MS = 8000;
+
+const oneLine = (text: string) => text.replace(/\n\s*/g, " ");
+
+export class Reloader {
+  private readonly mutex = new Mutex();
+  private readonly log: Log;
+  /** The one that has not begun. It will read the files as they are then, so it serves all who ask meanwhile. */
+  private upcoming: Promise<ReloadReport> | undefined;
+  private editedRuleFiles: () => string[];
+  /** Hides the secrets of the file in force alone. */
+  private redactOwn: Config["redact"];
+  private lastMs: number | undefined;
+  /** By the rules file that was refused, or under "" for a whole reload. */
+  private readonly errors = new Map<string, string>();
+  private needsRestart: string[] = [];
+
+  constructor(private readonly gateway: Gateway) {
+    const { config } = gateway.core;
+    this.log = gateway.log.child("reload");
+    this.editedRuleFiles = watchRuleFiles(config.rules);
+    this.redactOwn = config.redact;
+  }
+
+  status(): ReloadStatus | undefined {
+    if (this.lastMs === undefined) return undefined;
+    const error = [...this.errors.values()].join("\n") || undefined;
+    return { time: instantFromMs(this.lastMs), ok: !error, error, needsRestart: this.needsRestart };
+  }
+
+  /** Rejects, having changed nothing, if the files can't be used. The outcome is logged either way. */
+  reload(): Promise<ReloadReport> {
+    this.upcoming ??= this.mutex.run(async () => {
+      this.upcoming = undefined;
+      try {
+        return await this.apply();
+      } catch (error) {
+        throw new Error(this.noteFailure("", "keeping the running configuration", error));
+      }
+    });
+    return this.upcoming;
+  }
+
+  /** Takes up edited rules files, and leaves the configuration's own file alone: it may be in the middle of an edit. */
+  pollRuleFiles(): void {
+    for (const path of this.editedRuleFiles()) {
+      try {
+        const { warnings } = this.gateway.core.config.rules.reload(path);
+        this.lastMs = clock.wallMs();
+        this.errors.delete(path);
+        this.log.info(`read ${path} again`);
+        for (const warning of warnings) this.log.warn(oneLine(warning));
+      } catch (error) {
+        this.noteFailure(path, "keeping the last good rules", error);
+      }
+    }
+  }
+
+  private noteFailure(key: string, consequence: string, error: unknown): string {
+    const text = this.gateway.core.config.redact(errorText(error));
+    this.lastMs = clock.wallMs();
+    this.errors.set(key, text);
+    this.log.error(`${consequence}: ${oneLine(text)}`);
+    return text;
+  }
+
+  private async apply(): Promise<ReloadReport> {
+    const running = this.gateway.core.config;
+    const wanted = loadConfig(running.file);
+    const editedRuleFiles = watchRuleFiles(wanted.rules);
+    const { config, needsRestart } = withinReach(running, wanted);
+    // Parts that are on their way out, and an admin section that waits for a restart, still have the old secrets.
+    const earlier = [this.redactOwn, createRedactor(secretsIn({ admin: config.admin }))];
+    config.redact = (text) => earlier.reduce((hidden, redact) => redact(hidden), wanted.redact(text));
+    const changed = changedKeys(running, config);
+
+    const sourcesReplaced = await this.swap(running, config).catch((error: unknown) => {
+      throw new Error(wanted.redact(errorText(error)));
+    });
+    Object.assign(this, { editedRuleFiles, needsRestart, redactOwn: wanted.redact, lastMs: clock.wallMs() });
+    this.errors.clear();
+    this.log.info(changed.length > 0 ? `reloaded: ${changed.join(", ")}` : "reloaded: nothing has changed");
+    for (const key of needsRestart) this.log.warn(`"${key}" stays as it was until a restart`);
+    for (const warning of config.warnings) this.log.warn(oneLine(warning));
+
+    let problems = ["some sources are still being replaced: see the status"];
+    const replaced = sourcesReplaced.problems.then((found) => (problems = found));
+    await waitAtMost(clock, SOURCES_WAIT_MS, replaced);
+    return { changed, needsRestart, warnings: [...config.warnings, ...problems] };
+  }
+
+  private async swap(running: Config, config: Config): Promise<{ problems: Promise<string[]> }> {
+    const { core, admin, logSettings, sinkSet, sourceSet } = this.gateway;
+    await preflight(running, config);
+    const runners = await sinkSet.prepare(config, running);
+    // A first kafka source makes the channel one that must be drained before it serves another replica.
+    if (!this.gateway.drain.hasBegun) await claimChannel(core.channel, config);
+    if (this.gateway.isStopping) throw new Error("the gateway is stopping");
+    await core.configure(config);
+    // A level that was set through the admin API stays, unless the file's own has changed.
+    if (config.log.level !== running.log.level) logSettings.level = config.log.level;
+    Object.assign(logSettings, { format: config.log.format, redact: config.redact });
+    admin.refresh();
+    if (!this.gateway.isStopping) sinkSet.swap(runners);
+    return { problems: sourceSet.swap() };
+  }
+}

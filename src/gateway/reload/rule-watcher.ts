@@ -1,0 +1,18 @@
+import { fileVersion } from "../../base/file-version.ts";
+import type { LoadedRules } from "../../config/rule-files.ts";
+
+/** Gives a function to call every few seconds, which names the rules files that were edited since. */
+export function watchRuleFiles(rules: LoadedRules): () => string[] {
+  const paths = new Set(rules.files.map(({ path }) => path));
+  const watched = [...paths].map((path) => ({ path, loaded: fileVersion(path), seen: "" }));
+  return () =>
+    watched.flatMap((file) => {
+      const version = fileVersion(file.path);
+      // One that changed since the last look may be half written.
+      const isSettled = version === file.seen;
+      file.seen = version;
+      if (!isSettled || version === file.loaded) return [];
+      file.loaded = version;
+      return [file.path];
+    });
+}

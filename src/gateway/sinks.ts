@@ -1,0 +1,99 @@
+// Keeps one runner at work for each configured sink, and never two.
+import { isDeepStrictEqual } from "node:util";
+import { systemClock as clock } from "../base/clock.ts";
+import { errorText } from "../base/errors.ts";
+import type { Log } from "../base/log.ts";
+import type { Config } from "../config/load.ts";
+import { createSink } from "../config/sinks.ts";
+import { helperFor } from "../delivery/helper/helper.ts";
+import { SinkRunner } from "../delivery/sink-runner.ts";
+import { isLocalUrl } from "../sinks/libsql/options.ts";
+import type { Core } from "./core.ts";
+
+/** How long a replaced sink may take over the write that it has begun. */
+const HANDOVER_GRACE_MS = 5000;
+
+export class Sinks {
+  readonly current = new Map<string, SinkRunner>();
+  /** Those that still finish a write, each with its sink's name. */
+  private readonly leaving = new Map<SinkRunner, { name: string; gone: Promise<void> }>();
+  private readonly local = new WeakSet<SinkRunner>();
+
+  constructor(
+    private readonly core: Core,
+    private readonly log: Log,
+  ) {}
+
+  async start(): Promise<void> {
+    for (const [name, runner] of await this.prepare(this.core.config, undefined)) {
+      this.current.set(name, runner);
+      await runner.start();
+    }
+    this.warnOfBacklogs([...this.core.channel.ledger.sinks.keys()]);
+  }
+
+  /** Makes the runners of the sinks that are new or changed. Nothing is opened or started, so they can be dropped. */
+  async prepare(next: Config, running: Config | undefined): Promise<Map<string, SinkRunner>> {
+    const { core } = this;
+    const { channel, traffic } = core;
+    const onAnswer = traffic.countWrites.bind(traffic);
+    const ownRedact = next.redact;
+    const redact = (text: string) => core.config.redact(ownRedact(text));
+    const runners = new Map<string, SinkRunner>();
+    for (const [name, options] of Object.entries(next.sinks)) {
+      if (isDeepStrictEqual(options, running?.sinks[name])) continue;
+      const log = this.log.child(`sink ${name}`);
+      const context = { name, baseFolder: next.baseFolder, log, drainedEpochs: channel.store.drainedEpochs };
+      const sink = await createSink(options, context).catch((error: unknown) => {
+        throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
+      });
+      const helper = helperFor({ name, baseFolder: next.baseFolder, options }, { channel, traffic, log });
+      const parts = { name, sink, helper, options, channel, clock, log, random: Math.random, redact, onAnswer };
+      const runner = new SinkRunner(parts);
+      if (options.type === "file" || (options.type === "libsql" && isLocalUrl(options.url))) this.local.add(runner);
+      runners.set(name, runner);
+    }
+    return runners;
+  }
+
+  /** Call it once the new configuration is in force. The handovers go on in the background. */
+  swap(prepared: ReadonlyMap<string, SinkRunner>): void {
+    const removed = [...this.current.keys()].filter((name) => !Object.hasOwn(this.core.config.sinks, name));
+    for (const name of [...removed, ...prepared.keys()]) this.dismiss(name);
+    // A local store has one writer, and may have passed from one name to another.
+    const localOnes = [...this.leaving].flatMap(([runner, { gone }]) => (this.local.has(runner) ? [gone] : []));
+    for (const [name, runner] of prepared) {
+      this.current.set(name, runner);
+      runner.startAfter(Promise.all([this.gone(name), ...(this.local.has(runner) ? localOnes : [])]));
+    }
+    void Promise.all(removed.map((name) => this.gone(name))).then(() => this.warnOfBacklogs(removed));
+  }
+
+  /** Resolves once no former runner of this sink touches its events any more. */
+  async gone(sink: string): Promise<void> {
+    await Promise.all([...this.leaving.values()].flatMap(({ name, gone }) => (name === sink ? [gone] : [])));
+  }
+
+  async stop(graceMs: number): Promise<void> {
+    await Promise.all([...this.leaving.keys(), ...this.current.values()].map((runner) => runner.stop(graceMs)));
+  }
+
+  private dismiss(name: string): void {
+    const runner = this.current.get(name);
+    if (!runner) return;
+    this.current.delete(name);
+    const gone = runner.retire(HANDOVER_GRACE_MS).then(() => void this.leaving.delete(runner));
+    this.leaving.set(runner, { name, gone });
+  }
+
+  private warnOfBacklogs(names: readonly string[]): void {
+    for (const name of names) {
+      const { queued, parked } = this.core.channel.counts(name);
+      if (this.current.has(name) || queued + parked === 0) continue;
+      this.log.warn(
+        `sink "${name}" is no longer configured, and its ${queued + parked} events are kept: ` +
+          'see "cygnet channel move" and "cygnet channel forget"',
+      );
+    }
+  }
+}

@@ -1,0 +1,125 @@
+import { sinkNames } from "../admin/request.ts";
+import { systemClock } from "../base/clock.ts";
+import { replicaText } from "../base/replica.ts";
+import { VERSION } from "../base/version.ts";
+import { databaseBytes } from "../channel/disk.ts";
+import { pausedSinks } from "../delivery/pauses.ts";
+import type { SinkStatus } from "../delivery/status.ts";
+import { instantFromMs, instantToMs } from "../event/time.ts";
+import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
+import type { Gateway } from "./gateway.ts";
+import type { Sample } from "./watching/history.ts";
+
+type SinkState = Omit<SinkStatus, "state"> & { state: SinkStatus["state"] | "stopped" | "removed" };
+
+/** How long past its batch's time-out an event may wait before its sink counts as behind. */
+const SLACK_SECONDS = 3;
+
+function rate({ core }: Gateway, figure: (sample: Sample) => number | undefined): number {
+  const perSecond = core.history.perSecond((sample) => figure(sample) ?? 0, RATE_SECONDS);
+  return Math.max(0, Math.round(100 * perSecond) / 100);
+}
+
+function sourceStatuses(gateway: Gateway) {
+  const { config, activity } = gateway.core;
+  return [...gateway.sources].map(([name, source]) => {
+    const { ready, address, problem } = source.status();
+    const { messages, refused, lastMessageMs, lastRefusal } = activity.of(name);
+    const status = {
+      type: config.sources[name]?.type,
+      ready,
+      address: config.redact(address),
+      problem: problem && config.redact(problem),
+      messages,
+      messagesPerSecond: rate(gateway, (sample) => sample.messages.get(name)),
+      lastMessageAt: lastMessageMs === undefined ? undefined : instantFromMs(lastMessageMs),
+      refused,
+      lastRefusal: lastRefusal && {
+        time: instantFromMs(lastRefusal.timeMs),
+        reason: config.redact(lastRefusal.reason),
+      },
+    };
+    return [name, status] as const;
+  });
+}
+
+function sinkStatus(gateway: Gateway, name: string, oldest: string | undefined, isPaused: boolean) {
+  const { config, channel, history } = gateway.core;
+  const options = Object.hasOwn(config.sinks, name) ? config.sinks[name] : undefined;
+  const idle: SinkState = { state: !options ? "removed" : isPaused ? "paused" : "stopped", parkedDestinations: [] };
+  const delivery: SinkState = gateway.runners.get(name)?.status() ?? idle;
+  const counts = channel.counts(name);
+  const waiting = counts.queued + counts.parked;
+  const oldestSeconds =
+    waiting > 0 && oldest ? Math.max(0, Math.floor((Date.now() - instantToMs(oldest)) / 1000)) : undefined;
+  const isLate = (oldestSeconds ?? 0) > (options?.batch.timeout ?? 0) / 1000 + SLACK_SECONDS;
+  const isStalled = delivery.state !== "ok" && delivery.state !== "parked";
+  const backlog: Backlog = { sink: name, waiting, isStalled, isBehind: delivery.state !== "ok" || isLate };
+  const status = {
+    type: options?.type,
+    ...delivery,
+    ...counts,
+    deliveredPerSecond: rate(gateway, (sample) => sample.sinks.get(name)?.delivered),
+    oldestSeconds,
+    secondsToDrain: secondsToDrain(history, backlog),
+  };
+  return { backlog, status };
+}
+
+function ruleHits({ core: { config, activity } }: Gateway): Record<string, number> {
+  const unused = config.rules.files.flatMap(({ ruleSet }) => ruleSet.ruleNames ?? []).map((name) => [name, 0]);
+  return Object.fromEntries([...unused, ...activity.ruleHits]);
+}
+
+export async function statusOf(gateway: Gateway) {
+  const running = gateway.runners.size > 0;
+  const outlook = await gateway.core.backlogCache.outlook();
+  const paused = running ? undefined : await pausedSinks(gateway.core.channel);
+  const { config, channel, committer, history } = gateway.core;
+  const { accepted, filtered, refused, shed, letters, damage } = channel.ledger;
+  const sinks = sinkNames(gateway).map((name) =>
+    sinkStatus(gateway, name, outlook?.oldest.get(name), paused?.has(name) ?? false),
+  );
+  const backlogs = sinks.map(({ backlog }) => backlog);
+  return {
+    version: VERSION,
+    gatewayId: config.gatewayId,
+    replica: config.replica.count > 1 ? replicaText(config.replica) : undefined,
+    running,
+    time: instantFromMs(Date.now()),
+    uptimeSeconds: running ? Math.floor((systemClock.monotonicMs() - gateway.startedAtMs) / 1000) : 0,
+    accepted,
+    acceptedPerSecond: rate(gateway, (sample) => sample.accepted),
+    filtered,
+    refused: refused + committer.uncommitted.refused,
+    shed: shed + committer.uncommitted.shed,
+    channel: {
+      state: channel.blockedBy === undefined ? "ok" : "blocked",
+      blockedBy: channel.blockedBy,
+      bytes: databaseBytes(config.channel.path),
+      maxBytes: config.channel.maxBytes,
+      backlogBytes: outlook?.backlogBytes,
+      freeBytes: outlook && Math.floor(outlook.freeBytes),
+      secondsUntilFull: channel.blockedBy ? 0 : outlook && secondsUntilFull(history, backlogs, outlook),
+      deadLetters: letters,
+      damage: damage.reports.length > 0 ? damage : undefined,
+    },
+    sources: Object.fromEntries(sourceStatuses(gateway)),
+    reload: gateway.reloader.status(),
+    drain: gateway.drain.status(),
+    ruleHits: ruleHits(gateway),
+    processing: gateway.core.processing.status(),
+    sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
+  };
+}
+
+export type Status = Awaited<ReturnType<typeof statusOf>>;
+
+export function isReady({ isStopping, drain, core, sources }: Gateway): boolean {
+  return (
+    !isStopping &&
+    !drain.hasBegun &&
+    core.channel.blockedBy === undefined &&
+    sources.values().every((source) => source.status().ready)
+  );
+}

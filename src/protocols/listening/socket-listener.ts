@@ -1,0 +1,140 @@
+// A listening socket: limits the connections, and does the TLS handshake with the files as they are now.
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { createServer as createTlsServer, type TLSSocket, type Server as TlsServer } from "node:tls";
+import { errorCode, errorText } from "../../base/errors.ts";
+import { fileVersion } from "../../base/file-version.ts";
+import type { Log } from "../../base/log.ts";
+import type { ClientCertificate } from "./access.ts";
+import { readIdentity } from "./certificates.ts";
+import { ClientCertificates } from "./client-certificates.ts";
+import type { ListenerOptions, ListenerTls } from "./options.ts";
+
+export interface SocketListenerSettings {
+  /** Asked at each connection, so that a reload needs no new socket. */
+  options(): ListenerOptions;
+  limit(): { option: string; connections: number };
+  log: Log;
+  onConnection(socket: Socket, certificate: ClientCertificate | undefined): void;
+}
+
+const HANDSHAKE_TIMEOUT_MS = 30_000;
+
+const peerOf = (socket: Socket) => `${socket.remoteAddress} ${socket.remotePort}`;
+
+export class SocketListener {
+  readonly #server = createServer((socket) => this.#accept(socket));
+  readonly #sockets = new Set<Socket>();
+  /** By peer, which is all that a socket and its TLS wrapper show in common. */
+  readonly #handshakes = new Map<string, { socket: Socket; timer: ReturnType<typeof setTimeout> }>();
+  #secure: TlsServer | undefined;
+  #clients: ClientCertificates | undefined;
+  #filesVersion = "";
+
+  private constructor(private readonly settings: SocketListenerSettings) {}
+
+  /** Rejects with the system's `code` when the address can't be bound. */
+  static async open(settings: SocketListenerSettings): Promise<SocketListener> {
+    const door = new SocketListener(settings);
+    const { host, port, tls } = settings.options();
+    if (tls) door.#secureServer(tls);
+    await once(door.#server.listen({ host, port, backlog: 4096 }), "listening");
+    door.#server.on("error", (error) =>
+      settings.log.warnRarely("accept", `cannot accept a connection: ${errorText(error)}`),
+    );
+    return door;
+  }
+
+  get port(): number {
+    return (this.#server.address() as AddressInfo).port;
+  }
+
+  /** Frees the port, and leaves the connections that were handed on. */
+  stopListening(): void {
+    this.#server.close();
+    for (const { socket } of this.#handshakes.values()) socket.destroy();
+  }
+
+  async emptied(): Promise<void> {
+    await Promise.all([...this.#sockets].map((socket) => new Promise((closed) => socket.once("close", closed))));
+  }
+
+  dropConnections(): void {
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  #accept(socket: Socket): void {
+    const { options, limit, log, onConnection } = this.settings;
+    const { option, connections } = limit();
+    socket.on("error", () => {});
+    if (this.#sockets.size >= connections) {
+      log.warnRarely("clients", `refused a connection: "${option}" (${connections}) are connected`);
+      socket.destroy();
+      return;
+    }
+    this.#sockets.add(socket);
+    socket.once("close", () => this.#sockets.delete(socket));
+    const { tls } = options();
+    if (tls) this.#shakeHands(socket, tls);
+    else onConnection(socket, undefined);
+  }
+
+  #shakeHands(socket: Socket, tls: ListenerTls): void {
+    const peer = peerOf(socket);
+    this.#handshakes.set(peer, { socket, timer: setTimeout(() => socket.destroy(), HANDSHAKE_TIMEOUT_MS) });
+    socket.once("close", () => this.#endHandshake(peer));
+    try {
+      this.#secureServer(tls).emit("connection", socket);
+    } catch (error) {
+      this.settings.log.warnRarely("tls", `refused a connection: ${errorText(error)}`);
+      socket.destroy();
+    }
+  }
+
+  #endHandshake(peer: string): Socket | undefined {
+    const handshake = this.#handshakes.get(peer);
+    clearTimeout(handshake?.timer);
+    this.#handshakes.delete(peer);
+    return handshake?.socket;
+  }
+
+  /** A renewal writes its files one after the other, so the last good set serves until the new one is whole. */
+  #secureServer(tls: ListenerTls): TlsServer {
+    const { log } = this.settings;
+    const version = [tls.cert, tls.key, tls.clientCa].map((path) => path && `${path} ${fileVersion(path)}`).join();
+    if (this.#secure && version === this.#filesVersion) return this.#secure;
+    this.#filesVersion = version;
+    try {
+      const { expiresAt, ...files } = readIdentity(tls);
+      if (files.ca !== this.#clients?.authoritiesText)
+        this.#clients = files.ca ? new ClientCertificates(files.ca) : undefined;
+      const clients = this.#clients;
+      // A client without a good certificate may still have a password, so the decision comes later.
+      const options = { ...files, requestCert: files.ca !== undefined, rejectUnauthorized: false };
+      this.#secure = createTlsServer({ ...options, minVersion: "TLSv1.2" }, (socket) => this.#secured(socket, clients));
+      this.#secure.on("tlsClientError", (error, socket) => this.#failed(error, socket));
+      const hasExpired = expiresAt.getTime() < Date.now();
+      const text = `the certificate in ${tls.cert} ${hasExpired ? "expired" : "expires"} at ${expiresAt.toISOString()}`;
+      log[hasExpired ? "warn" : "info"](text);
+    } catch (error) {
+      if (!this.#secure) throw error;
+      log.warn(`keeping the last good certificate: ${errorText(error)}`);
+    }
+    return this.#secure;
+  }
+
+  #secured(socket: TLSSocket, clients: ClientCertificates | undefined): void {
+    const plain = this.#endHandshake(peerOf(socket));
+    socket.on("error", () => {}).once("close", () => plain?.destroy());
+    this.settings.onConnection(socket, clients?.of(socket));
+  }
+
+  #failed(error: Error, socket: TLSSocket): void {
+    // A port scan or a health check closes without a word.
+    const isSilent = errorCode(error) === "ECONNRESET";
+    const text = `the TLS handshake with ${socket.remoteAddress ?? "a client"} failed: ${errorText(error).trim()}`;
+    if (!isSilent) this.settings.log.warnRarely("handshake", text);
+    this.#endHandshake(peerOf(socket))?.destroy();
+    socket.destroy();
+  }
+}
