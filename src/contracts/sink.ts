@@ -2,7 +2,7 @@
 
 import type { Log } from "../base/log.ts";
 import type { Event } from "../event/event.ts";
-import type { Plan } from "./query/plan.ts";
+import type { QueryPlan } from "./query/plan.ts";
 import type { PreparedQuery } from "./query/prepared.ts";
 
 export interface Destination {
@@ -91,7 +91,7 @@ export interface Sink {
   /** Upkeep that needs no events, such as retention. Called at the start and then every few seconds, between writes. */
   maintain?(signal: AbortSignal): Promise<void>;
   /** Compiles a named query, without I/O. It runs read-only, on connections that no write uses. */
-  query?(plan: Plan): PreparedQuery;
+  query?(plan: QueryPlan): PreparedQuery;
   close(): Promise<void>;
 }
 

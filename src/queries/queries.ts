@@ -8,7 +8,7 @@ import type { Config } from "../config/load.ts";
 import { createSink } from "../config/sinks.ts";
 import { type Arguments, bindArguments } from "../contracts/query/arguments.ts";
 import { Gate } from "../contracts/query/gate.ts";
-import { type Plan, planQuery } from "../contracts/query/plan.ts";
+import { planQuery, type QueryPlan } from "../contracts/query/plan.ts";
 import { type Explanation, type PreparedQuery, QueryError } from "../contracts/query/prepared.ts";
 import type { Sink } from "../contracts/sink.ts";
 import type { Value, ValueObject } from "../event/event.ts";
@@ -23,7 +23,7 @@ export interface Queries {
 export type QueriesConfig = Pick<Config, "queries" | "sinks" | "baseFolder" | "redact">;
 
 interface Entry {
-  plan: Plan;
+  plan: QueryPlan;
   prepared: PreparedQuery;
   gate: Gate;
 }

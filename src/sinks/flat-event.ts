@@ -1,7 +1,8 @@
 // The `columns` layout for stores that take records as JSON: the shared fields, a field an attribute, and `extra`.
+
+import { isStorable } from "../base/storable.ts";
 import type { Attribute, Event, Value } from "../event/event.ts";
 import { placeAttributes } from "./flat.ts";
-import { isStorable } from "./sql/cells.ts";
 
 export const SHARED_FIELDS = [
   "time",

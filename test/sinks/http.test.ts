@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { parseJson } from "../../src/event/json.ts";
-import { verdictOf } from "../../src/sinks/http/client.ts";
+import { verdictOf } from "../../src/sinks/http-verdict.ts";
 import { makeCertificates, withoutOpenssl } from "../support/certificates.ts";
 import { fromPublicEvent, sinkContract } from "./contract.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";

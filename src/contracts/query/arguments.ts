@@ -1,11 +1,11 @@
 // A URL has only text. So a value is read in every way it can be, and each field takes the reading of its own type.
 import { quotedList } from "../../base/document/nearest.ts";
 import { UsageError } from "../../base/errors.ts";
+import { isStorable } from "../../base/storable.ts";
 import type { Value } from "../../event/event.ts";
 import { offsetMs } from "../../formats/time/zone.ts";
-import { isStorable } from "../../sinks/sql/cells.ts";
 import type { PARAMETER_TYPES } from "./options.ts";
-import type { Plan } from "./plan.ts";
+import type { QueryPlan } from "./plan.ts";
 
 /** A field whose type has no reading here equals it never, and is neither above nor below it. */
 export interface Readings {
@@ -88,7 +88,7 @@ export function readArgument(name: string, given: string, { type, least }: Param
 }
 
 /** Throws a UsageError for a parameter that is missing, unknown or unreadable. */
-export function bindArguments(plan: Plan, given: Readonly<Record<string, Value>>): Arguments {
+export function bindArguments(plan: QueryPlan, given: Readonly<Record<string, Value>>): Arguments {
   const names = [...plan.parameters.keys()];
   const unknown = Object.keys(given).find((name) => !plan.parameters.has(name));
   if (unknown !== undefined) {

@@ -24,7 +24,7 @@ export type Condition = { readonly term: Term } & (
   | { readonly test: Comparison; readonly operand: Operand }
 );
 
-export interface Plan extends Pick<QueryOptions, "from" | "schema" | "groupBy" | "maxRows"> {
+export interface QueryPlan extends Pick<QueryOptions, "from" | "schema" | "groupBy" | "maxRows"> {
   readonly parameters: ReadonlyMap<string, Parameter>;
   readonly where: readonly Condition[];
   /** Also true of aggregates without `groupBy`, which give one row. */
@@ -125,7 +125,7 @@ function outputsOf(options: QueryOptions, groupBy: string[], mistakes: Mistakes)
 }
 
 /** The mistakes' paths start within the query. */
-export function planQuery(options: QueryOptions): { plan: Plan; mistakes: Mistake[] } {
+export function planQuery(options: QueryOptions): { plan: QueryPlan; mistakes: Mistake[] } {
   const { from, schema, maxRows, limit } = options;
   const mistakes = new Mistakes();
   const operands = new Operands(options.parameters, mistakes);

@@ -1,7 +1,7 @@
 // Signed requests to AWS. Credentials come from the options or the environment, and are never fetched.
 import process from "node:process";
 import aws4 from "aws4";
-import { HttpClient, type HttpReply, type HttpRequest } from "../http/client.ts";
+import { HttpClient, type HttpReply, type HttpRequest } from "../../protocols/http/client.ts";
 import type { AwsAccount, AwsOptions } from "./options.ts";
 
 /** AWS refuses a signature whose time is off by five minutes, or fifteen for S3. */

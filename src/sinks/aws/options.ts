@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { described, text, urlWith } from "../../base/options.ts";
-import { httpClientEntries } from "../http/options.ts";
+import { httpClientEntries } from "../../protocols/http/options.ts";
 
 const region = v.pipe(v.string(), v.regex(/^[\w-]+$/, 'a region such as "eu-west-1"'));
 

@@ -1,9 +1,10 @@
 // CKAN's Action API, and what its errors mean.
 import type { ValueObject } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
+import { below } from "../../protocols/http/auth.ts";
+import { HttpClient, type HttpReply, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { Halt } from "../chunks.ts";
-import { below } from "../http/auth.ts";
-import { HttpClient, type HttpReply, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 import type { CkanSinkOptions } from "./options.ts";
 
 /** The DataStore passes its database's troubles on as validation errors. */

@@ -1,10 +1,11 @@
 import * as v from "valibot";
+import { isStorable } from "../../base/storable.ts";
 import type { Destination } from "../../contracts/sink.ts";
 import type { Event, Value } from "../../event/event.ts";
 import { flatEvent, SHARED_FIELDS } from "../flat-event.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
-import { isStorable, newTypeOf } from "../sql/cells.ts";
+import { newTypeOf } from "../sql/cells.ts";
 import type { CkanSinkOptions } from "./options.ts";
 
 /** Each field's PostgreSQL type, in the table's order. */

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { described, wholeNumber } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { baseUrl, httpClientEntries, tokenText } from "../../protocols/http/options.ts";
 import {
   CYGNUS_LAYOUTS,
   cygnusMetadataEntry,
@@ -8,7 +9,6 @@ import {
   cygnusNeedsLayout,
   isCygnusLayout,
 } from "../cygnus/options.ts";
-import { baseUrl, httpClientEntries, tokenText } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
 
 export const CYGNUS_CKAN_MODELS = ["by-entity", "by-entity-id"] as const;

@@ -7,8 +7,8 @@ import {
   WRITTEN,
 } from "../../contracts/sink.ts";
 import { stringifyJson } from "../../event/json.ts";
+import { listOr, objectOr } from "../../protocols/http/client.ts";
 import { chunksOf, Halt, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
-import { listOr, objectOr } from "../http/client.ts";
 import { CkanApi } from "./api.ts";
 import { cygnusCkanLayout } from "./cygnus.ts";
 import { columnsLayout, type Fields } from "./layout.ts";
@@ -18,7 +18,7 @@ import type { CkanSinkOptions } from "./options.ts";
 const LIMITS = { count: 1000, bytes: 1_000_000 };
 const MOST_REMEMBERED = 10_000;
 
-interface Table {
+interface DatastoreTable {
   /** The resource's. */
   id: string;
   fields: Fields;
@@ -30,7 +30,7 @@ const fieldList = (fields: Fields) => [...fields].map(([id, type]) => ({ id, typ
 export function createCkanSink(options: CkanSinkOptions, context: SinkContext): Sink {
   const api = new CkanApi(options, context.baseFolder);
   const layout = (options.layout === "columns" ? columnsLayout : cygnusCkanLayout)(options);
-  const tables = new Map<string, Table>();
+  const tables = new Map<string, DatastoreTable>();
   /** CKAN adds a resource by rewriting its package, so two at once could lose one. */
   let opening: Promise<unknown> = Promise.resolve();
   let newResources = 0;
@@ -42,7 +42,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     return await api.call("package_create", { name, owner_org: owner.id, private: options.private }, signal);
   }
 
-  async function openTable({ names }: Destination, signal: AbortSignal): Promise<Table> {
+  async function openTable({ names }: Destination, signal: AbortSignal): Promise<DatastoreTable> {
     const subject = `the resource "${names.resource}" of the package "${names.package}"`;
     let dataset = await api.find("package_show", { id: names.package }, signal);
     if (dataset?.state === "deleted") throw failed(`the package "${names.package}" is deleted: restore it or purge it`);
@@ -74,7 +74,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     return { id: String(created.resource_id), fields: layout.fields };
   }
 
-  function openInTurn(destination: Destination, signal: AbortSignal): Promise<Table> {
+  function openInTurn(destination: Destination, signal: AbortSignal): Promise<DatastoreTable> {
     const opened = opening.then(() => openTable(destination, signal));
     opening = opened.catch(() => {});
     return opened;

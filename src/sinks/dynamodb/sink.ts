@@ -8,9 +8,10 @@ import {
   WRITTEN,
 } from "../../contracts/sink.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
+import { type HttpReply, listOr, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
 import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
-import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 import { cygnusDynamodbLayout } from "./cygnus.ts";
 import { leastBytes, MAX_ITEM_BYTES, typedMembers } from "./items.ts";
 import { columnsLayout } from "./layout.ts";

@@ -1,8 +1,8 @@
 import * as v from "valibot";
 import { described, text } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { baseUrl, hasOneLogin, httpLoginEntries, ONE_LOGIN } from "../../protocols/http/options.ts";
 import { CYGNUS_LAYOUTS, cygnusNeedsLayout } from "../cygnus/options.ts";
-import { baseUrl, hasOneLogin, httpLoginEntries, ONE_LOGIN } from "../http/options.ts";
 import { DATA_MODELS } from "../options.ts";
 import { cygnusHdfsOptions } from "./cygnus/options.ts";
 

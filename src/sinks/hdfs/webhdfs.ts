@@ -1,7 +1,9 @@
 // The WebHDFS protocol, which HttpFS speaks too.
+
+import { below, LoggedInClient } from "../../protocols/http/auth.ts";
+import { type HttpReply, type HttpRequest, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { Halt } from "../chunks.ts";
-import { below, LoggedInClient } from "../http/auth.ts";
-import { type HttpReply, type HttpRequest, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 import type { HdfsSinkOptions } from "./options.ts";
 
 /** These concern one file or folder. Any other exception, such as safe mode, concerns the cluster. */

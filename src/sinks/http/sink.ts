@@ -1,10 +1,9 @@
-import { promisify } from "node:util";
-import { gzip } from "node:zlib";
 import { errorText } from "../../base/errors.ts";
 import type { Sink, SinkContext, Verdict } from "../../contracts/sink.ts";
 import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
-import { LoggedInClient } from "./auth.ts";
-import { verdictOf } from "./client.ts";
+import { LoggedInClient } from "../../protocols/http/auth.ts";
+import { packed } from "../../protocols/http/packing.ts";
+import { verdictOf } from "../http-verdict.ts";
 import type { HttpSinkOptions } from "./options.ts";
 
 export function createHttpSink(options: HttpSinkOptions, context: SinkContext): Sink {
@@ -13,13 +12,11 @@ export function createHttpSink(options: HttpSinkOptions, context: SinkContext): 
   // A webhook's path and query are often its secret.
   const { origin } = new URL(url);
   const destination = { key: "events", names: { url: origin } };
-  const headers = { "content-type": "application/json", ...(options.gzip && { "content-encoding": "gzip" }) };
 
   async function post(events: readonly object[], signal: AbortSignal): Promise<Verdict> {
-    const json = forwardedJson(events);
-    const body = options.gzip ? await promisify(gzip)(json) : json;
+    const content = await packed(forwardedJson(events), "application/json", options.gzip);
     try {
-      return verdictOf(await client.send({ method: "POST", url, headers, body }, signal));
+      return verdictOf(await client.send({ method: "POST", url, ...content }, signal));
     } catch (error) {
       return { kind: "unavailable", reason: `cannot post to ${origin}: ${errorText(error)}` };
     }

@@ -1,10 +1,11 @@
 // The v1 and v2 write APIs, and what their refusals mean.
 import { errorText } from "../../base/errors.ts";
 import type { Verdict } from "../../contracts/sink.ts";
+import { below } from "../../protocols/http/auth.ts";
+import { HttpClient, type HttpReply, type HttpRequest, replyObject } from "../../protocols/http/client.ts";
+import { packed } from "../../protocols/http/packing.ts";
 import { basicAuthorization } from "../../protocols/http/proxy.ts";
-import { below } from "../http/auth.ts";
-import { HttpClient, type HttpReply, type HttpRequest, replyObject, verdictOf } from "../http/client.ts";
-import { packed } from "../http/packing.ts";
+import { verdictOf } from "../http-verdict.ts";
 import type { InfluxdbSinkOptions } from "./options.ts";
 
 /** The server has the field with another type, and dropped the points that disagree. */

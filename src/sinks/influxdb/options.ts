@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { described, text } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
-import { baseUrl, httpClientEntries, tokenText } from "../http/options.ts";
+import { baseUrl, httpClientEntries, tokenText } from "../../protocols/http/options.ts";
 import { nameTemplate } from "../name-template.ts";
 
 export const LONGEST_MEASUREMENT = 255;

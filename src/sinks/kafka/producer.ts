@@ -4,9 +4,10 @@ import { type Connection, initProducerIdV1, NumericMap, produceV7 } from "@platf
 import { Mutex } from "../../base/mutex.ts";
 import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import { replyOf } from "../../protocols/kafka/connection.ts";
-import { errorName, refusalOf } from "../../protocols/kafka/errors.ts";
+import { errorName } from "../../protocols/kafka/errors.ts";
 import type { KafkaSinkOptions } from "./options.ts";
 import { SETTLING } from "./topics.ts";
+import { refusalOf } from "./verdict.ts";
 
 export interface KafkaRecord {
   readonly key: Buffer;

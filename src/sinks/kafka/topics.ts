@@ -3,8 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Broker, createTopicsV4, metadataV4 } from "@platformatic/kafka";
 import type { Verdict } from "../../contracts/sink.ts";
 import { type Brokers, replyOf } from "../../protocols/kafka/connection.ts";
-import { errorName, refusalOf } from "../../protocols/kafka/errors.ts";
+import { errorName } from "../../protocols/kafka/errors.ts";
 import type { KafkaSinkOptions } from "./options.ts";
+import { refusalOf } from "./verdict.ts";
 
 export interface Topic {
   readonly kind: "topic";

@@ -1,5 +1,5 @@
 import { createClient } from "@libsql/client/web";
-import { HttpClient } from "../http/client.ts";
+import { HttpClient } from "../../protocols/http/client.ts";
 import type { LibsqlSinkOptions } from "./options.ts";
 import type { Link } from "./session.ts";
 

@@ -2,7 +2,7 @@
 // nothing is read as a field or an expression.
 import { Decimal128, type Document, ObjectId } from "mongodb";
 import type { Arguments, Readings } from "../../contracts/query/arguments.ts";
-import { type Comparison, type Condition, isSameTerm, type Plan, type Term } from "../../contracts/query/plan.ts";
+import { type Comparison, type Condition, isSameTerm, type QueryPlan, type Term } from "../../contracts/query/plan.ts";
 import { toBson } from "./values.ts";
 
 const OBJECT_ID = /^[0-9a-f]{24}$/;
@@ -79,7 +79,7 @@ function gathering(name: string, { field, aggregate }: Term): [Document, unknown
   }
 }
 
-function groupStages({ groupBy, outputs }: Plan): Document[] {
+function groupStages({ groupBy, outputs }: QueryPlan): Document[] {
   const key = (field: string) => (groupBy.length === 1 ? "$_id" : `$_id.k${groupBy.indexOf(field)}`);
   const [only] = groupBy;
   const several = Object.fromEntries(groupBy.map((field, index) => [`k${index}`, orNull(field)]));
@@ -97,7 +97,7 @@ function groupStages({ groupBy, outputs }: Plan): Document[] {
 }
 
 /** The plan's outputs come as `c0`, `c1` and so on, since a member's name can't be just any text. */
-export function compilePipeline(plan: Plan): (args: Arguments) => Document[] {
+export function compilePipeline(plan: QueryPlan): (args: Arguments) => Document[] {
   const { isGrouped, outputs, order } = plan;
   const pathOf = (term: Term) => (isGrouped ? `c${outputs.findIndex((known) => isSameTerm(known, term))}` : term.field);
   const where = matching(plan.where, ({ field }) => field);

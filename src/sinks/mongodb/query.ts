@@ -1,7 +1,7 @@
 import { Binary, BSON, Decimal128, type MongoClient, UUID } from "mongodb";
 import { errorText } from "../../base/errors.ts";
 import { readNumber } from "../../contracts/query/arguments.ts";
-import type { Plan } from "../../contracts/query/plan.ts";
+import type { QueryPlan } from "../../contracts/query/plan.ts";
 import type { PreparedQuery } from "../../contracts/query/prepared.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { compilePipeline } from "./pipeline.ts";
@@ -20,7 +20,7 @@ function fromBson(bson: unknown): Value {
   return Object.getPrototypeOf(bson) === Object.prototype ? membersOf(bson) : String(bson);
 }
 
-export function preparePipeline(plan: Plan, database: string, connect: () => Promise<MongoClient>): PreparedQuery {
+export function preparePipeline(plan: QueryPlan, database: string, connect: () => Promise<MongoClient>): PreparedQuery {
   const { from: collection, outputs } = plan;
   const pipelineFor = compilePipeline(plan);
   const options = {

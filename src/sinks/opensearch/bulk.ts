@@ -1,7 +1,8 @@
 // The bulk API's requests, and what it answers for each item.
 import * as v from "valibot";
 import { type Outcome, type Verdict, WRITTEN } from "../../contracts/sink.ts";
-import { type HttpReply, replyObject, verdictOf } from "../http/client.ts";
+import { type HttpReply, replyObject } from "../../protocols/http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 import type { SearchDocument } from "./layout.ts";
 
 /** The rest of the reply would be larger than a compressed request. */

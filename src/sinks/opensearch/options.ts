@@ -1,8 +1,8 @@
 import * as v from "valibot";
 import { described } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
+import { baseUrl, hasOneLogin, httpLoginEntries, tokenText } from "../../protocols/http/options.ts";
 import { awsAccountEntries } from "../aws/options.ts";
-import { baseUrl, hasOneLogin, httpLoginEntries, tokenText } from "../http/options.ts";
 import { nameTemplate } from "../name-template.ts";
 import { cygnusElasticsearchOptions } from "./cygnus/options.ts";
 

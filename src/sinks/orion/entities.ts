@@ -1,8 +1,8 @@
 // Events as the entities of NGSI-v2 and NGSI-LD.
 
+import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Metadata, Value } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
-import { isStorable } from "../sql/cells.ts";
 import { defaultType } from "../sql/cygnus/values.ts";
 
 const EVENT_ID = "cygnetEventId";

@@ -1,7 +1,14 @@
 import * as v from "valibot";
 import { byteSize, described, text } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
-import { baseUrl, hasOneLogin, httpLoginEntries, keystoneOptions, ONE_LOGIN, webUrl } from "../http/options.ts";
+import {
+  baseUrl,
+  hasOneLogin,
+  httpLoginEntries,
+  keystoneOptions,
+  ONE_LOGIN,
+  webUrl,
+} from "../../protocols/http/options.ts";
 
 export const orionSinkOptions = v.pipe(
   v.strictObject({

@@ -9,9 +9,10 @@ import {
 } from "../../contracts/sink.ts";
 import type { Event, Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
+import { below, LoggedInClient } from "../../protocols/http/auth.ts";
+import { type HttpReply, listOr, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
-import { below, LoggedInClient } from "../http/auth.ts";
-import { type HttpReply, listOr, objectOr, replyObject, verdictOf } from "../http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 import { destinationKey } from "../names.ts";
 import { ldEntity, v2Entity } from "./entities.ts";
 import type { OrionSinkOptions } from "./options.ts";

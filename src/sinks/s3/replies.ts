@@ -1,5 +1,6 @@
 import type { Verdict } from "../../contracts/sink.ts";
-import { type HttpReply, verdictOf } from "../http/client.ts";
+import type { HttpReply } from "../../protocols/http/client.ts";
+import { verdictOf } from "../http-verdict.ts";
 
 const element = (name: string, xml: string) => new RegExp(`<${name}>([^<]{0,300})`).exec(xml)?.[1];
 

@@ -1,8 +1,10 @@
 // Events as columns, for CSV and Parquet.
+
+import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { fitsInt64, placeAttributes } from "../flat.ts";
-import { isStorable, newTypeOf } from "../sql/cells.ts";
+import { newTypeOf } from "../sql/cells.ts";
 
 export type Cell = string | number | bigint | boolean | null;
 

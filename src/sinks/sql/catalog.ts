@@ -4,7 +4,7 @@ import { systemClock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import type { Column, Dialect, NewColumn, Session, TableName } from "./dialect.ts";
-import { type Change, refusal, type Table, type TableLookup } from "./layout.ts";
+import { type Change, type KnownTable, outcomeError, type TableLookup } from "./layout.ts";
 import { addColumns, createSchema, createTable, tableLabel } from "./statements.ts";
 
 /** After this long a table is looked at again, to notice columns and rights that were given meanwhile. */
@@ -13,7 +13,7 @@ const MOST_TABLES = 20_000;
 
 const keyOf = ({ schema = "", table }: TableName) => `${schema}\0${table}`;
 
-function tableOf(columns: readonly Column[]): Table {
+function tableOf(columns: readonly Column[]): KnownTable {
   const byName = new Map<string, Column>();
   for (const column of columns) {
     const key = column.name.toLowerCase();
@@ -23,7 +23,7 @@ function tableOf(columns: readonly Column[]): Table {
 }
 
 export class Catalog {
-  private readonly tables = new Map<string, { table: Table; readAtMs: number }>();
+  private readonly tables = new Map<string, { table: KnownTable; readAtMs: number }>();
 
   constructor(
     private readonly dialect: Dialect,
@@ -33,7 +33,7 @@ export class Catalog {
   /** Reads in one round trip all that is not known. Later changes to the catalog leave the answer as it is. */
   async load(session: Session, names: readonly TableName[]): Promise<TableLookup> {
     const nowMs = systemClock.monotonicMs();
-    const found = new Map<string, Table>();
+    const found = new Map<string, KnownTable>();
     const unknown: TableName[] = [];
     for (const name of names) {
       const known = this.tables.get(keyOf(name));
@@ -56,7 +56,7 @@ export class Catalog {
     for (const name of names) this.tables.delete(keyOf(name));
   }
 
-  private async reload(session: Session, name: TableName): Promise<Table | undefined> {
+  private async reload(session: Session, name: TableName): Promise<KnownTable | undefined> {
     this.forget([name]);
     return (await this.load(session, [name]))(name);
   }
@@ -75,7 +75,7 @@ export class Catalog {
     this.forget([name]);
     if (!error) this.log.debug(`created the table ${tableLabel(name)}`);
     else if (!(await this.reload(session, name))) {
-      throw refusal("failed", `cannot create the table ${tableLabel(name)}: ${errorText(error)}`);
+      throw outcomeError("failed", `cannot create the table ${tableLabel(name)}: ${errorText(error)}`);
     }
     return !error;
   }
@@ -87,7 +87,7 @@ export class Catalog {
     const lostRace = columns.some((column) => table?.columns.has(column.name));
     if (!error || !table || lostRace) return;
     const cause = `cannot add a column to ${tableLabel(name)}: ${errorText(error)}`;
-    if (this.dialect.fault(error) === "busy") throw refusal("failed", cause);
+    if (this.dialect.fault(error) === "busy") throw outcomeError("failed", cause);
     table.frozen = errorText(error);
     this.log.warnRarely("frozen", `${cause}; new attributes go to "extra"`);
   }

@@ -1,12 +1,11 @@
 // Which values a column holds, and in what form.
+
+import { isStorable } from "../../base/storable.ts";
 import type { Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import type { Cell, ColumnType, Dialect } from "./dialect.ts";
 
 export type Present = Exclude<Value, null>;
-
-/** No SQL store takes a lone surrogate, and most refuse or cut at a NUL. */
-export const isStorable = (text: string): boolean => !text.includes("\0") && text.isWellFormed();
 
 /** JSON.stringify escapes a surrogate only when it is alone. */
 const UNSTORABLE_ESCAPE = /(?<!\\)(?:\\\\)*\\u(?:0000|d[89a-f])/;

@@ -4,7 +4,7 @@ import type { Destination, Outcome, SubBatch } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import type { Column, NewColumn, Step, TableName } from "./dialect.ts";
 
-export interface Table {
+export interface KnownTable {
   /** By their names in lower case. */
   readonly columns: ReadonlyMap<string, Column>;
   /** Why no column can be added, once the store has refused one. */
@@ -18,25 +18,25 @@ export interface Change {
 }
 
 /** The steps count only when there are no changes. Otherwise those are made, and the layout is asked again. */
-export interface Plan {
+export interface WritePlan {
   readonly steps: readonly Step[];
   readonly changes: readonly Change[];
 }
 
-export type TableLookup = (name: TableName) => Table | undefined;
+export type TableLookup = (name: TableName) => KnownTable | undefined;
 
 export interface Layout {
   destination(event: Event): Destination;
   /** The database that a destination's key names, when that is not the URL's. */
   database?(key: string): string | undefined;
   tables(batch: SubBatch): TableName[];
-  plan(batch: SubBatch, lookUp: TableLookup): Plan;
+  plan(batch: SubBatch, lookUp: TableLookup): WritePlan;
   /** The columns that a new table starts with, if the layout creates tables. */
   readonly fixedColumns?: readonly NewColumn[];
 }
 
 /** Ends the work on one sub-batch with an outcome that needs no word from the store. */
-export class Refusal extends Error {
+export class OutcomeError extends Error {
   constructor(
     reason: string,
     readonly outcome: Outcome,
@@ -45,4 +45,4 @@ export class Refusal extends Error {
   }
 }
 
-export const refusal = (kind: "failed" | "rejected", reason: string) => new Refusal(reason, { kind, reason });
+export const outcomeError = (kind: "failed" | "rejected", reason: string) => new OutcomeError(reason, { kind, reason });

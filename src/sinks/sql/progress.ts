@@ -2,7 +2,7 @@
 import { errorText } from "../../base/errors.ts";
 import type { Catalog } from "./catalog.ts";
 import type { NewColumn, Session, Store, TableName } from "./dialect.ts";
-import { Refusal } from "./layout.ts";
+import { OutcomeError } from "./layout.ts";
 import { createTable, quotedTable, tableLabel } from "./statements.ts";
 
 const CHECK_STREAM = { epoch: "check", sink: "check", destination: "check" };
@@ -33,7 +33,7 @@ export class Progress {
         return await read();
       });
     } catch (error) {
-      const fault = error instanceof Refusal ? "failed" : dialect.fault(error);
+      const fault = error instanceof OutcomeError ? "failed" : dialect.fault(error);
       if (fault === "unavailable") throw error;
       const advice =
         fault === "busy"

@@ -1,12 +1,12 @@
 // The rows of one sub-batch while they are made, with what both of our layouts share: the fixed columns and `extra`.
 
 import type { Log } from "../../base/log.ts";
+import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Value } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
 import { BEFORE_DECIMALS, type Instant } from "../../event/time.ts";
-import { isStorable } from "./cells.ts";
 import type { Cell, Column, ColumnType, Dialect, NewColumn, NewType, TableName } from "./dialect.ts";
-import { type Plan, refusal, type Table } from "./layout.ts";
+import { type KnownTable, outcomeError, type WritePlan } from "./layout.ts";
 import { tableLabel } from "./statements.ts";
 
 export const SHARED_COLUMNS: readonly NewColumn[] = [
@@ -48,13 +48,16 @@ export class RowBuilder {
   constructor(
     private readonly settings: RowBuilderSettings,
     private readonly name: TableName,
-    private readonly table: Table | undefined,
+    private readonly table: KnownTable | undefined,
   ) {
     if (!table) for (const column of settings.fixedColumns) this.add(column.name, column.type);
     this.shared = SHARED_COLUMNS.slice(0, -1).map((column) => this.find(column.name));
     // A device must not be able to write into an unrelated table by taking its name as a type.
     if (!this.find("time") && !this.find("entity_id") && !this.find("event_id")) {
-      throw refusal("failed", `the table ${tableLabel(name)} has none of the columns time, entity_id and event_id`);
+      throw outcomeError(
+        "failed",
+        `the table ${tableLabel(name)} has none of the columns time, entity_id and event_id`,
+      );
     }
   }
 
@@ -121,7 +124,7 @@ export class RowBuilder {
       return;
     }
     if (type.kind !== "time") {
-      throw refusal("failed", `the column "${name}" of ${tableLabel(this.name)} must be a timestamp or text`);
+      throw outcomeError("failed", `the column "${name}" of ${tableLabel(this.name)} must be a timestamp or text`);
     }
     let kept = instant;
     if (instant.length > BEFORE_DECIMALS + type.decimals + 1) {
@@ -138,13 +141,16 @@ export class RowBuilder {
   needExtra(name: string, value: Value): void {
     if (this.offersExtra) return;
     const shown = stringifyJson(value).slice(0, 100);
-    throw refusal("rejected", `no column of ${tableLabel(this.name)} can hold "${name}": ${shown}; add "extra" to it`);
+    throw outcomeError(
+      "rejected",
+      `no column of ${tableLabel(this.name)} can hold "${name}": ${shown}; add "extra" to it`,
+    );
   }
 
   /** The error for a value that waits until someone gives it a column. */
   lacks(column: string): Error {
     const cause = `the table ${tableLabel(this.name)} has neither the column "${column}" nor "extra"`;
-    return refusal("failed", `${cause}, and none can be added: ${this.frozen}`);
+    return outcomeError("failed", `${cause}, and none can be added: ${this.frozen}`);
   }
 
   /** Keeps in `extra` the parts of an attribute that `held` does not name. */
@@ -177,7 +183,7 @@ export class RowBuilder {
     this.extra = undefined;
   }
 
-  plan(): Plan {
+  plan(): WritePlan {
     const { name: table, rows, added } = this;
     const columns = [...this.slots.values()].map((slot) => slot.name);
     return { steps: [{ table, columns, rows }], changes: added.length ? [{ table, columns: added }] : [] };

@@ -3,7 +3,7 @@ import { errorText } from "../../base/errors.ts";
 import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Dialect, Fault, Mark, Session, Step } from "./dialect.ts";
-import { type Change, type Layout, Refusal, refusal, type TableLookup } from "./layout.ts";
+import { type Change, type Layout, OutcomeError, outcomeError, type TableLookup } from "./layout.ts";
 import { type Progress, ProgressError } from "./progress.ts";
 import { tableLabel } from "./statements.ts";
 
@@ -83,7 +83,7 @@ export class Writer {
 
   /** Throws the error again if it concerns the whole sink. */
   private outcomeOf(error: unknown): Outcome {
-    if (error instanceof Refusal) return error.outcome;
+    if (error instanceof OutcomeError) return error.outcome;
     const fault = error instanceof ProgressError ? "unavailable" : this.parts.dialect.fault(error);
     if (fault === "unavailable") throw error;
     return verdictOf(fault, errorText(error));
@@ -116,7 +116,7 @@ export class Writer {
       }
       lookUp = await this.catalog.load(this.session, layout.tables(job.batch));
     }
-    throw refusal("failed", "the table keeps changing while columns are added to it");
+    throw outcomeError("failed", "the table keeps changing while columns are added to it");
   }
 
   private async create({ batch }: Job, { table, columns }: Change): Promise<void> {
@@ -125,7 +125,10 @@ export class Writer {
       const reason = `cannot create the table ${tableLabel(table)}: the sink has reached its "maxNewTables"`;
       const verdict = verdictOf("rejected", reason);
       const concernsAll = layout.tables(batch).length === 1;
-      throw new Refusal(reason, concernsAll ? { kind: "each", verdicts: batch.events.map(() => verdict) } : verdict);
+      throw new OutcomeError(
+        reason,
+        concernsAll ? { kind: "each", verdicts: batch.events.map(() => verdict) } : verdict,
+      );
     }
     // With the fixed columns only, so that too many attributes for the store can't make it fail.
     const fixed = layout.fixedColumns ?? columns;
@@ -138,7 +141,7 @@ export class Writer {
     }
   }
 
-  /** Takes all events for new, which spares a round trip. After any refusal, `transact` finds out what is what. */
+  /** Takes all events for new, which spares a round trip. After any outcomeError, `transact` finds out what is what. */
   private async transactUnseen(prepared: readonly Prepared[]): Promise<boolean> {
     const { session } = this;
     const { progress, dialect, mayGiveUp } = this.parts;

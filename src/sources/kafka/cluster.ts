@@ -11,7 +11,7 @@ import {
 } from "@platformatic/kafka";
 import { compileMatch } from "../../formats/match.ts";
 import { Brokers, replyOf } from "../../protocols/kafka/connection.ts";
-import { refusalOf } from "../../protocols/kafka/errors.ts";
+import { errorReason } from "../../protocols/kafka/errors.ts";
 import type { KafkaSourceOptions } from "./options.ts";
 
 export interface Partition {
@@ -42,7 +42,7 @@ const idOf = (topic: string, index: number) => `${topic}:${index}`;
 const byTopic = <T extends { topic: string }>(items: readonly T[]) => [...Map.groupBy(items, ({ topic }) => topic)];
 
 export function demandSuccess(code: number, action: string): void {
-  if (code !== 0) throw new Error(refusalOf(code, action).reason);
+  if (code !== 0) throw new Error(errorReason(code, action));
 }
 
 export class Cluster {
@@ -63,7 +63,7 @@ export class Cluster {
     const reply = await replyOf(metadataV4.api.async(await this.brokers.any(), names, false));
     const found = reply.topics.filter(({ name, isInternal }) => !isInternal && patterns.some((fits) => fits(name)));
     const problems = [
-      ...found.flatMap(({ name, errorCode }) => (errorCode ? refusalOf(errorCode, `read "${name}"`).reason : [])),
+      ...found.flatMap(({ name, errorCode }) => (errorCode ? errorReason(errorCode, `read "${name}"`) : [])),
       ...topics.flatMap((topic, at) =>
         found.some(({ name }) => patterns[at]?.(name)) ? [] : `no topic fits "${topic}"`,
       ),

@@ -1,11 +1,12 @@
 // `cygnus-column`: a row for each event, in tables that the user makes. The values are literals, as Cygnus sends them,
 // so that the server converts them to the user's types in the same way.
+
+import { isStorable } from "../../../base/storable.ts";
 import type { Event } from "../../../event/event.ts";
 import { stringifyJson } from "../../../event/json.ts";
 import type { CygnusSqlOptions } from "../../cygnus/options.ts";
-import { isStorable } from "../cells.ts";
 import type { Column, Dialect, Step, TableName } from "../dialect.ts";
-import { refusal, type TableLookup } from "../layout.ts";
+import { outcomeError, type TableLookup } from "../layout.ts";
 import { insertTuples, tableLabel, target } from "../statements.ts";
 import { deletion, type LastDataTable, type Row, upsert } from "./last-data.ts";
 import type { Server } from "./names.ts";
@@ -51,7 +52,7 @@ export class ColumnLayout {
   private columnFinder(name: TableName, lookUp: TableLookup): (columnName: string) => Column {
     const table = lookUp(name);
     if (!table) {
-      throw refusal(
+      throw outcomeError(
         "failed",
         `there is no table ${tableLabel(name)} for this account, and "cygnus-column" creates none`,
       );
@@ -63,8 +64,11 @@ export class ColumnLayout {
       const shown = stringifyJson(columnName.slice(0, 200));
       const couldExist =
         columnName !== "" && isStorable(columnName) && fits(columnName) && columnName.search(forbidden) < 0;
-      if (!couldExist) throw refusal("rejected", `the store allows no column named ${shown}`);
-      throw refusal("failed", `the table ${tableLabel(name)} has no column ${shown}, and "cygnus-column" adds none`);
+      if (!couldExist) throw outcomeError("rejected", `the store allows no column named ${shown}`);
+      throw outcomeError(
+        "failed",
+        `the table ${tableLabel(name)} has no column ${shown}, and "cygnus-column" adds none`,
+      );
     };
   }
 
@@ -72,7 +76,8 @@ export class ColumnLayout {
     const { dialect, options } = this;
     const row = new Map<Column, string>();
     function put(column: Column, expression: string): void {
-      if (row.has(column)) throw refusal("rejected", `two of the event's names lead to the column "${column.name}"`);
+      if (row.has(column))
+        throw outcomeError("rejected", `two of the event's names lead to the column "${column.name}"`);
       row.set(column, expression);
     }
     for (const [name, text] of Object.entries(eventCells(event))) put(find(name), dialect.literal(text));
@@ -107,7 +112,7 @@ export class ColumnLayout {
       if (!lacking)
         return isDeletion ? deletion(this.dialect, table, row) : upsert(this.server, this.dialect, table, row);
       if (mode === "both") return [];
-      throw refusal("rejected", `the event has no "${lacking.name}", which ${tableLabel(name)} needs to place it`);
+      throw outcomeError("rejected", `the event has no "${lacking.name}", which ${tableLabel(name)} needs to place it`);
     });
   }
 }

@@ -1,15 +1,16 @@
 // The cells that Cygnus writes.
+
+import { isStorable } from "../../../base/storable.ts";
 import type { Attribute, Event, Value } from "../../../event/event.ts";
 import { stringifyJson } from "../../../event/json.ts";
 import { metadataItems } from "../../cygnus/metadata.ts";
-import { isStorable } from "../cells.ts";
 import type { Cell, Dialect } from "../dialect.ts";
-import { refusal } from "../layout.ts";
+import { outcomeError } from "../layout.ts";
 
 /** These layouts have no `extra`, so text that no column can hold makes its event a dead letter. */
 export function storable(what: string, text: string): string {
   if (isStorable(text)) return text;
-  throw refusal("rejected", `${stringifyJson(what)} holds a NUL or a lone surrogate, which no column can store`);
+  throw outcomeError("rejected", `${stringifyJson(what)} holds a NUL or a lone surrogate, which no column can store`);
 }
 
 export function valueCell({ name, value }: Attribute, nativeTypes: boolean): Cell {
@@ -48,7 +49,8 @@ export function geometry(attribute: Attribute, dialect: Dialect): string | undef
   const text = String(valueCell(attribute, false));
   if (type !== "geo:point") return `ST_GeomFromGeoJSON(${dialect.literal(text)})`;
   const [, x, y] = POINT.exec(text) ?? [];
-  if (x === undefined) throw refusal("rejected", `the geo:point "${name}" is not two numbers with a comma between`);
+  if (x === undefined)
+    throw outcomeError("rejected", `the geo:point "${name}" is not two numbers with a comma between`);
   // NGSI puts the latitude first, and Cygnus makes it x all the same. Swapping now would split users' history in two.
   return `ST_SetSRID(ST_MakePoint(${x}, ${y}), 4326)`;
 }

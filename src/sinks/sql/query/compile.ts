@@ -1,7 +1,7 @@
 // A plan as one SELECT, for a table whose columns are known.
 import { sql } from "kysely";
 import { suggestion } from "../../../base/document/nearest.ts";
-import { type Condition, isSameTerm, type Plan, type Term } from "../../../contracts/query/plan.ts";
+import { type Condition, isSameTerm, type QueryPlan, type Term } from "../../../contracts/query/plan.ts";
 import type { ColumnType, TableName } from "../dialect.ts";
 import { tableId } from "../statements.ts";
 import { conditionSql, type Kind, Slot, type Typed } from "./conditions.ts";
@@ -30,7 +30,12 @@ const KINDS: Record<ColumnType["kind"], Kind> = {
 const clause = (words: Sql, parts: readonly Sql[], between = sql`, `) =>
   parts.length > 0 ? sql` ${words} ${sql.join(parts, between)}` : sql``;
 
-export function compileSelect(plan: Plan, table: TableName, columns: readonly QueryColumn[], flavour: Flavour): Select {
+export function compileSelect(
+  plan: QueryPlan,
+  table: TableName,
+  columns: readonly QueryColumn[],
+  flavour: Flavour,
+): Select {
   function field(name: string): Typed {
     // PostgreSQL lower-cases a name that was not quoted, and the other SQL stores ignore a column's case.
     const column =

@@ -3,7 +3,7 @@ import { createQueryId } from "kysely";
 import { systemClock } from "../../../base/clock.ts";
 import { errorText } from "../../../base/errors.ts";
 import type { Arguments } from "../../../contracts/query/arguments.ts";
-import type { Plan } from "../../../contracts/query/plan.ts";
+import type { QueryPlan } from "../../../contracts/query/plan.ts";
 import type { PreparedQuery } from "../../../contracts/query/prepared.ts";
 import type { Session, Store } from "../dialect.ts";
 import type { Pool } from "../pool.ts";
@@ -22,7 +22,7 @@ interface Compiled extends Pick<Select, "outputs"> {
   staleAtMs: number;
 }
 
-export function prepareSql(plan: Plan, store: Store, readers: Pool): PreparedQuery {
+export function prepareSql(plan: QueryPlan, store: Store, readers: Pool): PreparedQuery {
   const { flavour } = store;
   const { timeoutMs } = plan;
   const table = { schema: plan.schema ?? store.schema, table: plan.from };

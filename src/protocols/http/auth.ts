@@ -1,8 +1,8 @@
-// Logins for the sinks that speak HTTP: a bearer token, a password, OAuth 2 client credentials, or Keystone.
+// HTTP logins: a bearer token, a password, OAuth 2 client credentials, or Keystone.
 import { errorText } from "../../base/errors.ts";
-import { basicAuthorization } from "../../protocols/http/proxy.ts";
 import { HttpClient, type HttpReply, type HttpRequest, replyObject } from "./client.ts";
 import type { HttpLogin, KeystoneOptions, Oauth2Options } from "./options.ts";
+import { basicAuthorization } from "./proxy.ts";
 
 interface Grant {
   token: string;

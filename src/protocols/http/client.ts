@@ -1,20 +1,12 @@
-// Requests, and what their statuses mean, for every sink that speaks HTTP.
+// The HTTP client: kept connections, proxies, certificates, redirects and bounded replies.
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP } from "node:net";
-import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, parseJson } from "../../event/json.ts";
-import {
-  bareHost,
-  credentialsHeader,
-  portOf,
-  proxyFor,
-  TunnelAgent,
-  type Tunnelled,
-} from "../../protocols/http/proxy.ts";
-import type { TlsOptions } from "../../protocols/tls.ts";
-import { readCertificates } from "../../protocols/tls.ts";
+import type { TlsOptions } from "../tls.ts";
+import { readCertificates } from "../tls.ts";
+import { bareHost, credentialsHeader, portOf, proxyFor, TunnelAgent, type Tunnelled } from "./proxy.ts";
 
 export interface HttpRequest {
   method: string;
@@ -127,26 +119,8 @@ export const objectOr = (value: Value | undefined): ValueObject => (isValueObjec
 export const listOr = (value: Value | undefined): Value[] => (Array.isArray(value) ? value : []);
 
 /** A date counts from the server's own clock, since ours may be years off. */
-function retryAfterMs({ "retry-after": after, date }: http.IncomingHttpHeaders): number | undefined {
+export function retryAfterMs({ "retry-after": after, date }: http.IncomingHttpHeaders): number | undefined {
   if (after === undefined) return undefined;
   const waitMs = /^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - Date.parse(date ?? "");
   return waitMs > 0 ? Math.min(waitMs, LONGEST_RETRY_AFTER_MS) : undefined;
-}
-
-/** Only a status that blames the content rejects events. For any other, waiting loses nothing. */
-export function verdictOf({ status, headers, text }: HttpReply): Verdict {
-  if (status >= 200 && status < 300) return WRITTEN;
-  const answer = `the server answered ${status} ${http.STATUS_CODES[status] ?? ""}`.trim();
-  if (status >= 300 && status < 400) {
-    const target = headers.location?.split("?")[0] ?? "another address";
-    return { kind: "unavailable", reason: `${answer}: if ${target} is right, set "url" to it` };
-  }
-  // The reply to wrong credentials may repeat them.
-  if (status === 401 || status === 403) return { kind: "unavailable", reason: `${answer}: check the credentials` };
-  if (status === 407) return { kind: "unavailable", reason: `${answer}: check the credentials in HTTP_PROXY` };
-  const detail = text.replace(/\s+/g, " ").trim().slice(0, 300);
-  const reason = detail ? `${answer}: ${detail}` : answer;
-  if (status === 413) return { kind: "rejected", reason, tooLarge: true };
-  if (status === 400 || status === 409 || status === 422) return { kind: "rejected", reason };
-  return { kind: "unavailable", reason, retryAfterMs: retryAfterMs(headers) };
 }
