@@ -5,7 +5,7 @@ import { errorText, UsageError } from "../base/errors.ts";
 import { createLog } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
 import { createSink } from "../config/sinks.ts";
-import { messageKind, type SourceOptions } from "../config/sources.ts";
+import { type SourceOptions, sourceDescriptor } from "../config/sources.ts";
 import type { Sink } from "../contracts/sink.ts";
 import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
 import { publicEvent } from "../event/json.ts";
@@ -31,7 +31,9 @@ export interface Explanation {
 }
 
 function candidateSources(config: Config, kind: Message["kind"], wanted: string | undefined) {
-  const candidates = Object.entries(config.sources).filter(([, options]) => messageKind(options) === kind);
+  const candidates = Object.entries(config.sources).filter(
+    ([, options]) => sourceDescriptor(options).messageKind === kind,
+  );
   if (candidates.length === 0) throw new UsageError(`the configuration has no ${SOURCES_OF_KIND[kind]}`);
   const names = candidates.map(([name]) => name);
   if (wanted === undefined) return candidates;
@@ -41,7 +43,8 @@ function candidateSources(config: Config, kind: Message["kind"], wanted: string 
 
 /** The name that a spool source would see: the path below its folder, or for a file elsewhere its own name. */
 function spoolAddress(file: string, options: SourceOptions, baseFolder: string): string {
-  const below = "path" in options ? relative(resolve(baseFolder, String(options.path)), file) : "..";
+  const folder = sourceDescriptor(options).claims?.(options).path?.path;
+  const below = folder === undefined ? ".." : relative(resolve(baseFolder, folder), file);
   return below.startsWith("..") || isAbsolute(below) ? basename(file) : below;
 }
 

@@ -4,8 +4,8 @@ import { errorText } from "../base/errors.ts";
 import { createLog, printable } from "../base/log.ts";
 import { type Config, loadConfig } from "../config/load.ts";
 import { createSink, type SinkOptions } from "../config/sinks.ts";
-import type { SourceOptions } from "../config/sources.ts";
-import { checkCertificates } from "../gateway/reload/preflight.ts";
+import { type SourceOptions, sourceDescriptor } from "../config/sources.ts";
+import { checkFiles } from "../gateway/reload/preflight.ts";
 import { Enricher } from "../processing/enrich/enricher.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
@@ -42,11 +42,9 @@ function sinkTrial(name: string, options: SinkOptions, { baseFolder, redact }: C
 }
 
 function sourceTrials(name: string, options: SourceOptions, { baseFolder }: Config): Trial[] {
-  if (options.type !== "mqtt-client" && options.type !== "kafka") return [];
-  const attempt = async () =>
-    options.type === "kafka"
-      ? (await import("../sources/kafka/ownership.ts")).checkCluster(options, baseFolder)
-      : (await import("../sources/mqtt-client/check.ts")).checkBroker(options, baseFolder);
+  const { tryConnection } = sourceDescriptor(options);
+  if (!tryConnection) return [];
+  const attempt = () => tryConnection(options, baseFolder);
   return [{ subject: `source "${name}"`, timeoutMs: LONGEST_TRY_MS, attempt }];
 }
 
@@ -65,7 +63,7 @@ const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 
 export async function run(args: string[]): Promise<number> {
   const { values } = parseCall(args, { ...CONFIG_FLAG, connect: { type: "boolean", default: false } });
   const config = loadConfig(values.config);
-  await checkCertificates(config);
+  await checkFiles(config);
   await Enricher.open(config, { log: createLog({ level: "off" }) });
   const [sources, sinks] = [Object.entries(config.sources), Object.entries(config.sinks)];
   for (const warning of config.warnings) process.stderr.write(`warning: ${printable(warning)}\n`);

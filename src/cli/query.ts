@@ -1,9 +1,9 @@
 import { UsageError } from "../base/errors.ts";
 import { createLog, printable } from "../base/log.ts";
 import { loadConfig } from "../config/load.ts";
+import { openQueries } from "../config/queries.ts";
 import { uniqueParameters } from "../contracts/query/arguments.ts";
 import { stringifyJson } from "../event/json.ts";
-import { NamedQueries } from "../queries/queries.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet query NAME [key=value]... [--config FILE] [--explain] [--json]
@@ -43,7 +43,7 @@ export async function run(args: string[]): Promise<number> {
   const [name = "", ...pairs] = positionals;
   const parameters = uniqueParameters(pairs.map(pairOf));
   const config = loadConfig(values.config);
-  const queries = await NamedQueries.open(config, createLog({ ...config.log, level: "off", redact: config.redact }));
+  const queries = await openQueries(config, createLog({ ...config.log, level: "off", redact: config.redact }));
   const { signal } = new AbortController();
   try {
     if (values.explain) {

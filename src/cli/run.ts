@@ -1,7 +1,7 @@
 import { VERSION } from "../base/version.ts";
 import { loadConfig } from "../config/load.ts";
 import { Gateway } from "../gateway/gateway.ts";
-import { checkCertificates } from "../gateway/reload/preflight.ts";
+import { checkFiles } from "../gateway/reload/preflight.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet run [--config FILE] [--replica I/N]
@@ -25,7 +25,7 @@ export async function run(args: string[]): Promise<number> {
   process.on("SIGHUP", () => started.promise.then((gateway) => gateway.reloader.reload()).catch(() => {}));
   // All that the gateway writes holds readings, whichever library makes the file.
   process.umask(0o077);
-  await checkCertificates(config);
+  await checkFiles(config);
   const gateway = await Gateway.open(config);
   const { log } = gateway;
   log.info(`cygnet ${VERSION} is starting as "${config.gatewayId}"`);

@@ -2,8 +2,8 @@ import { dirname, resolve } from "node:path";
 import { UsageError } from "../base/errors.ts";
 import { replicaText } from "../base/replica.ts";
 import { isCompiled } from "../base/threads.ts";
+import { claimsOf, listenersOf } from "../config/cross-checks.ts";
 import { type Config, loadConfig } from "../config/load.ts";
-import { isLocalUrl, localPath } from "../sinks/libsql/options.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet service --config FILE [--replica I/N] [--user NAME] [--binary PATH]
@@ -44,22 +44,13 @@ function quoted(path: string): string {
   return `"${path.replace(/["\\]/g, "\\$&").replaceAll("%", "%%")}"`;
 }
 
-function writableFolders({ channel, sources, sinks, baseFolder }: Config): string[] {
-  const folders = [dirname(channel.path)];
-  for (const source of Object.values(sources)) {
-    if (source.type === "spool")
-      folders.push(source.path, source.donePath ?? source.path, source.failedPath ?? source.path);
-  }
-  for (const sink of Object.values(sinks)) {
-    if (sink.type === "file") folders.push(sink.path);
-    if (sink.type === "libsql" && isLocalUrl(sink.url)) folders.push(dirname(localPath(sink.url)));
-  }
-  return [...new Set(folders.map((folder) => resolve(baseFolder, folder)))];
+function writableFolders(config: Config): string[] {
+  const folders = [dirname(config.channel.path), ...claimsOf(config).flatMap(({ folders = [] }) => folders)];
+  return [...new Set(folders.map((folder) => resolve(config.baseFolder, folder)))];
 }
 
 function unit(config: Config, file: string, user: string, binary: string): string {
-  const listeners = [config.admin, ...Object.values(config.sources)];
-  const hasLowPort = listeners.some((each) => "port" in each && each.port < FIRST_UNPRIVILEGED_PORT);
+  const hasLowPort = listenersOf(config).some(({ options }) => options.port < FIRST_UNPRIVILEGED_PORT);
   const capabilities = hasLowPort ? "CAP_NET_BIND_SERVICE" : "";
   const { replica } = config;
   const name = replica.count > 1 ? `cygnet-${replica.number}` : "cygnet";

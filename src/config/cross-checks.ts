@@ -1,19 +1,31 @@
 // The mistakes that lie between options, each of which is right alone.
+
 import { resolve } from "node:path";
 import { type KeyPath, keyText, type Mistake } from "../base/document/document.ts";
 import { hasCredentials, isLoopback, type ListenerOptions } from "../protocols/listening/options.ts";
 import type { ConfigOptions } from "./schema.ts";
+import { sinkDescriptor } from "./sinks.ts";
+import { sourceDescriptor } from "./sources.ts";
 
 interface Listener {
   path: KeyPath;
   options: ListenerOptions;
 }
 
-export function listenersOf({ admin, sources }: Pick<ConfigOptions, "admin" | "sources">): Listener[] {
-  const listening = Object.entries(sources).flatMap(([name, options]) =>
-    "allowAnonymous" in options ? [{ path: ["sources", name], options }] : [],
-  );
-  return [{ path: ["admin"], options: admin }, ...listening];
+/** What each source and sink takes for itself, with its place in the configuration. */
+export function claimsOf({ sources, sinks }: Pick<ConfigOptions, "sources" | "sinks">) {
+  return [
+    ...Object.entries(sources).map(([name, each]) => ({
+      at: ["sources", name],
+      ...sourceDescriptor(each).claims?.(each),
+    })),
+    ...Object.entries(sinks).map(([name, each]) => ({ at: ["sinks", name], ...sinkDescriptor(each).claims?.(each) })),
+  ];
+}
+
+export function listenersOf(config: Pick<ConfigOptions, "admin" | "sources" | "sinks">): Listener[] {
+  const listening = claimsOf(config).flatMap(({ at, listener }) => (listener ? [{ path: at, options: listener }] : []));
+  return [{ path: ["admin"], options: config.admin }, ...listening];
 }
 
 function openListener({ path, options }: Listener): Mistake[] {
@@ -40,20 +52,12 @@ export function listenerMistakes(config: ConfigOptions): Mistake[] {
 }
 
 /** What only one component may use, each with the key that names it. */
-function exclusiveUses({ channel, sources, sinks }: ConfigOptions, baseFolder: string) {
-  const at = (path: KeyPath, file: string) => ({ path, resource: resolve(baseFolder, file), what: "path" });
-  const ofSources = Object.entries(sources).flatMap(([name, options]) => {
-    if (options.type === "spool") return [at(["sources", name, "path"], options.path)];
-    if (options.type !== "mqtt-client" || options.clientId === undefined) return [];
-    const resource = `${new URL(options.url).host} ${options.clientId}`;
-    return [{ path: ["sources", name, "clientId"], resource, what: "client id at one broker" }];
-  });
-  const ofSinks = Object.entries(sinks).flatMap(([name, options]) => {
-    if (options.type === "file") return [at(["sinks", name, "path"], options.path)];
-    const isLocal = options.type === "libsql" && options.url.startsWith("file:");
-    return isLocal ? [at(["sinks", name, "url"], options.url.slice("file:".length))] : [];
-  });
-  return [at(["channel", "path"], channel.path), ...ofSources, ...ofSinks];
+function exclusiveUses(config: ConfigOptions, baseFolder: string) {
+  const channel = { at: ["channel"], path: { key: "path", path: config.channel.path }, unique: undefined };
+  return [channel, ...claimsOf(config)].flatMap(({ at, path, unique }) => [
+    ...(path ? [{ path: [...at, path.key], resource: resolve(baseFolder, path.path), what: "path" }] : []),
+    ...(unique ? [{ path: [...at, unique.key], resource: unique.value, what: unique.what }] : []),
+  ]);
 }
 
 export function sharingMistakes(config: ConfigOptions, baseFolder: string): Mistake[] {

@@ -2,7 +2,6 @@
 
 import type { Log } from "../base/log.ts";
 import type { Replica } from "../base/replica.ts";
-import type { SourceOptions } from "../config/sources.ts";
 import type { Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../event/message.ts";
 
@@ -76,10 +75,10 @@ export interface SourceStatus {
   problem?: string | undefined;
 }
 
-export interface Source {
+export interface Source<Options = unknown> {
   status(): SourceStatus;
-  /** Takes up other options with no connection dropped, or gives false, having changed nothing, to be replaced. */
-  update?(options: SourceOptions): boolean;
+  /** Takes up other options of the same type with no connection dropped, or gives false, having changed nothing, to be replaced. */
+  update?(options: Options): boolean;
   /**
    * Stops taking messages, sends the acknowledgements of those in flight, and disconnects. When the gateway stops, it
    * settles every pending intake call within a few seconds. At a reload they take as long as the channel is blocked.

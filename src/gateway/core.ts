@@ -6,9 +6,10 @@ import type { Log } from "../base/log.ts";
 import { Committer } from "../channel/committer.ts";
 import { type OpenChannel, openChannel } from "../channel/open.ts";
 import type { Config } from "../config/load.ts";
+import { openQueries } from "../config/queries.ts";
 import type { SourceIntake } from "../intake/intake.ts";
 import { Processing } from "../processing/processing.ts";
-import { NamedQueries } from "../queries/queries.ts";
+import type { NamedQueries } from "../queries/queries.ts";
 import { Intakes } from "./intakes.ts";
 import { asksAlike, hasSameSinkNames } from "./reload/changes.ts";
 import { Activity } from "./watching/activity.ts";
@@ -37,7 +38,7 @@ function newEpoch(): string {
 
 export async function openCore(first: Config, log: Log, isForCommand: boolean): Promise<Core> {
   let config = first;
-  let queries = await NamedQueries.open(config, log.child("queries"));
+  let queries = await openQueries(config, log.child("queries"));
   const channelLog = log.child("channel");
   const opened = await openChannel(config, channelLog, isForCommand);
   const { channel } = opened;
@@ -84,7 +85,7 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
 
   async function configure(next: Config): Promise<void> {
     const swapIntakes = await intakes.prepare(next);
-    const nextQueries = asksAlike(config, next) ? queries : await NamedQueries.open(next, log.child("queries"));
+    const nextQueries = asksAlike(config, next) ? queries : await openQueries(next, log.child("queries"));
     await processing.configure(next, nextQueries);
     // Nothing is awaited from here on, so no message meets a mixture of the two.
     swapIntakes();

@@ -4,8 +4,7 @@
 import { systemClock as clock, sleep, waitAtMost } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import { replicaText } from "../base/replica.ts";
-import { finishSource, handOverSource, type SourceOptions } from "../config/sources.ts";
-import type { SourceContext } from "../contracts/source.ts";
+import { sourceDescriptor } from "../config/sources.ts";
 import { sourceSpace } from "../intake/intake.ts";
 import type { Gateway } from "./gateway.ts";
 import { checkOwner, releaseChannel } from "./membership.ts";
@@ -66,7 +65,7 @@ export class Drain {
     await sourceSet.stop();
     // The command has opened a stopped gateway's channel.
     await this.persist(async () => runners.size === 0 && (await sinkSet.start()));
-    await this.persist(() => this.forEachSource(finishSource));
+    await this.persist(() => this.forEachSource("finish"));
     await this.persist(() => core.processing.closeWindows());
     this.state = "delivering";
     // The next owner may write at once, so an entity's order holds only if all of this has arrived before.
@@ -75,7 +74,7 @@ export class Drain {
       await sleep(clock, POLL_MS);
     }
     this.state = "handingOver";
-    await this.persist(() => this.forEachSource(handOverSource));
+    await this.persist(() => this.forEachSource("handOver"));
     await this.persist(() => releaseChannel(core.channel));
     if (this.gateway.isStopping) return;
     this.state = "drained";
@@ -97,7 +96,7 @@ export class Drain {
     }
   }
 
-  private async forEachSource(work: (options: SourceOptions, context: SourceContext) => Promise<void>): Promise<void> {
+  private async forEachSource(step: "finish" | "handOver"): Promise<void> {
     const { config, channel, intakes } = this.gateway.core;
     const { baseFolder, replica } = config;
     for (const [name, options] of Object.entries(config.sources)) {
@@ -107,9 +106,11 @@ export class Drain {
       await intake.remember([]);
       const state = await channel.store.state(sourceSpace(name));
       const log = this.gateway.log.child(`source ${name}`);
-      await work(options, { name, baseFolder, replica, log, intake, state }).catch((error: unknown) => {
-        throw new Error(`source "${name}": ${errorText(error)}`);
-      });
+      await sourceDescriptor(options)
+        [step]?.(options, { name, baseFolder, replica, log, intake, state })
+        .catch((error: unknown) => {
+          throw new Error(`source "${name}": ${errorText(error)}`);
+        });
     }
   }
 

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import { messageKind } from "../config/sources.ts";
+import { sourceDescriptor } from "../config/sources.ts";
 import type { Decoder } from "../event/message.ts";
 import { createDecoder } from "../formats/decoder.ts";
 import { formatSpace, type IntakeParts, SourceIntake } from "../intake/intake.ts";
@@ -25,7 +25,7 @@ export class Intakes {
       let decoder = isDeepStrictEqual(running?.inputs, options.inputs) ? kept?.decoder : undefined;
       if (!decoder) {
         const state = await this.parts.channel.store.state(formatSpace(name));
-        decoder = await createDecoder(options.inputs, messageKind(options), state, kept?.decoder);
+        decoder = await createDecoder(options.inputs, sourceDescriptor(options).messageKind, state, kept?.decoder);
       }
       plans.push({ name, kept, decoder });
     }

@@ -3,6 +3,7 @@
 import { ALONE, replicaText } from "../base/replica.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Config } from "../config/load.ts";
+import { sourceDescriptor } from "../config/sources.ts";
 
 const SPACE = "replica";
 const KEY = "owner";
@@ -27,7 +28,8 @@ export async function claimChannel(channel: Channel, config: Config): Promise<vo
   const noted = await checkOwner(channel, config);
   const own = replicaText(config.replica);
   // A lone gateway writes nothing here, so that it still starts on a full disk.
-  const isShared = config.replica.count > 1 || Object.values(config.sources).some(({ type }) => type === "kafka");
+  const isShared =
+    config.replica.count > 1 || Object.values(config.sources).some((each) => sourceDescriptor(each).handOver);
   if (noted !== own && (isShared || noted !== undefined)) await noteOwner(channel, own);
 }
 

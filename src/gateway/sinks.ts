@@ -4,10 +4,9 @@ import { systemClock as clock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import { createSink } from "../config/sinks.ts";
+import { createSink, sinkDescriptor } from "../config/sinks.ts";
 import { helperFor } from "../delivery/helper/helper.ts";
 import { SinkRunner } from "../delivery/sink-runner.ts";
-import { isLocalUrl } from "../sinks/libsql/options.ts";
 import type { Core } from "./core.ts";
 
 /** How long a replaced sink may take over the write that it has begun. */
@@ -50,7 +49,7 @@ export class Sinks {
       const helper = helperFor({ name, baseFolder: next.baseFolder, options }, { channel, traffic, log });
       const parts = { name, sink, helper, options, channel, clock, log, random: Math.random, redact, onAnswer };
       const runner = new SinkRunner(parts);
-      if (options.type === "file" || (options.type === "libsql" && isLocalUrl(options.url))) this.local.add(runner);
+      if (sinkDescriptor(options).claims?.(options).path) this.local.add(runner);
       runners.set(name, runner);
     }
     return runners;

@@ -69,7 +69,7 @@ export class Sources {
     const wanted = new Map(this.isStopping ? [] : Object.entries(this.core.config.sources));
     for (const [name, { source, options }] of this.running) {
       const next = wanted.get(name);
-      if (next && (isDeepStrictEqual(next, options) || source.update?.(next))) {
+      if (next?.type === options.type && (isDeepStrictEqual(next, options) || source.update?.(next))) {
         this.running.set(name, { source, options: next });
       } else {
         this.dismiss(name, source);

@@ -3,11 +3,9 @@
 import { systemClock as clock } from "../base/clock.ts";
 import { DeadlinePassed, withDeadline } from "../base/deadline.ts";
 import { errorText, UsageError } from "../base/errors.ts";
-import type { Log } from "../base/log.ts";
-import type { Config } from "../config/load.ts";
-import { createSink } from "../config/sinks.ts";
 import { type Arguments, bindArguments } from "../contracts/query/arguments.ts";
 import { Gate } from "../contracts/query/gate.ts";
+import type { QueryOptions } from "../contracts/query/options.ts";
 import { planQuery, type QueryPlan } from "../contracts/query/plan.ts";
 import { type Explanation, type PreparedQuery, QueryError } from "../contracts/query/prepared.ts";
 import type { Sink } from "../contracts/sink.ts";
@@ -20,7 +18,12 @@ export interface Queries {
   parametersOf(name: string): string[] | undefined;
 }
 
-export type QueriesConfig = Pick<Config, "queries" | "sinks" | "baseFolder" | "redact">;
+export interface QuerySettings {
+  queries: Readonly<Record<string, QueryOptions>>;
+  redact(text: string): string;
+  /** Makes another instance of a configured sink. */
+  createSink(name: string): Promise<Sink>;
+}
 
 interface Entry {
   plan: QueryPlan;
@@ -33,15 +36,13 @@ export class NamedQueries implements Queries {
   private readonly stores = new Map<string, { sink: Sink; gate: Gate }>();
   private readonly closing = new AbortController();
 
-  private constructor(private readonly redact: Config["redact"]) {}
+  private constructor(private readonly redact: QuerySettings["redact"]) {}
 
   /** Does no I/O. For a new configuration, open another and close this one. */
-  static async open({ queries, sinks, baseFolder, redact }: QueriesConfig, log: Log): Promise<NamedQueries> {
+  static async open({ queries, redact, createSink }: QuerySettings): Promise<NamedQueries> {
     const opened = new NamedQueries(redact);
-    for (const [name, options] of Object.entries(sinks)) {
-      const asking = Object.entries(queries).filter(([, query]) => query.sink === name);
-      if (asking.length === 0) continue;
-      const sink = await createSink(options, { name, baseFolder, log });
+    for (const [name, asking] of Map.groupBy(Object.entries(queries), ([, query]) => query.sink)) {
+      const sink = await createSink(name);
       if (!sink.query) throw new UsageError(`sink "${name}" answers no queries`);
       const gate = new Gate();
       opened.stores.set(name, { sink, gate });

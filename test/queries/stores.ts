@@ -1,12 +1,13 @@
 // The four stores with the same table of purchases, made as a user's own would be: not by cygnet, and with
 // collations that ignore letter case.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "libsql";
 import { Decimal128 } from "mongodb";
 import { createLog } from "../../src/base/log.ts";
 import { loadConfig } from "../../src/config/load.ts";
-import { NamedQueries } from "../../src/queries/queries.ts";
+import { openQueries } from "../../src/config/queries.ts";
 import { scratchFolder } from "../support/basics.ts";
 import { TestMariadb, withoutMariadb } from "../support/mariadb.ts";
 import { TestMongodb, withoutMongodb } from "../support/mongodb.ts";
@@ -136,7 +137,7 @@ export function configOf(config: object) {
 /** One query, from its text in a configuration. Use it with `await using`. */
 export async function openQuery(sink: object, query: object) {
   const config = configOf({ sinks: { store: sink }, queries: { q: { sink: "store", from: "Purchase", ...query } } });
-  const queries = await NamedQueries.open(config, createLog({ level: "off", format: "text", redact: config.redact }));
+  const queries = await openQueries(config, createLog({ level: "off", format: "text", redact: config.redact }));
   return {
     run: (parameters = {}) => queries.run("q", parameters, new AbortController().signal),
     [Symbol.asyncDispose]: () => queries.close(),

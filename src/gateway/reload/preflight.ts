@@ -1,13 +1,13 @@
 // Finds what would keep a source from starting, while the running ones are still untouched.
+
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { errorCode, errorText, UsageError } from "../../base/errors.ts";
 import { listenersOf } from "../../config/cross-checks.ts";
 import type { Config } from "../../config/load.ts";
+import { sourceDescriptor } from "../../config/sources.ts";
 import { readIdentity } from "../../protocols/listening/certificates.ts";
 import { cannotListen, isSameAddress, type ListenerOptions } from "../../protocols/listening/options.ts";
-import { readCertificates } from "../../protocols/tls.ts";
-import { prepareFolders } from "../../sources/spool/folders.ts";
 
 const listenersIn = (config: Config) =>
   listenersOf(config).map(({ path, options }) => [path.join("."), options] as const);
@@ -20,12 +20,11 @@ async function checking(key: string, check: () => unknown): Promise<void> {
   }
 }
 
-/** Reads the TLS files of the admin port and the sources. Rejects with a UsageError. */
-export async function checkCertificates(config: Config): Promise<void> {
+/** Reads the files, such as certificates, that the admin port and the sources name. Rejects with a UsageError. */
+export async function checkFiles(config: Config): Promise<void> {
   for (const [key, { tls }] of listenersIn(config)) if (tls) await checking(key, () => readIdentity(tls));
   for (const [name, options] of Object.entries(config.sources)) {
-    if (options.type !== "mqtt-client") continue;
-    await checking(`sources.${name}`, () => readCertificates(options.tls, config.baseFolder));
+    await checking(`sources.${name}`, () => sourceDescriptor(options).checkFiles?.(options, config.baseFolder));
   }
 }
 
@@ -41,7 +40,7 @@ async function tryToListen(key: string, options: ListenerOptions, mayBeOurs: boo
 
 /** Rejects with a UsageError. */
 export async function preflight(running: Config, next: Config): Promise<void> {
-  await checkCertificates(next);
+  await checkFiles(next);
   const held = listenersIn(running).filter(([key]) => key !== "admin");
   for (const [key, options] of listenersIn(next)) {
     if (key === "admin" || held.some(([, other]) => isSameAddress(options, other))) continue;
@@ -49,6 +48,6 @@ export async function preflight(running: Config, next: Config): Promise<void> {
     await checking(key, () => tryToListen(key, options, mayBeOurs));
   }
   for (const [name, options] of Object.entries(next.sources)) {
-    if (options.type === "spool") await checking(`sources.${name}`, () => prepareFolders(options, next.baseFolder));
+    await checking(`sources.${name}`, () => sourceDescriptor(options).prepare?.(options, next.baseFolder));
   }
 }

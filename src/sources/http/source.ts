@@ -9,7 +9,10 @@ import type { HttpSourceOptions } from "./options.ts";
 const needsDoor = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
   (tls ?? maxConnections ?? requestTimeout) !== undefined;
 
-export async function startHttpSource(given: HttpSourceOptions, context: SourceContext): Promise<Source> {
+export async function startHttpSource(
+  given: HttpSourceOptions,
+  context: SourceContext,
+): Promise<Source<HttpSourceOptions>> {
   let options = given;
   const { host, port } = options;
   const hasDoor = needsDoor(options);
@@ -25,7 +28,7 @@ export async function startHttpSource(given: HttpSourceOptions, context: SourceC
   return {
     status: () => ({ ready: true, address: `${options.tls ? "https" : "http"}://${hostAndPort(host, server.port)}` }),
     update(next) {
-      if (next.type !== "http" || !isSameAddress(options, next) || (needsDoor(next) && !hasDoor)) return false;
+      if (!isSameAddress(options, next) || (needsDoor(next) && !hasDoor)) return false;
       options = next;
       return true;
     },

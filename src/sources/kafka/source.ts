@@ -4,7 +4,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { systemClock as clock } from "../../base/clock.ts";
 import { isShareOf } from "../../base/replica.ts";
-import type { SourceOptions } from "../../config/sources.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
 import { kafkaErrorText } from "../../protocols/kafka/connection.ts";
 import { errorName } from "../../protocols/kafka/errors.ts";
@@ -56,7 +55,7 @@ class KafkaSource implements Source {
   }
 
   /** The inputs are the intake's business. */
-  update(next: SourceOptions): boolean {
+  update(next: KafkaSourceOptions): boolean {
     return isDeepStrictEqual({ ...next, inputs: [] }, { ...this.options, inputs: [] });
   }
 

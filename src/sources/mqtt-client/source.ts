@@ -4,7 +4,6 @@ import { isDeepStrictEqual } from "node:util";
 import { type IClientOptions, type IConnackPacket, MqttClient, ReasonCodes } from "mqtt";
 import { errorText } from "../../base/errors.ts";
 import { Mutex } from "../../base/mutex.ts";
-import type { SourceOptions } from "../../config/sources.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
 import { Link } from "../../protocols/mqtt/link.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
@@ -65,9 +64,9 @@ class BrokerReader implements Source {
   }
 
   /** New credentials are used at the next connection. One that is down loses nothing by starting afresh. */
-  update(next: SourceOptions): boolean {
+  update(next: MqttClientOptions): boolean {
     const [client, link, old] = [this.#client, this.#link, this.options];
-    if (next.type !== "mqtt-client" || !client?.connected || !link || link.destroyed) return false;
+    if (!client?.connected || !link || link.destroyed) return false;
     if (!isDeepStrictEqual(connectionOf(old), connectionOf(next))) return false;
     const { filters } = this.#plan;
     this.options = next;

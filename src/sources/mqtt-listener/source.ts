@@ -54,7 +54,10 @@ function dropSlowReaders({ connections, options }: Listener): void {
   }
 }
 
-export async function startMqttListener(given: MqttListenerOptions, context: SourceContext): Promise<Source> {
+export async function startMqttListener(
+  given: MqttListenerOptions,
+  context: SourceContext,
+): Promise<Source<MqttListenerOptions>> {
   // All the parts share this one object, so that an update reaches them.
   const options = { ...given };
   const { log } = context;
@@ -104,7 +107,7 @@ export async function startMqttListener(given: MqttListenerOptions, context: Sou
   return {
     status: () => ({ ready: true, address: `${options.tls ? "mqtts" : "mqtt"}://${place}` }),
     update(next) {
-      if (next.type !== "mqtt-listener" || !isSameAddress(options, next)) return false;
+      if (!isSameAddress(options, next)) return false;
       for (const key of Object.keys(options)) Reflect.deleteProperty(options, key);
       Object.assign(options, next);
       return true;

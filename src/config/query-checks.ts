@@ -1,10 +1,11 @@
 import type { Mistake } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
 import { suggestion } from "../base/document/nearest.ts";
-import type { ConfigOptions } from "../config/schema.ts";
 import { planQuery } from "../contracts/query/plan.ts";
+import type { ConfigOptions } from "./schema.ts";
+import { sinkTypes } from "./sinks.ts";
 
-const STORES = ["postgres", "mysql", "libsql", "mongodb"];
+const STORES = [...sinkTypes].flatMap(([type, { queries }]) => (queries ? [type] : []));
 
 /** What is wrong within each query, and in the names that lead to and from it. */
 export function queryMistakes({ queries, sinks, enrich }: ConfigOptions): Mistake[] {
@@ -16,12 +17,13 @@ export function queryMistakes({ queries, sinks, enrich }: ConfigOptions): Mistak
     parameters.set(name, [...plan.parameters.keys()]);
     for (const { path, text } of own) mistakes.add(["queries", name, ...path], text);
     const type = Object.hasOwn(sinks, options.sink) ? sinks[options.sink]?.type : undefined;
+    const answers = type && sinkTypes.get(type)?.queries;
     if (type === undefined) {
       add("sink", `there is no sink "${options.sink}": ${suggestion(options.sink, Object.keys(sinks), "sinks")}`);
-    } else if (!STORES.includes(type)) {
+    } else if (!answers) {
       add("sink", `a sink of type ${type} answers no queries: use one of ${STORES.join(", ")}`);
-    } else if (type === "libsql" && options.schema !== undefined) {
-      add("schema", 'libSQL has no schemas: give the table\'s whole name in "from"');
+    } else if (answers.noSchema && options.schema !== undefined) {
+      add("schema", answers.noSchema);
     }
   }
   for (const [name, { query, on = {} }] of Object.entries(enrich)) {

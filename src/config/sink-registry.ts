@@ -1,0 +1,15 @@
+export { ckan } from "../sinks/ckan/descriptor.ts";
+export { dynamodb } from "../sinks/dynamodb/descriptor.ts";
+export { file } from "../sinks/file/descriptor.ts";
+export { hdfs } from "../sinks/hdfs/descriptor.ts";
+export { http } from "../sinks/http/descriptor.ts";
+export { influxdb } from "../sinks/influxdb/descriptor.ts";
+export { kafka } from "../sinks/kafka/descriptor.ts";
+export { libsql } from "../sinks/libsql/descriptor.ts";
+export { mongodb } from "../sinks/mongodb/descriptor.ts";
+export { mqtt } from "../sinks/mqtt/descriptor.ts";
+export { mysql } from "../sinks/mysql/descriptor.ts";
+export { opensearch } from "../sinks/opensearch/descriptor.ts";
+export { orion } from "../sinks/orion/descriptor.ts";
+export { postgres } from "../sinks/postgres/descriptor.ts";
+export { s3 } from "../sinks/s3/descriptor.ts";
