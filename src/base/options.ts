@@ -25,6 +25,12 @@ export const duration = quantity(MS_IN, 'a duration such as "250ms", "30s", "5m"
 /** Gives bytes. */
 export const byteSize = quantity(BYTES_IN, 'a size such as "500KB", "64MiB" or "1GB"');
 
+/** The upper end is that of an MQTT packet. */
+export const messageLimit = v.pipe(
+  byteSize,
+  v.check((bytes) => bytes >= 100 && bytes <= 2 ** 28, "a size from 100B to 256MiB"),
+);
+
 export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER) {
   const wanted = `a whole number from ${least}${most === Number.MAX_SAFE_INTEGER ? " up" : ` to ${most}`}`;
   return v.pipe(v.number(wanted), v.integer(wanted), v.minValue(least, wanted), v.maxValue(most, wanted));

@@ -61,14 +61,9 @@ function httpSender({ listener, match }: Target): Sender {
 }
 
 async function mqttSender({ listener, match }: Target): Promise<Sender> {
-  const { MqttClient } = await import("mqtt");
+  const { logIn } = await import("../../protocols/mqtt/dial.ts");
   const { secret: password, user: username = password && "demo" } = ownAccount(listener);
-  const socket = await connectToOwn(listener);
-  const client = new MqttClient(() => socket, { username, password, reconnectPeriod: 0 });
-  await new Promise((resolve, reject) => {
-    client.once("connect", resolve).once("error", reject);
-    client.once("close", () => reject(new Error("the connection was closed")));
-  });
+  const client = await logIn(await connectToOwn(listener), { username, password });
   const failures = new Set<(error: Error) => void>();
   const failAll = () => {
     for (const fail of failures) fail(new Error("the connection was closed"));

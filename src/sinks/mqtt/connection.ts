@@ -1,11 +1,9 @@
 // One connection to the broker. It never reconnects or resends: once it breaks, the sink makes another.
-import { connect, isIP, type Socket } from "node:net";
-import { unescape as percentDecoded } from "node:querystring";
-import { connect as connectTls } from "node:tls";
-import { MqttClient, ReasonCodes } from "mqtt";
+import type { Duplex } from "node:stream";
+import type { MqttClient } from "mqtt";
 import { errorText } from "../../base/errors.ts";
 import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
-import { readCertificates } from "../../protocols/tls.ts";
+import { createClient, dial, disconnectionText, loginOf } from "../../protocols/mqtt/dial.ts";
 import type { MqttSinkOptions } from "./options.ts";
 
 const KEEPALIVE_SECONDS = 30;
@@ -17,22 +15,13 @@ const REFUSALS = new Map<unknown, "failed" | "rejected">([
   [0x99, "rejected"], // payload format invalid
 ]);
 
-export async function dial({ url, tls }: MqttSinkOptions, baseFolder: string): Promise<() => Socket> {
-  const { hostname, port, protocol } = new URL(url);
-  const host = hostname.replace(/^\[|\]$/g, "");
-  if (protocol === "mqtt:" && !tls) return () => connect({ host, port: Number(port || 1883) });
-  const certificates = await readCertificates(tls, baseFolder);
-  // AWS IoT Core and Azure need the server's name in the handshake.
-  return () =>
-    connectTls({ host, port: Number(port || 8883), ...(!isIP(host) && { servername: host }), ...certificates });
-}
-
 export class Connection {
   /** Rejects with the cause if the broker does not take us. */
   readonly opened: Promise<void>;
   maxPacketBytes: number;
   /** Set once it is of no more use. */
   problem: string | undefined;
+  private readonly socket: Duplex;
   private readonly client: MqttClient;
   private readonly opening = Promise.withResolvers<void>();
   private readonly unanswered = new Set<(verdict: Verdict) => void>();
@@ -40,30 +29,23 @@ export class Connection {
   private room: number;
 
   constructor(
-    private readonly socket: Socket,
     private readonly options: MqttSinkOptions & { clientId: string },
+    baseFolder: string,
   ) {
-    const url = new URL(options.url);
     this.opened = this.opening.promise;
     this.room = options.maxInFlight;
     this.maxPacketBytes = options.maxPacketBytes;
-    socket.setNoDelay(true).on("error", (error) => this.end(errorText(error)));
-    this.client = new MqttClient(() => socket, {
+    this.socket = dial(options, baseFolder).on("error", (error) => this.end(errorText(error)));
+    this.client = createClient(() => this.socket, {
+      ...loginOf(options),
       clientId: options.clientId,
-      username: options.username ?? (percentDecoded(url.username) || undefined),
-      password: options.password ?? (percentDecoded(url.password) || undefined),
-      protocolVersion: Number(options.protocolVersion) === 5 ? 5 : 4,
       clean: true,
       keepalive: KEEPALIVE_SECONDS,
       connectTimeout: options.timeout,
-      reconnectPeriod: 0,
-      writeCache: false,
     });
     this.client.on("error", (error) => this.end(errorText(error)));
     this.client.on("close", () => this.end("the broker closed the connection"));
-    this.client.on("disconnect", ({ reasonCode = 0 }) => {
-      this.end(`the broker ended the connection: ${(ReasonCodes as Record<number, string>)[reasonCode] ?? reasonCode}`);
-    });
+    this.client.on("disconnect", (packet) => this.end(disconnectionText(packet)));
     this.client.on("connect", ({ properties: limits }) => {
       if (limits?.maximumQoS === 0) return this.end("the broker takes no QoS 1, so it would confirm nothing");
       this.room = Math.min(this.room, limits?.receiveMaximum ?? this.room);

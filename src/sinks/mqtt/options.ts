@@ -1,9 +1,8 @@
 import * as v from "valibot";
-import { described, text, urlWith, wholeNumber } from "../../base/options.ts";
+import { described, messageLimit, text, urlWith, wholeNumber } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { parseTemplate } from "../../formats/template.ts";
-import { tlsOptions } from "../../protocols/tls.ts";
-import { messageLimit } from "../../sources/options.ts";
+import { brokerEntries } from "../../protocols/mqtt/options.ts";
 
 export const TOPIC_FIELDS = ["gateway", "service", "servicePath", "entityType", "entityId"] as const;
 
@@ -17,14 +16,8 @@ const wantedTopic = `a topic without "+" or "#", which may use ${TOPIC_FIELDS.ma
 export const mqttSinkOptions = v.strictObject({
   type: v.literal("mqtt"),
   url: described("The broker.", urlWith(["mqtt", "mqtts"], "mqtts://broker.example.org:8883")),
-  username: described("Overrides a user name in the URL.", v.optional(text)),
-  password: described("Overrides a password in the URL.", v.optional(text)),
-  tls: described("Certificates. Setting it turns TLS on, as `mqtts://` does.", v.optional(tlsOptions)),
+  ...brokerEntries,
   clientId: described("Unset, one is made at each start.", v.optional(text)),
-  protocolVersion: described(
-    "The version of MQTT. Only in 5 can a broker refuse a message. 4 is another name for 3.1.1.",
-    v.optional(v.picklist(["3.1.1", 4, "5", 5], '"3.1.1" or "5"'), "3.1.1"),
-  ),
   topic: described(
     "A template of `{gateway}`, `{service}`, `{servicePath}`, `{entityType}` and `{entityId}`.",
     v.optional(v.pipe(text, v.check(isTopicTemplate, wantedTopic)), "cygnet/{entityType}/{entityId}"),

@@ -5,9 +5,10 @@ import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
 import { fillTemplate, parseTemplate } from "../../formats/template.ts";
+import { isVersion5 } from "../../protocols/mqtt/options.ts";
 import { chunksOf, jsonArray, lateness, type Piece, sendChunks } from "../chunks.ts";
 import { destinationKey } from "../names.ts";
-import { Connection, dial } from "./connection.ts";
+import { Connection } from "./connection.ts";
 import type { MqttSinkOptions, TOPIC_FIELDS } from "./options.ts";
 
 /** Wildcards, level marks, the start of a broker's own topics, and what brokers disconnect for. */
@@ -25,7 +26,7 @@ export function createMqttSink(options: MqttSinkOptions, context: SinkContext): 
   const template = parseTemplate(options.topic) ?? { literals: [options.topic], names: [] };
   const clientId = options.clientId ?? `cygnet${randomBytes(8).toString("hex")}`;
   // An MQTT 5 broker may put one message off and take the next, and the receiver would drop the first as a repeat.
-  const isOneByOne = options.via && Number(options.protocolVersion) === 5;
+  const isOneByOne = options.via && isVersion5(options);
   let connection: Connection | undefined;
 
   function destination(event: Event): Destination {
@@ -38,12 +39,9 @@ export function createMqttSink(options: MqttSinkOptions, context: SinkContext): 
   }
 
   async function connected<T>(signal: AbortSignal, work: (open: Connection) => Promise<T>): Promise<T> {
-    const makeSocket = !connection || connection.problem ? await dial(options, context.baseFolder) : undefined;
     signal.throwIfAborted();
-    // Another worker may have connected meanwhile.
-    if (makeSocket && (!connection || connection.problem))
-      connection = new Connection(makeSocket(), { ...options, clientId });
-    const used = connection as Connection;
+    if (!connection || connection.problem) connection = new Connection({ ...options, clientId }, context.baseFolder);
+    const used = connection;
     const drop = () => used.end(errorText(signal.reason));
     signal.addEventListener("abort", drop);
     try {

@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { described } from "../../base/options.ts";
+import { described, messageLimit } from "../../base/options.ts";
 import { webListenerEntries } from "../../protocols/listening/options.ts";
-import { inputsOr, messageLimit } from "../options.ts";
+import { inputsOr } from "../options.ts";
 
 export const httpSourceOptions = v.strictObject({
   type: v.literal("http"),

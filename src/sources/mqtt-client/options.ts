@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { described, duration, text } from "../../base/options.ts";
-import { tlsOptions } from "../../protocols/tls.ts";
-import { messageLimit, topicFilter, topicInputs } from "../options.ts";
+import { described, duration, messageLimit, text } from "../../base/options.ts";
+import { brokerEntries, topicFilter } from "../../protocols/mqtt/options.ts";
+import { topicInputs } from "../options.ts";
 
 function isBrokerUrl(value: string): boolean {
   const url = URL.parse(value);
@@ -14,14 +14,8 @@ const entries = v.strictObject({
     "The broker. `mqtts://` connects with TLS.",
     v.pipe(v.string(), v.check(isBrokerUrl, 'a URL such as "mqtt://broker.example.org:1883"')),
   ),
-  username: described("Overrides a user name in the URL.", v.optional(text)),
-  password: described("Overrides a password in the URL.", v.optional(text)),
-  tls: described("Connects with TLS. `{}` trusts the usual authorities.", v.optional(tlsOptions)),
+  ...brokerEntries,
   clientId: described("Names the session. Unset, one is made at the first start and kept.", v.optional(text)),
-  protocolVersion: described(
-    "The version of MQTT. 4 is another name for 3.1.1.",
-    v.optional(v.picklist(["3.1.1", 4, "5", 5], '"3.1.1" or "5"'), "3.1.1"),
-  ),
   qos: described("The QoS to subscribe with. Some brokers take only 0 or 1.", v.optional(v.picklist([0, 1, 2]), 2)),
   topics: described(
     "The filters to subscribe to. Unset, they follow from the inputs.",

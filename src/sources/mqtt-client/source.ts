@@ -1,14 +1,15 @@
 // Reads from an outside broker, in a persistent session.
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { type IClientOptions, type IConnackPacket, MqttClient, ReasonCodes } from "mqtt";
+import type { IClientOptions, IConnackPacket, MqttClient } from "mqtt";
 import { errorText } from "../../base/errors.ts";
 import { Mutex } from "../../base/mutex.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
+import { brokerAddress, createClient, dial, disconnectionText, loginOf } from "../../protocols/mqtt/dial.ts";
 import { Link } from "../../protocols/mqtt/link.ts";
+import { isVersion5 } from "../../protocols/mqtt/options.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
 import { Receiver } from "../mqtt/receiver.ts";
-import { accountOf, brokerAddress, dial } from "./broker.ts";
 import type { MqttClientOptions } from "./options.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
 
@@ -33,7 +34,6 @@ class BrokerReader implements Source {
   /** One round of subscribing at a time, on each link. */
   #rounds = new Mutex();
   readonly #heldIds: HeldIds;
-  readonly #isVersion5: boolean;
   /** All that the broker may still hold for this session, also from earlier configurations. */
   #subscribed: string[];
   #client: MqttClient | undefined;
@@ -50,7 +50,6 @@ class BrokerReader implements Source {
   ) {
     this.#plan = planSubscriptions(options);
     this.#heldIds = HeldIds.restore(context.state).get("") ?? new HeldIds("");
-    this.#isVersion5 = Number(options.protocolVersion) === 5;
     this.#subscribed = JSON.parse(context.state.get(FILTERS_KEY) ?? "[]");
   }
 
@@ -71,7 +70,7 @@ class BrokerReader implements Source {
     const { filters } = this.#plan;
     this.options = next;
     this.#plan = planSubscriptions(next);
-    Object.assign(client.options, accountOf(next));
+    Object.assign(client.options, loginOf(next));
     if (next.qos !== old.qos || !isDeepStrictEqual(filters, this.#plan.filters)) this.#subscribeInTurn(client, link);
     return true;
   }
@@ -94,14 +93,14 @@ class BrokerReader implements Source {
       await intake.remember([{ key: CLIENT_ID_KEY, value: clientId }]);
     }
     if (this.#isStopping) return;
-    const client = new MqttClient(() => this.#dial(), this.#clientOptions(clientId));
+    const client = createClient(() => this.#dial(), this.#clientOptions(clientId));
     this.#client = client;
     let lastError: string | undefined;
     client.on("error", (error) => {
       lastError = errorText(error);
     });
-    client.on("disconnect", ({ reasonCode = 0 }) => {
-      lastError = `the broker ended the connection: ${(ReasonCodes as Record<number, string>)[reasonCode] ?? reasonCode}`;
+    client.on("disconnect", (packet) => {
+      lastError = disconnectionText(packet);
     });
     client.on("close", () => {
       clearTimeout(this.#resubscribeTimer);
@@ -121,17 +120,15 @@ class BrokerReader implements Source {
     return {
       clientId,
       clean: false,
-      ...accountOf(this.options),
-      protocolVersion: this.#isVersion5 ? 5 : 4,
+      ...loginOf(this.options),
       // No maximumPacketSize: the broker would silently discard what exceeds it.
-      properties: this.#isVersion5 ? { sessionExpiryInterval, receiveMaximum: RECEIVE_MAXIMUM } : undefined,
+      properties: isVersion5(this.options) ? { sessionExpiryInterval, receiveMaximum: RECEIVE_MAXIMUM } : undefined,
       keepalive: Math.round(keepalive / 1000),
       connectTimeout: CONNECT_TIMEOUT_MS,
       reconnectPeriod: RECONNECT_WAITS_MS.first,
       reconnectOnConnackError: true,
       resubscribe: false,
       queueQoSZero: false,
-      writeCache: false,
     };
   }
 
@@ -158,7 +155,7 @@ class BrokerReader implements Source {
       intake,
       link,
       heldIds: this.#heldIds,
-      hasProperties: this.#isVersion5,
+      hasProperties: isVersion5(this.options),
       maxPacketBytes,
       // A broker sets the flag only on what it replays. A live message comes without it.
       wants: ({ topic, retain }) => (this.options.retained || !retain) && !this.#plan.isBycatch(topic),

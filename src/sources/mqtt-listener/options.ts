@@ -1,7 +1,8 @@
 import * as v from "valibot";
-import { byteSize, described, text, wholeNumber } from "../../base/options.ts";
+import { byteSize, described, messageLimit, text, wholeNumber } from "../../base/options.ts";
 import { listenerEntries } from "../../protocols/listening/options.ts";
-import { messageLimit, topicFilter, topicInputs } from "../options.ts";
+import { topicFilter } from "../../protocols/mqtt/options.ts";
+import { topicInputs } from "../options.ts";
 
 const permission = v.strictObject({
   publish: described("The filters that its messages and its will must match.", v.optional(v.array(topicFilter), [])),
