@@ -1,7 +1,7 @@
 // The one way in: events, dead letters and state changes land in one transaction, or not at all.
 
 import { sequencesFrom } from "../event/sequences.ts";
-import type { Keeper } from "./channel-db.ts";
+import type { ChannelDb } from "./channel-db.ts";
 import { insertLetter, letterRow, type MessageLetter, makeRoomForLetter, removeLetter } from "./dead-letters.ts";
 import { dropOldest } from "./dropping.ts";
 import { noteEpoch } from "./epochs.ts";
@@ -37,13 +37,13 @@ export type CommitResult =
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
 
-function storeEvents(keeper: Keeper, segment: SegmentRow, routes: Commit["routes"]): void {
-  const { ledger } = keeper;
-  insertSegment(keeper, segment);
-  noteEpoch(keeper.db, segment.epoch, segment.id);
+function storeEvents(channelDb: ChannelDb, segment: SegmentRow, routes: Commit["routes"]): void {
+  const { ledger } = channelDb;
+  insertSegment(channelDb, segment);
+  noteEpoch(channelDb.db, segment.epoch, segment.id);
   for (const [sink, indexes] of routes) {
     const sequences = indexes.map((index) => ledger.nextSequence + index);
-    addHold(keeper, { sink, lane: MAIN_LANE }, sink, segment, sequences);
+    addHold(channelDb, { sink, lane: MAIN_LANE }, sink, segment, sequences);
     countsOf(ledger, sink).accepted += indexes.length;
   }
   ledger.nextSequence += segment.count;
@@ -51,12 +51,12 @@ function storeEvents(keeper: Keeper, segment: SegmentRow, routes: Commit["routes
 }
 
 /** Each step is a transaction of its own, to keep the WAL within its share. */
-function dropToFit(keeper: Keeper, plan: SpacePlan, droppable: readonly string[], wantedBytes: number): void {
+function dropToFit(channelDb: ChannelDb, plan: SpacePlan, droppable: readonly string[], wantedBytes: number): void {
   // Dropping a little more than is needed spares the next commits a transaction each.
   const targetBytes = wantedBytes + plan.workBytes / 16;
-  for (let dropped = droppable.length; dropped > 0 && keeper.freeBytes(plan) < wantedBytes; ) {
-    const stepTarget = Math.min(targetBytes, keeper.freeBytes(plan) + plan.transactionBytes / 2);
-    dropped = keeper.transact(() => dropOldest(keeper, droppable, () => keeper.freeBytes(plan) >= stepTarget));
+  for (let dropped = droppable.length; dropped > 0 && channelDb.freeBytes(plan) < wantedBytes; ) {
+    const stepTarget = Math.min(targetBytes, channelDb.freeBytes(plan) + plan.transactionBytes / 2);
+    dropped = channelDb.transact(() => dropOldest(channelDb, droppable, () => channelDb.freeBytes(plan) >= stepTarget));
   }
 }
 
@@ -67,17 +67,17 @@ export interface RoomMakers {
   merge(): boolean;
 }
 
-export function append(keeper: Keeper, commit: Commit, { droppable, merge }: RoomMakers): CommitResult {
+export function append(channelDb: ChannelDb, commit: Commit, { droppable, merge }: RoomMakers): CommitResult {
   const { epoch, text, count } = commit;
-  const { nextSegment, nextSequence } = keeper.ledger;
+  const { nextSegment, nextSequence } = channelDb.ledger;
   const sequences = sequencesFrom(nextSequence, count);
   const segment = count > 0 ? buildSegment(nextSegment, { epoch, sequences, text }) : undefined;
   const letters = commit.letters.map(letterRow);
   const stateBytes = commit.state.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0);
   const bytes = letters.reduce((sum, letter) => sum + letter.bytes, stateBytes + (segment?.data.length ?? 0));
 
-  const { configured } = keeper.disk;
-  const plan = keeper.disk.plan();
+  const { configured } = channelDb.disk;
+  const plan = channelDb.disk.plan();
   const limitBytes = (commit.isIndivisible ? configured : plan).transactionBytes;
   if (bytes > limitBytes) {
     const sizes = `it takes ${bytes} bytes there, and one commit holds ${Math.floor(limitBytes)}`;
@@ -86,32 +86,33 @@ export function append(keeper: Keeper, commit: Commit, { droppable, merge }: Roo
   }
 
   const wantedBytes = Math.max(commit.wantedBytes, segment ? segment.data.length + stateBytes + SLACK_BYTES : 0);
-  const isShort = () => !commit.makesRoom && wantedBytes > 0 && keeper.freeBytes(plan) < wantedBytes;
+  const isShort = () => !commit.makesRoom && wantedBytes > 0 && channelDb.freeBytes(plan) < wantedBytes;
   if (isShort()) {
     while (merge() && isShort());
     // On a disk that is too full for even an empty channel, dropping would lose the backlog and gain nothing.
-    const couldFit = keeper.freeBytes(plan) + keeper.usedBytes() - keeper.ledger.letters.bytes > 2 * wantedBytes;
-    if (couldFit) dropToFit(keeper, plan, droppable, wantedBytes);
+    const couldFit =
+      channelDb.freeBytes(plan) + channelDb.usedBytes() - channelDb.ledger.letters.bytes > 2 * wantedBytes;
+    if (couldFit) dropToFit(channelDb, plan, droppable, wantedBytes);
     // Later commits wait for this much room, so it must be an amount that draining can free.
     const awaited = Math.min(wantedBytes, plan.transactionBytes + SLACK_BYTES);
     if (isShort()) return { kind: "full", isDisk: plan.fileBytes < configured.fileBytes, wantedBytes: awaited };
   }
 
   const store = () => {
-    if (segment) storeEvents(keeper, segment, commit.routes);
+    if (segment) storeEvents(channelDb, segment, commit.routes);
     for (const id of commit.replayed) {
-      const sink = removeLetter(keeper, id)?.sink;
+      const sink = removeLetter(channelDb, id)?.sink;
       // The event was counted when it first came.
-      if (typeof sink === "string") countsOf(keeper.ledger, sink).accepted--;
+      if (typeof sink === "string") countsOf(channelDb.ledger, sink).accepted--;
     }
     for (const letter of letters) {
-      if (makeRoomForLetter(keeper, letter.bytes, configured.letterBytes)) insertLetter(keeper, letter);
-      else keeper.ledger.letters.discarded++;
+      if (makeRoomForLetter(channelDb, letter.bytes, configured.letterBytes)) insertLetter(channelDb, letter);
+      else channelDb.ledger.letters.discarded++;
     }
-    storeState(keeper.db, commit.state);
-    addUp<Totals>(keeper.ledger, commit.totals);
+    storeState(channelDb.db, commit.state);
+    addUp<Totals>(channelDb.ledger, commit.totals);
   };
   // Even an empty commit is synced: its caller may be about to acknowledge what an earlier run left unsynced.
-  keeper.transact(store, { alwaysWrite: true });
+  channelDb.transact(store, { alwaysWrite: true });
   return { kind: "stored" };
 }

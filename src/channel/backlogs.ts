@@ -1,48 +1,48 @@
 // What an operator can do with the backlog of a sink that left the configuration.
 
-import type { Keeper } from "./channel-db.ts";
+import type { ChannelDb } from "./channel-db.ts";
 import { discardLetter } from "./dead-letters.ts";
 import { dropHold, type Hold } from "./holds.ts";
 import { addUp, countsOf, type SinkCounts } from "./ledger.ts";
 import { boundsSpace } from "./state.ts";
 
 /** Few enough rows that a step's pages fit the WAL of the channel's size. */
-const rowsAStep = (keeper: Keeper) => Math.min(500, Math.ceil(keeper.disk.plan().transactionBytes / 10_000));
+const rowsAStep = (channelDb: ChannelDb) => Math.min(500, Math.ceil(channelDb.disk.plan().transactionBytes / 10_000));
 
 /** The holds keep their `routed_as`, so the marks that stores have under the old name stay in use. */
-export function moveBacklog(keeper: Keeper, from: string, to: string): SinkCounts {
-  const { db } = keeper;
+export function moveBacklog(channelDb: ChannelDb, from: string, to: string): SinkCounts {
+  const { db } = channelDb;
   const overlap = `SELECT 1 FROM holds AS old JOIN segments ON id = old.segment WHERE old.sink = ? AND epoch IN (
     SELECT epoch FROM holds JOIN segments ON id = segment WHERE sink = ?) LIMIT 1`;
   if (db.first(overlap, from, to)) {
     throw new Error(`"${to}" has events waiting from a time when both sinks were configured; let it drain first`);
   }
-  return keeper.transact(() => {
-    const counts = countsOf(keeper.ledger, from);
+  return channelDb.transact(() => {
+    const counts = countsOf(channelDb.ledger, from);
     const parkedSegments = "SELECT segment FROM holds WHERE sink = ? AND lane > ''";
     db.run(`UPDATE segments SET parked_sink = ? WHERE id IN (${parkedSegments})`, to, from);
     db.run("UPDATE holds SET sink = ? WHERE sink = ?", to, from);
     db.run("UPDATE dead_letters SET sink = ? WHERE sink = ?", to, from);
     db.run("UPDATE OR REPLACE state SET space = ? WHERE space = ?", boundsSpace(to), boundsSpace(from));
-    addUp(countsOf(keeper.ledger, to), counts);
-    keeper.ledger.sinks.delete(from);
+    addUp(countsOf(channelDb.ledger, to), counts);
+    channelDb.ledger.sinks.delete(from);
     return counts;
   });
 }
 
 /** Takes one step at discarding a sink's backlog and dead letters, and tells whether it is done. */
-export function forgetBacklog(keeper: Keeper, sink: string): boolean {
-  const { db } = keeper;
-  return keeper.transact(() => {
-    const most = rowsAStep(keeper);
+export function forgetBacklog(channelDb: ChannelDb, sink: string): boolean {
+  const { db } = channelDb;
+  return channelDb.transact(() => {
+    const most = rowsAStep(channelDb);
     const holds = db.all<Hold>("SELECT * FROM holds WHERE sink = ? LIMIT ?", sink, most);
-    for (const hold of holds) dropHold(keeper, hold);
+    for (const hold of holds) dropHold(channelDb, hold);
     if (holds.length > 0) return false;
     const letters = db.all<{ id: number }>("SELECT id FROM dead_letters WHERE sink = ? LIMIT ?", sink, most);
-    for (const { id } of letters) discardLetter(keeper, id);
+    for (const { id } of letters) discardLetter(channelDb, id);
     if (letters.length > 0) return false;
     db.run("DELETE FROM state WHERE space = ?", boundsSpace(sink));
-    keeper.ledger.sinks.delete(sink);
+    channelDb.ledger.sinks.delete(sink);
     return true;
   });
 }

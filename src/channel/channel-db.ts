@@ -3,7 +3,7 @@ import { instantFromMs } from "../event/time.ts";
 import { type Connection, corruption } from "./database.ts";
 import { dropHold, type Hold, holdersOf } from "./holds.ts";
 import {
-  type Books,
+  type ChannelTables,
   type Ledger,
   ledgerFromJson,
   ledgerToJson,
@@ -19,7 +19,7 @@ import type { Disk, SpacePlan } from "./space.ts";
 export class NoRoom extends Error {}
 
 /** Keeps the ledger in memory in step with the file, and knows how full that is. */
-export class Keeper implements Books {
+export class ChannelDb implements ChannelTables {
   ledger: Ledger;
   private savedJson: string;
   private readonly pageBytes: number;

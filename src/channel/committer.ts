@@ -1,8 +1,7 @@
 import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
-import { NotAccepting } from "../contracts/source.ts";
-import { Refusal } from "../event/message.ts";
+import { NotAccepting, Refusal } from "../event/message.ts";
 import type { Commit, CommitResult } from "./appending.ts";
 import type { Channel } from "./channel.ts";
 import { Gathering } from "./gathering.ts";
@@ -10,9 +9,9 @@ import { groupCommit, type Processor, type StoredGroup, type Submission } from "
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 
 export interface Terms {
-  /** False has it refused, instead of kept, when the channel is full or failing. */
+  /** Whether it waits while the channel is full or failing. If not, it is rejected with NotAccepting. */
   canWait: boolean;
-  /** Gives something smaller to take its place, if it can't go into a commit. */
+  /** Gives a smaller submission, such as a dead letter, to store instead if this one is too large. */
   shrink?: ((refusal: Refusal) => Submission) | undefined;
 }
 
@@ -39,7 +38,7 @@ const MOST_GROUP_EVENTS = 5000;
 const MOST_GROUP_BYTES = 4_000_000;
 const BLOCKED_RETRY_MS = 500;
 /** The channel's methods after which a blocked commit may fit. */
-const MAKE_ROOM = new Set(["settle", "bury", "forgetStep", "note"]);
+const MAKE_ROOM = new Set(["settle", "deadLetter", "forgetStep", "note"]);
 
 const stopping = () => new NotAccepting("the gateway is stopping");
 
@@ -131,7 +130,7 @@ export class Committer {
       else await this.gathering.wait(MOST_GROUP_EVENTS);
       this.lastCommitMs = clock.monotonicMs();
       const size = this.groupSize();
-      const problem = await this.commitFront(size);
+      const problem = await this.commitFirst(size);
       this.gathering.committed(channel.syncMs ?? clock.monotonicMs() - this.lastCommitMs, size);
       if (problem !== undefined) await this.block(problem);
     } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
@@ -150,7 +149,7 @@ export class Committer {
   }
 
   /** Gives the reason if nothing can be committed now. */
-  private async commitFront(size: number): Promise<string | undefined> {
+  private async commitFirst(size: number): Promise<string | undefined> {
     const { channel, log, newEpoch } = this.settings;
     const group = this.waiting.slice(0, size);
     if (group[0] && this.epochStarts.has(group[0].submission)) this.epoch = newEpoch();
@@ -165,7 +164,7 @@ export class Committer {
         return result.isDisk ? "the channel's disk is full" : 'the channel is full ("channel.maxBytes")';
       }
       if (result.kind === "refused") {
-        if (size > 1) return await this.commitFront(Math.ceil(size / 2));
+        if (size > 1) return await this.commitFirst(Math.ceil(size / 2));
         this.replaceFirst(new Refusal(result.reason, "tooLarge"));
         return undefined;
       }

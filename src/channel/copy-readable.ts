@@ -4,7 +4,7 @@ import { risingLookup, unpackSequences } from "../event/sequences.ts";
 import type { Cell, Connection } from "./database.ts";
 import { insertLetter, type LetterRow, letterOf } from "./dead-letters.ts";
 import { addHold, type Hold, heldSequences, holdersOf, holdsOf, MAIN_LANE, parkedLanes, release } from "./holds.ts";
-import { type Books, countsOf, type Ledger, loadLedger, newLedger, type SinkCounts } from "./ledger.ts";
+import { type ChannelTables, countsOf, type Ledger, loadLedger, newLedger, type SinkCounts } from "./ledger.ts";
 import { findSegment, insertSegment, isIntact, type SegmentRow } from "./segments.ts";
 
 export interface Recovered {
@@ -76,31 +76,31 @@ function readHolds(source: Connection): Hold[] {
   return [...holds.values()];
 }
 
-function copySegment(books: Books, segment: SegmentRow, holds: Hold[], unsureSinks: string[]): void {
+function copySegment(tables: ChannelTables, segment: SegmentRow, holds: Hold[], unsureSinks: string[]): void {
   const sequences = unpackSequences(segment.sequences);
   for (const hold of holds) {
     const held = heldSequences(hold);
-    addHold(books, hold, hold.routed_as, segment, held.every(risingLookup(sequences)) ? held : sequences);
+    addHold(tables, hold, hold.routed_as, segment, held.every(risingLookup(sequences)) ? held : sequences);
   }
   // A sink whose list is lost gets everything that might have been on it: better twice than never.
   const queue = { sink: segment.parked_sink ?? "", lane: segment.parked_lane ?? MAIN_LANE, last: segment.last };
   for (const sink of unsureSinks) {
     const mayBeOwn = queue.lane === MAIN_LANE || queue.sink === sink;
     if (mayBeOwn && !holds.some((hold) => hold.sink === sink))
-      addHold(books, { ...queue, sink }, sink, segment, sequences);
+      addHold(tables, { ...queue, sink }, sink, segment, sequences);
   }
-  if (holdersOf(books, queue).length > 0) insertSegment(books, segment);
-  books.ledger.nextSequence = Math.max(books.ledger.nextSequence, segment.last + 1);
-  books.ledger.nextSegment = Math.max(books.ledger.nextSegment, segment.id + 1);
+  if (holdersOf(tables, queue).length > 0) insertSegment(tables, segment);
+  tables.ledger.nextSequence = Math.max(tables.ledger.nextSequence, segment.last + 1);
+  tables.ledger.nextSegment = Math.max(tables.ledger.nextSegment, segment.id + 1);
 }
 
 /** A sink that was given whole segments may have parked some of their events already. */
-function unqueueParked(books: Books, sink: string): void {
-  const { accepted, dropped } = countsOf(books.ledger, sink);
-  for (const lane of parkedLanes(books, sink)) {
-    for (const hold of holdsOf(books, { sink, lane })) release(books, { sink, lane: MAIN_LANE }, heldSequences(hold));
+function unqueueParked(tables: ChannelTables, sink: string): void {
+  const { accepted, dropped } = countsOf(tables.ledger, sink);
+  for (const lane of parkedLanes(tables, sink)) {
+    for (const hold of holdsOf(tables, { sink, lane })) release(tables, { sink, lane: MAIN_LANE }, heldSequences(hold));
   }
-  Object.assign(countsOf(books.ledger, sink), { accepted, dropped });
+  Object.assign(countsOf(tables.ledger, sink), { accepted, dropped });
 }
 
 const waiting = (counts: SinkCounts | undefined) => (counts ? counts.queued + counts.parked + counts.dead : 0);
@@ -108,7 +108,7 @@ const waiting = (counts: SinkCounts | undefined) => (counts ? counts.queued + co
 export function copyReadable(source: Connection, db: Connection, configuredSinks: string[]): Recovered {
   const before = attempt(() => loadLedger(source));
   const ledger = structuredClone(before) ?? newLedger();
-  const books = { db, ledger };
+  const tables = { db, ledger };
   ledger.letters = { ...ledger.letters, bytes: 0, unreadable: 0 };
   for (const counts of ledger.sinks.values()) Object.assign(counts, { queued: 0, parked: 0, dead: 0 });
 
@@ -128,11 +128,11 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     if (!isIntact(row)) return;
     const own =
       holdsByPlace.get(placeOf(row.parked_sink, row.parked_lane, row.last)) ?? holdsBySegment.get(row.id) ?? [];
-    copySegment(books, row, own, unsureSinks);
+    copySegment(tables, row, own, unsureSinks);
     segments++;
   });
   walkIds<LetterRow>(source, "dead_letters", [], (row) => {
-    if (attempt(() => letterOf(row))) insertLetter(books, row, row.id);
+    if (attempt(() => letterOf(row))) insertLetter(tables, row, row.id);
     ledger.nextLetter = Math.max(ledger.nextLetter, row.id + 1);
   });
   walk<Record<"space" | "key" | "value", string>>(source, "state", ["space", "key"], ({ space, key, value }) => {
@@ -140,7 +140,7 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     if (isReadable) db.run("INSERT OR IGNORE INTO state VALUES (?, ?, ?)", space, key, value);
   });
 
-  for (const sink of unsureSinks) unqueueParked(books, sink);
+  for (const sink of unsureSinks) unqueueParked(tables, sink);
 
   let lost = 0;
   for (const sink of ledger.sinks.keys()) {
@@ -151,7 +151,7 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     lost = Math.max(lost, missing);
   }
   ledger.damage.events += lost;
-  ledger.damage.segments += [...holdsBySegment.keys()].filter((id) => !findSegment(books, id)).length;
+  ledger.damage.segments += [...holdsBySegment.keys()].filter((id) => !findSegment(tables, id)).length;
   const loss = before ? `${lost} events are lost` : "its counters are lost, and with them the size of the loss";
   return { ledger, summary: `${segments} segments were recovered, and ${loss}` };
 }

@@ -1,6 +1,6 @@
 import type { Message } from "../event/message.ts";
 import { parseStored, quote } from "./database.ts";
-import { type Books, countsOf } from "./ledger.ts";
+import { type ChannelTables, countsOf } from "./ledger.ts";
 
 interface LetterBase {
   timeMs: number;
@@ -77,45 +77,45 @@ export function letterOf(row: LetterRow): Letter {
   return { ...base, ...about, message: { ...about.message, body: row.body } };
 }
 
-function countLetter({ ledger }: Books, { sink, bytes }: Omit<Size, "id">, change: 1 | -1): void {
+function countLetter({ ledger }: ChannelTables, { sink, bytes }: Omit<Size, "id">, change: 1 | -1): void {
   ledger.letters.bytes += change * bytes;
   if (sink === null) ledger.letters.unreadable += change;
   else countsOf(ledger, sink).dead += change;
 }
 
-export function insertLetter(books: Books, row: Omit<LetterRow, "id">, id = books.ledger.nextLetter++): void {
+export function insertLetter(tables: ChannelTables, row: Omit<LetterRow, "id">, id = tables.ledger.nextLetter++): void {
   const values = [id, row.sink, row.time_ms, row.bytes, row.reason, row.about, row.body];
-  books.db.run("INSERT INTO dead_letters VALUES (?, ?, ?, ?, ?, ?, ?)", ...values);
-  countLetter(books, row, 1);
+  tables.db.run("INSERT INTO dead_letters VALUES (?, ?, ?, ?, ?, ?, ?)", ...values);
+  countLetter(tables, row, 1);
 }
 
 /** Gives what was removed. The caller counts where it went. */
-export function removeLetter(books: Books, id: number): Size | undefined {
-  const row = books.db.first<Size>("SELECT id, sink, bytes FROM dead_letters WHERE id = ?", id);
+export function removeLetter(tables: ChannelTables, id: number): Size | undefined {
+  const row = tables.db.first<Size>("SELECT id, sink, bytes FROM dead_letters WHERE id = ?", id);
   if (!row) return undefined;
-  books.db.run("DELETE FROM dead_letters WHERE id = ?", id);
-  countLetter(books, row, -1);
+  tables.db.run("DELETE FROM dead_letters WHERE id = ?", id);
+  countLetter(tables, row, -1);
   return row;
 }
 
-export function discardLetter(books: Books, id: number): boolean {
-  const row = removeLetter(books, id);
-  if (row?.sink === null) books.ledger.letters.discarded++;
-  else if (row) countsOf(books.ledger, row.sink).dropped++;
+export function discardLetter(tables: ChannelTables, id: number): boolean {
+  const row = removeLetter(tables, id);
+  if (row?.sink === null) tables.ledger.letters.discarded++;
+  else if (row) countsOf(tables.ledger, row.sink).dropped++;
   return row !== undefined;
 }
 
 /** Makes room under the cap by discarding the oldest unreadable messages, but only if that is enough. */
-export function makeRoomForLetter(books: Books, bytes: number, capBytes: number): boolean {
+export function makeRoomForLetter(tables: ChannelTables, bytes: number, capBytes: number): boolean {
   const sql = "SELECT id, bytes FROM dead_letters WHERE sink IS NULL AND id > ? ORDER BY id LIMIT 1";
   const doomed: number[] = [];
-  for (let excess = books.ledger.letters.bytes + bytes - capBytes; excess > 0; ) {
-    const oldest = bytes > capBytes ? undefined : books.db.first<Size>(sql, doomed.at(-1) ?? 0);
+  for (let excess = tables.ledger.letters.bytes + bytes - capBytes; excess > 0; ) {
+    const oldest = bytes > capBytes ? undefined : tables.db.first<Size>(sql, doomed.at(-1) ?? 0);
     if (!oldest) return false;
     doomed.push(oldest.id);
     excess -= oldest.bytes;
   }
-  for (const id of doomed) discardLetter(books, id);
+  for (const id of doomed) discardLetter(tables, id);
   return true;
 }
 
@@ -131,7 +131,7 @@ function passes(letter: Letter, { id, sink, source, reason, beforeMs, sinceMs }:
 }
 
 /** Does a bounded amount of work, so a page can be empty and still have a next one. */
-export function findLetters({ db }: Books, filter: LetterFilter, after: number, maxBytes: number): LetterPage {
+export function findLetters({ db }: ChannelTables, filter: LetterFilter, after: number, maxBytes: number): LetterPage {
   const sql = `SELECT id, bytes FROM dead_letters WHERE id > ? AND id <= ? ORDER BY id LIMIT ${MOST_ROWS_SCANNED}`;
   const sizes = db.all<Size>(sql, Math.max(after, (filter.id ?? 0) - 1), filter.id ?? Number.MAX_SAFE_INTEGER);
   let bytes = 0;

@@ -1,8 +1,8 @@
 import { dropHold, type Hold, holdersOf, MAIN_LANE } from "./holds.ts";
-import type { Books } from "./ledger.ts";
+import type { ChannelTables } from "./ledger.ts";
 
 /** The oldest of a sink's holds in its main lane that no protected sink shares, and in its parked lanes. */
-function oldestDroppable({ db }: Books, sink: string, protectedSinks: string[], from: number): Hold[] {
+function oldestDroppable({ db }: ChannelTables, sink: string, protectedSinks: string[], from: number): Hold[] {
   const main = `SELECT * FROM holds AS own WHERE sink = ? AND lane = '' AND last >= ? AND NOT EXISTS (
     SELECT 1 FROM json_each(?) CROSS JOIN holds ON sink = value AND lane = '' AND last = own.last) ORDER BY last LIMIT 1`;
   const parked = "SELECT * FROM holds WHERE sink = ? AND lane > '' ORDER BY last LIMIT 1";
@@ -13,16 +13,16 @@ function oldestDroppable({ db }: Books, sink: string, protectedSinks: string[], 
  * Discards whole segments, oldest first, until `isEnough` holds or only segments that a protected sink needs are left.
  * Gives the number of segments discarded.
  */
-export function dropOldest(books: Books, droppable: readonly string[], isEnough: () => boolean): number {
-  const protectedSinks = [...books.ledger.sinks.keys()].filter((sink) => !droppable.includes(sink));
+export function dropOldest(tables: ChannelTables, droppable: readonly string[], isEnough: () => boolean): number {
+  const protectedSinks = [...tables.ledger.sinks.keys()].filter((sink) => !droppable.includes(sink));
   let from = 0;
   let dropped = 0;
   for (; !isEnough(); dropped++) {
-    const candidates = droppable.flatMap((sink) => oldestDroppable(books, sink, protectedSinks, from));
+    const candidates = droppable.flatMap((sink) => oldestDroppable(tables, sink, protectedSinks, from));
     const [oldest] = candidates.sort((a, b) => a.last - b.last);
     if (!oldest) break;
     if (oldest.lane === MAIN_LANE) from = oldest.last;
-    for (const hold of holdersOf(books, oldest)) dropHold(books, hold);
+    for (const hold of holdersOf(tables, oldest)) dropHold(tables, hold);
   }
   return dropped;
 }

@@ -1,7 +1,6 @@
 // Turns the submissions that gathered during one commit into the next.
 import type { Via } from "../event/event.ts";
 import { type Entry, encodeSegment } from "../event/segment-text.ts";
-import type { Filters } from "../rules/rules.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
@@ -15,7 +14,6 @@ export interface RoutedEntry extends Entry {
   rules?: readonly string[] | undefined;
   /** For processing, and not stored. */
   via?: Via | undefined;
-  filters?: Filters | undefined;
 }
 
 /** What must land together, such as all that one message gave. */

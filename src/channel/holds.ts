@@ -3,7 +3,7 @@
 
 import { packSequences, risingLookup, unpackSequences } from "../event/sequences.ts";
 import { corruption, parseStored } from "./database.ts";
-import { type Books, countsOf } from "./ledger.ts";
+import { type ChannelTables, countsOf } from "./ledger.ts";
 import { deleteSegment, type SegmentRow } from "./segments.ts";
 
 /** The lane that new events join. Each parked destination has a lane of its own, named by its quoted key. */
@@ -35,18 +35,24 @@ export function heldSequences(hold: Hold): number[] {
   return sequences;
 }
 
-function countHeld({ ledger }: Books, { sink, lane }: Queue, change: number): void {
+function countHeld({ ledger }: ChannelTables, { sink, lane }: Queue, change: number): void {
   countsOf(ledger, sink)[lane === MAIN_LANE ? "queued" : "parked"] += change;
 }
 
-export function addHold(books: Books, queue: Queue, routedAs: string, segment: SegmentRow, sequences: number[]): void {
+export function addHold(
+  tables: ChannelTables,
+  queue: Queue,
+  routedAs: string,
+  segment: SegmentRow,
+  sequences: number[],
+): void {
   const values = [queue.sink, queue.lane, segment.last, segment.id, routedAs, sequences.length];
-  books.db.run("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", ...values, packSequences(sequences));
-  countHeld(books, queue, sequences.length);
+  tables.db.run("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", ...values, packSequences(sequences));
+  countHeld(tables, queue, sequences.length);
 }
 
 /** A lane's holds in order, read a page at a time. */
-export function* holdsOf({ db }: Books, { sink, lane }: Queue, fromSequence = 0): Generator<Hold> {
+export function* holdsOf({ db }: ChannelTables, { sink, lane }: Queue, fromSequence = 0): Generator<Hold> {
   const sql = `SELECT * FROM holds WHERE sink = ? AND lane = ? AND last >= ? ORDER BY last LIMIT ${PAGE_ROWS}`;
   for (let from = fromSequence; ; ) {
     const page = db.all<Hold>(sql, sink, lane, from);
@@ -57,11 +63,11 @@ export function* holdsOf({ db }: Books, { sink, lane }: Queue, fromSequence = 0)
   }
 }
 
-export function isEmpty({ db }: Books, { sink, lane }: Queue): boolean {
+export function isEmpty({ db }: ChannelTables, { sink, lane }: Queue): boolean {
   return !db.first("SELECT 1 FROM holds WHERE sink = ? AND lane = ? LIMIT 1", sink, lane);
 }
 
-export function parkedLanes({ db, ledger }: Books, sink: string): string[] {
+export function parkedLanes({ db, ledger }: ChannelTables, sink: string): string[] {
   const next = (after: string) =>
     db.first<Queue>("SELECT lane FROM holds WHERE sink = ? AND lane > ? ORDER BY lane LIMIT 1", sink, after)?.lane;
   const lanes: string[] = [];
@@ -72,45 +78,45 @@ export function parkedLanes({ db, ledger }: Books, sink: string): string[] {
 }
 
 /** All holds on the segment that `hold` is on. Only the main lane shares segments. */
-export function holdersOf({ db, ledger }: Books, hold: Pick<Hold, "sink" | "lane" | "last">): Hold[] {
+export function holdersOf({ db, ledger }: ChannelTables, hold: Pick<Hold, "sink" | "lane" | "last">): Hold[] {
   const sinks = hold.lane === MAIN_LANE ? [...ledger.sinks.keys()] : [hold.sink];
   const sql = "SELECT * FROM holds WHERE sink = ? AND lane = ? AND last = ?";
   return sinks.flatMap((sink) => db.all<Hold>(sql, sink, hold.lane, hold.last));
 }
 
-export function removeHold(books: Books, hold: Hold): void {
-  books.db.run("DELETE FROM holds WHERE sink = ? AND lane = ? AND last = ?", hold.sink, hold.lane, hold.last);
-  countHeld(books, hold, -hold.count);
-  if (holdersOf(books, hold).length === 0) deleteSegment(books, hold.segment);
+export function removeHold(tables: ChannelTables, hold: Hold): void {
+  tables.db.run("DELETE FROM holds WHERE sink = ? AND lane = ? AND last = ?", hold.sink, hold.lane, hold.last);
+  countHeld(tables, hold, -hold.count);
+  if (holdersOf(tables, hold).length === 0) deleteSegment(tables, hold.segment);
 }
 
 /** Gives up a hold's events undelivered, and counts them. */
-export function dropHold(books: Books, hold: Hold): void {
-  removeHold(books, hold);
-  countsOf(books.ledger, hold.sink).dropped += hold.count;
+export function dropHold(tables: ChannelTables, hold: Hold): void {
+  removeHold(tables, hold);
+  countsOf(tables.ledger, hold.sink).dropped += hold.count;
 }
 
 /** Takes events out of a lane. The caller counts where they went. */
-export function release(books: Books, queue: Queue, unsorted: readonly number[]): void {
+export function release(tables: ChannelTables, queue: Queue, unsorted: readonly number[]): void {
   const sequences = unsorted.toSorted((a, b) => a - b);
   const highest = sequences.at(-1);
   if (highest === undefined) return;
   const isReleased = risingLookup(sequences);
   let found = 0;
-  for (const hold of holdsOf(books, queue, sequences[0])) {
+  for (const hold of holdsOf(tables, queue, sequences[0])) {
     const kept = heldSequences(hold).filter((sequence) => !isReleased(sequence));
     found += hold.count - kept.length;
     if (kept.length === 0) {
-      removeHold(books, hold);
+      removeHold(tables, hold);
     } else if (kept.length < hold.count) {
       const sql = "UPDATE holds SET count = ?, sequences = ? WHERE sink = ? AND lane = ? AND last = ?";
-      books.db.run(sql, kept.length, packSequences(kept), hold.sink, hold.lane, hold.last);
-      countHeld(books, queue, kept.length - hold.count);
+      tables.db.run(sql, kept.length, packSequences(kept), hold.sink, hold.lane, hold.last);
+      countHeld(tables, queue, kept.length - hold.count);
     }
     if (hold.last >= highest) break;
   }
   // The others were dropped to make room while delivery had them in hand, so they were not lost after all.
-  const counts = countsOf(books.ledger, queue.sink);
+  const counts = countsOf(tables.ledger, queue.sink);
   counts.dropped -= sequences.length - found;
   // Or damage took them together with their counts.
   counts.accepted += Math.max(0, -counts.dropped);

@@ -88,8 +88,8 @@ export function saveLedger(db: Connection, json: string): void {
   db.run("INSERT OR REPLACE INTO ledger VALUES (1, ?, ?)", crc32(json), json);
 }
 
-/** What the parts of the store work on, inside a transaction. */
-export interface Books {
+/** A database with its counters: the open channel, or the new file that a salvage is filling. */
+export interface ChannelTables {
   readonly db: Connection;
   readonly ledger: Ledger;
 }

@@ -1,9 +1,15 @@
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { type Remote, startThread } from "../base/threads.ts";
-import type { Config } from "../config/load.ts";
 import { Channel } from "./channel.ts";
+import type { ChannelOptions } from "./options.ts";
 import type { ChannelService, ServiceOptions } from "./service.ts";
+
+/** The part of the configuration that the channel needs. */
+interface ChannelConfig {
+  channel: ChannelOptions;
+  sinks: Record<string, { whenFull?: ChannelOptions["whenFull"] | undefined }>;
+}
 
 export interface OpenChannel {
   readonly channel: Channel;
@@ -11,7 +17,7 @@ export interface OpenChannel {
   /** Settles only if the channel's thread ends unasked. */
   readonly failed: Promise<Error>;
   /** Tells the channel whose backlogs it may discard from now on. */
-  setSinks(config: Config): Promise<void>;
+  setSinks(config: ChannelConfig): Promise<void>;
   /** Merges what waits, and gives unused space back to the disk. */
   upkeep(isCancelled: () => boolean): Promise<void>;
   close(): Promise<void>;
@@ -21,13 +27,13 @@ export interface OpenChannel {
 const IDLE_ROUNDS = 2;
 const LEAVES_IT_QUIET = new Set(["read", "upkeepStep", "peek", "outlook", "letters", "parkedLanes", "state"]);
 
-function sinksOf(config: Config) {
+function sinksOf(config: ChannelConfig) {
   const sinks = Object.keys(config.sinks);
   const droppable = sinks.filter((sink) => (config.sinks[sink]?.whenFull ?? config.channel.whenFull) === "drop-oldest");
   return { sinks, droppable };
 }
 
-export async function openChannel(config: Config, log: Log, isForCommand: boolean): Promise<OpenChannel> {
+export async function openChannel(config: ChannelConfig, log: Log, isForCommand: boolean): Promise<OpenChannel> {
   const options: ServiceOptions = { channel: config.channel, ...sinksOf(config), isForCommand };
   const { remote, stop, failed } = await startThread<ChannelService>("channel", options);
   const channel = new Channel(remote.invoke, await remote.ledger());

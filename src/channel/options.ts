@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { byteSize, described, duration, text } from "../base/options.ts";
-import { whenFull } from "../contracts/delivery-options.ts";
+
+export const whenFull = v.picklist(["block", "drop-oldest"]);
 
 export const SMALLEST_CHANNEL_BYTES = 1_000_000;
 

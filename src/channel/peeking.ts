@@ -1,7 +1,7 @@
 // Looks into the lanes for an operator. It never writes, and leaves a damaged segment for delivery to set aside.
 
 import { decodeSegment } from "../event/segment-text.ts";
-import type { Keeper } from "./channel-db.ts";
+import type { ChannelDb } from "./channel-db.ts";
 import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
 import { contentOf, findSegment, isIntact, type SegmentContent } from "./segments.ts";
 
@@ -36,13 +36,13 @@ const MOST_LANES_AGED = 20;
 /** The first page of each table and index. */
 const EMPTY_FILE_BYTES = 8 * 4096;
 
-export function peek(keeper: Keeper, queue: Queue, { from, events, mentioning }: PeekLimits): Peek {
+export function peek(channelDb: ChannelDb, queue: Queue, { from, events, mentioning }: PeekLimits): Peek {
   const result: Peek = { segments: [], examined: 0, nextFrom: undefined };
   let [segments, textBytes] = [0, 0];
-  for (const hold of holdsOf(keeper, queue, from)) {
+  for (const hold of holdsOf(channelDb, queue, from)) {
     if (result.examined >= events || segments++ >= MOST_SEGMENTS || textBytes >= MOST_TEXT_BYTES) return result;
     const held = heldSequences(hold).filter((sequence) => sequence >= from);
-    const row = findSegment(keeper, hold.segment);
+    const row = findSegment(channelDb, hold.segment);
     result.nextFrom = hold.last + 1;
     if (held.length === 0 || !row || !isIntact(row)) continue;
     const content = contentOf(row);
@@ -62,18 +62,18 @@ export function peekedEvents({ segments }: Peek) {
   });
 }
 
-export function outlook(keeper: Keeper): Outlook {
+export function outlook(channelDb: ChannelDb): Outlook {
   const oldest = new Map<string, string>();
-  for (const [sink, { queued, parked }] of keeper.ledger.sinks) {
+  for (const [sink, { queued, parked }] of channelDb.ledger.sinks) {
     if (queued + parked === 0) continue;
-    const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(keeper, sink).slice(0, MOST_LANES_AGED) : [])];
-    const fronts = lanes.map((lane) => peekedEvents(peek(keeper, { sink, lane }, { from: 0, events: 1 }))[0]);
+    const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(channelDb, sink).slice(0, MOST_LANES_AGED) : [])];
+    const fronts = lanes.map((lane) => peekedEvents(peek(channelDb, { sink, lane }, { from: 0, events: 1 }))[0]);
     const [earliest] = fronts.flatMap((event) => event?.receivedAt ?? []).sort();
     if (earliest) oldest.set(sink, earliest);
   }
   return {
-    freeBytes: Math.max(0, keeper.freeBytes(keeper.disk.plan())),
-    backlogBytes: Math.max(0, keeper.usedBytes() - keeper.ledger.letters.bytes - EMPTY_FILE_BYTES),
+    freeBytes: Math.max(0, channelDb.freeBytes(channelDb.disk.plan())),
+    backlogBytes: Math.max(0, channelDb.usedBytes() - channelDb.ledger.letters.bytes - EMPTY_FILE_BYTES),
     oldest,
   };
 }

@@ -1,5 +1,5 @@
 import { risingLookup, unpackSequences } from "../event/sequences.ts";
-import type { Keeper } from "./channel-db.ts";
+import type { ChannelDb } from "./channel-db.ts";
 import { corruption } from "./database.ts";
 import { heldSequences, holdsOf, MAIN_LANE, type Queue } from "./holds.ts";
 import { contentOf, type SegmentContent } from "./segments.ts";
@@ -22,8 +22,8 @@ export interface Slice {
   held: number[];
 }
 
-/** The front of a lane. It never spans epochs or sink names, since a progress mark doesn't. */
-export interface Front {
+/** The head of a lane. It never spans epochs or sink names, since a progress mark doesn't. */
+export interface QueueHead {
   epoch: string;
   routedAs: string;
   slices: Slice[];
@@ -31,35 +31,42 @@ export interface Front {
 
 const ROW_OVERHEAD_BYTES = 100;
 
-export function readFront(keeper: Keeper, queue: Queue, limits: ReadLimits, knownVersion?: string): Front | undefined {
+export function readHead(
+  channelDb: ChannelDb,
+  queue: Queue,
+  limits: ReadLimits,
+  knownVersion?: string,
+): QueueHead | undefined {
   // What is read is later deleted or parked in one transaction.
-  const maxStoredBytes = Number.isFinite(limits.maxBytes) ? keeper.disk.plan().transactionBytes / 2 : limits.maxBytes;
-  let front: Front | undefined;
+  const maxStoredBytes = Number.isFinite(limits.maxBytes)
+    ? channelDb.disk.plan().transactionBytes / 2
+    : limits.maxBytes;
+  let head: QueueHead | undefined;
   let [events, textBytes, storedBytes] = [0, 0, 0];
   const from = (limits.after ?? -1) + 1;
-  for (const hold of holdsOf(keeper, queue, from)) {
+  for (const hold of holdsOf(channelDb, queue, from)) {
     const later = heldSequences(hold).filter((sequence) => sequence >= from);
     if (later.length === 0) continue;
     const held = later.filter((sequence) => sequence <= limits.through);
     if (held.length === 0) break;
-    const row = keeper.intactSegment(hold);
+    const row = channelDb.intactSegment(hold);
     if (!row) continue;
     if (row.last !== hold.last || !held.every(risingLookup(unpackSequences(row.sequences)))) {
       throw corruption(`segment ${row.id} lacks events that sink "${queue.sink}" needs from it`);
     }
-    front ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
-    if (front.epoch !== row.epoch || front.routedAs !== hold.routed_as) break;
+    head ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
+    if (head.epoch !== row.epoch || head.routedAs !== hold.routed_as) break;
     const version = `${row.id}:${row.checksum}`;
     const content = version === knownVersion ? undefined : contentOf(row);
-    front.slices.push({ version, content, held: held.slice(0, limits.maxEvents - events) });
+    head.slices.push({ version, content, held: held.slice(0, limits.maxEvents - events) });
     events += held.length;
     textBytes += row.text_bytes;
     storedBytes += row.data.length + ROW_OVERHEAD_BYTES;
     if (events >= limits.maxEvents || textBytes >= limits.maxBytes || storedBytes >= maxStoredBytes) break;
   }
   const isUnbounded = limits.through === Number.MAX_SAFE_INTEGER && limits.after === undefined;
-  if (!front && isUnbounded && queue.lane === MAIN_LANE && keeper.ledger.sinks.get(queue.sink)?.queued) {
+  if (!head && isUnbounded && queue.lane === MAIN_LANE && channelDb.ledger.sinks.get(queue.sink)?.queued) {
     throw corruption(`the queued events of sink "${queue.sink}" can't be found`);
   }
-  return front;
+  return head;
 }

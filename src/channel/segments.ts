@@ -1,7 +1,7 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
-import type { Books } from "./ledger.ts";
+import type { ChannelTables } from "./ledger.ts";
 
 export interface SegmentRow {
   id: number;
@@ -54,16 +54,16 @@ export function contentOf(row: SegmentRow): SegmentContent {
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text: zstdDecompressSync(row.data).toString() };
 }
 
-export function insertSegment({ db }: Books, row: SegmentRow): void {
+export function insertSegment({ db }: ChannelTables, row: SegmentRow): void {
   const { id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data } = row;
   const values = [id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data];
   db.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values);
 }
 
-export function findSegment({ db }: Pick<Books, "db">, id: number): SegmentRow | undefined {
+export function findSegment({ db }: Pick<ChannelTables, "db">, id: number): SegmentRow | undefined {
   return db.first<SegmentRow>("SELECT * FROM segments WHERE id = ?", id);
 }
 
-export function deleteSegment({ db }: Books, id: number): void {
+export function deleteSegment({ db }: ChannelTables, id: number): void {
   db.run("DELETE FROM segments WHERE id = ?", id);
 }

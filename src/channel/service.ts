@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { errorCode, errorText } from "../base/errors.ts";
-import { Keeper } from "./channel-db.ts";
+import { ChannelDb } from "./channel-db.ts";
 import { isCorruption } from "./database.ts";
 import { ChannelDisk, sizeOf, syncPath } from "./disk.ts";
 import { createPrivately, lockChannel, openChannelFile } from "./file.ts";
@@ -37,7 +37,7 @@ const SPARE_PAGES = 16;
 
 export class ChannelService {
   private readonly disk: ChannelDisk;
-  private keeper!: Keeper;
+  private channelDb!: ChannelDb;
   private store!: ChannelStore;
 
   constructor(
@@ -60,7 +60,7 @@ export class ChannelService {
   invoke(method: string, args: unknown[]): Answer {
     const call = () => {
       const result = Reflect.apply(Reflect.get(this.store, method), this.store, args);
-      return { result, ledger: this.keeper.ledger, commitMs: this.keeper.db.commitMs };
+      return { result, ledger: this.channelDb.ledger, commitMs: this.channelDb.db.commitMs };
     };
     try {
       return call();
@@ -77,12 +77,12 @@ export class ChannelService {
   }
 
   ledger(): Ledger {
-    return this.keeper.ledger;
+    return this.channelDb.ledger;
   }
 
   /** Takes one step at giving unused pages back to the disk, and tells whether there is more to do. */
   tidyStep(isIdle: boolean): boolean {
-    const { db } = this.keeper;
+    const { db } = this.channelDb;
     const { path } = this.options.channel;
     const { fileBytes, transactionBytes } = this.disk.plan();
     const [pages, freePages] = [db.pragma("page_count"), db.pragma("freelist_count")];
@@ -102,7 +102,7 @@ export class ChannelService {
     if (existsSync(target)) throw new Error(`"${target}" exists already, and a backup never overwrites`);
     createPrivately(target);
     try {
-      this.keeper.db.run("VACUUM INTO ?", target);
+      this.channelDb.db.run("VACUUM INTO ?", target);
       syncPath(target);
       syncPath(dirname(target));
     } catch (error) {
@@ -113,7 +113,7 @@ export class ChannelService {
   }
 
   close(): void {
-    this.keeper.db.close();
+    this.channelDb.db.close();
     this.disk.close();
     this.unlock();
   }
@@ -121,12 +121,12 @@ export class ChannelService {
   private open(): void {
     const db = openChannelFile(this.options.channel.path, this.options.channel);
     try {
-      this.keeper = new Keeper(db, this.disk, Date.now);
+      this.channelDb = new ChannelDb(db, this.disk, Date.now);
     } catch (error) {
       db.abandon();
       throw error;
     }
-    this.store = new ChannelStore(this.keeper, this.options.droppable);
+    this.store = new ChannelStore(this.channelDb, this.options.droppable);
     this.applyLimits();
     this.reportVanishedCommits();
     this.disk.keepBallast();
@@ -134,33 +134,33 @@ export class ChannelService {
 
   private repair(error: unknown): void {
     if (!isCorruption(error) || this.options.isForCommand) throw error;
-    salvage(this.options.channel.path, errorText(error), this.options.sinks, this.keeper?.ledger);
+    salvage(this.options.channel.path, errorText(error), this.options.sinks, this.channelDb?.ledger);
     // Only now, since closing a file that is still in its place would fold the WAL into it.
-    this.keeper?.db.abandon();
+    this.channelDb?.db.abandon();
     this.open();
   }
 
   private applyLimits(): void {
     const { walBytes, checkpointBytes } = this.disk.plan();
-    this.keeper.db.exec(`
+    this.channelDb.db.exec(`
       PRAGMA wal_autocheckpoint = ${Math.floor(checkpointBytes / PAGE_BYTES)};
       PRAGMA journal_size_limit = ${Math.floor(walBytes / 2)};
       PRAGMA max_page_count = ${Math.floor(this.disk.configured.fileBytes / PAGE_BYTES)}`);
   }
 
   private vacuum(pages: number): void {
-    this.keeper.transact(() => this.keeper.db.runPragma(`incremental_vacuum(${pages})`));
+    this.channelDb.transact(() => this.channelDb.db.runPragma(`incremental_vacuum(${pages})`));
   }
 
   private reportVanishedCommits(): void {
     const witnessed = this.disk.lastWitnessed();
-    const { keeper } = this;
-    const vanished = (witnessed?.nextSequence ?? 0) - keeper.ledger.nextSequence;
-    if (witnessed?.channelId !== keeper.ledger.channelId || vanished <= 0) return;
-    keeper.transact(() => {
-      keeper.ledger.nextSequence += vanished;
-      keeper.ledger.damage.events += vanished;
-      keeper.reportDamage(
+    const { channelDb } = this;
+    const vanished = (witnessed?.nextSequence ?? 0) - channelDb.ledger.nextSequence;
+    if (witnessed?.channelId !== channelDb.ledger.channelId || vanished <= 0) return;
+    channelDb.transact(() => {
+      channelDb.ledger.nextSequence += vanished;
+      channelDb.ledger.damage.events += vanished;
+      channelDb.reportDamage(
         `the last ${vanished} acknowledged events are missing: the WAL was truncated or damaged, ` +
           "or an older copy of the file was put back",
       );

@@ -1,6 +1,6 @@
 import { errorText } from "../base/errors.ts";
 import { isCorruption } from "./database.ts";
-import type { Books } from "./ledger.ts";
+import type { ChannelTables } from "./ledger.ts";
 import { isIntact, type SegmentRow } from "./segments.ts";
 
 export interface VerifyStep {
@@ -13,7 +13,7 @@ export interface VerifyStep {
 
 const SEGMENTS_A_STEP = 50;
 
-function structureProblems({ db, ledger }: Books): string[] {
+function structureProblems({ db, ledger }: ChannelTables): string[] {
   const problems = db
     .runPragma("integrity_check(20)")
     .map(String)
@@ -28,17 +28,17 @@ function structureProblems({ db, ledger }: Books): string[] {
 }
 
 /** Checks some segments' checksums, and in the last step the file's structure. It changes nothing. */
-export function verifyStep(books: Books, after: number): VerifyStep {
+export function verifyStep(tables: ChannelTables, after: number): VerifyStep {
   try {
     const sql = `SELECT * FROM segments WHERE id > ? ORDER BY id LIMIT ${SEGMENTS_A_STEP}`;
-    const rows = books.db.all<SegmentRow>(sql, after);
+    const rows = tables.db.all<SegmentRow>(sql, after);
     const damaged = rows.filter((row) => !isIntact(row));
     return {
       segments: rows.length,
       events: rows.reduce((sum, row) => sum + row.count, 0),
       problems:
         rows.length === 0
-          ? structureProblems(books)
+          ? structureProblems(tables)
           : damaged.map(({ id, count }) => `segment ${id} with ${count} events fails its checksum`),
       nextAfter: rows.at(-1)?.id,
     };

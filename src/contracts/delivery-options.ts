@@ -1,7 +1,6 @@
 import * as v from "valibot";
 import { byteSize, described, duration, wholeNumber } from "../base/options.ts";
-
-export const whenFull = v.picklist(["block", "drop-oldest"]);
+import { whenFull } from "../channel/options.ts";
 
 const positiveDuration = v.pipe(duration, v.minValue(1, "a duration of at least 1ms"));
 const positiveSize = v.pipe(byteSize, v.minValue(1, "a size above 0"));

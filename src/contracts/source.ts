@@ -12,8 +12,7 @@ export interface Receipt {
   readonly replies?: readonly Reply[] | undefined;
 }
 
-/** The channel can't store anything just now, or the gateway is stopping. Nothing was acknowledged. */
-export class NotAccepting extends Error {}
+export { NotAccepting } from "../event/message.ts";
 
 /** A part of a file that its source has already decoded. */
 export interface DecodedPart extends Decoded {

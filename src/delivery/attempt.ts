@@ -88,7 +88,7 @@ export class Attempt {
           const text = encodeSegment([entryOf(this.stored(event))]);
           return { sink, sequence: event.sequence, reason, timeMs: clock.wallMs(), text };
         });
-        added = await channel.store.bury(this.batch.queue, burials);
+        added = await channel.store.deadLetter(this.batch.queue, burials);
       }
     } catch (error) {
       log.warnRarely("cannot bury", `cannot store dead letters: ${errorText(error)}`);

@@ -1,7 +1,7 @@
 // Reads the front of a lane as events.
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
-import type { Front, ReadLimits } from "../channel/reading.ts";
+import type { QueueHead, ReadLimits } from "../channel/reading.ts";
 import type { Event } from "../event/event.ts";
 import { decodeSegment } from "../event/segment-text.ts";
 import { risingLookup } from "../event/sequences.ts";
@@ -29,7 +29,7 @@ export class BatchDecoder {
   known: { version: string; events: Event[] } | undefined;
 
   /** `known` is what the channel was told that the reader has. */
-  batchOf(queue: Queue, front: Front, maxBytes: number, known = this.known): Batch {
+  batchOf(queue: Queue, front: QueueHead, maxBytes: number, known = this.known): Batch {
     const batch: Batch = { queue, epoch: front.epoch, routedAs: front.routedAs, events: [], bytes: 0 };
     for (const { version, content, held } of front.slices) {
       const events = content ? decodeSegment(content.text, content.epoch, content.sequences) : (known?.events ?? []);

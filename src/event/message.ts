@@ -49,6 +49,9 @@ export class Refusal extends Error {
   }
 }
 
+/** The channel can't store anything just now, or the gateway is stopping. Nothing was acknowledged. */
+export class NotAccepting extends Error {}
+
 /** For catching around a reader: whatever a library throws at a sender's bytes is that message's fault alone. */
 export function asRefusal(error: unknown): Refusal {
   if (error instanceof Refusal) return error;

@@ -13,7 +13,7 @@ export interface Entry {
 }
 
 /** What many events share. */
-interface Scope extends Kind {
+interface SharedNames extends Kind {
   gateway: string;
   original?: Kind | undefined;
 }
@@ -32,7 +32,7 @@ interface Rarities {
 }
 
 interface Body {
-  scopes: Scope[];
+  scopes: SharedNames[];
   layouts: Layout[];
   /** An item for each event whose scope has an `original`. */
   originalId: string[];
@@ -70,7 +70,7 @@ function fits(attrs: Attribute[], { headings }: Layout): boolean {
 
 /** Finds an event's scope and layout by trying those of the last event of its type, which nearly always fit. */
 class Dictionary {
-  readonly scopes: Scope[] = [];
+  readonly scopes: SharedNames[] = [];
   readonly layouts: Layout[] = [];
   private readonly layoutByHeadings = new Map<string, number>();
   private readonly latest = new Map<string, { scope: number; layout: number }>();
@@ -168,7 +168,9 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
   let originalsRead = 0;
   let receivedMs = 0;
   return sequences.map((sequence, index) => {
-    const { gateway, service, servicePath, entityType, original } = body.scopes[body.scope[index] as number] as Scope;
+    const { gateway, service, servicePath, entityType, original } = body.scopes[
+      body.scope[index] as number
+    ] as SharedNames;
     const layout = body.layout[index] as number;
     const rarities = body.rarities[index] || undefined;
     const attrs = attributesAt(body.layouts[layout] as Layout, (rowsRead[layout] as number)++, rarities?.details);

@@ -15,7 +15,6 @@ import { stringifyJson } from "../event/json.ts";
 import { type Arrival, type Decoded, type Decoder, type Message, Refusal, type StateChange } from "../event/message.ts";
 import { attributesBytes } from "../event/size.ts";
 import { instantFromMs } from "../event/time.ts";
-import type { Activity } from "../gateway/watching/activity.ts";
 import type { Processing } from "../processing/processing.ts";
 import { DROPPED } from "../rules/rules.ts";
 
@@ -28,8 +27,12 @@ export interface IntakeParts {
   redact(text: string): string;
   /** Told of each message that was stored or turned away. */
   onMessage?(source: string, message: Message, isTaken: boolean): void;
-  /** Status shows what it is told: each message, each refusal, and the rules that applied to each event. */
-  activity?: Pick<Activity, "message" | "refusal" | "matched">;
+  /** Counts for status: each message, each refusal, and the rules that applied to each event. */
+  activity?: {
+    message(source: string, timeMs: number): void;
+    refusal(source: string, reason: string, timeMs: number): void;
+    matched(rules: readonly string[]): void;
+  };
 }
 
 type Unreadable = NonNullable<DecodedPart["unreadable"]>;

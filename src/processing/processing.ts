@@ -9,7 +9,7 @@ import { NotAccepting } from "../contracts/source.ts";
 import type { Reading, Via } from "../event/event.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Queries } from "../queries/queries.ts";
-import type { Rules } from "../rules/rules.ts";
+import type { Routed, Rules } from "../rules/rules.ts";
 import { Deadbands } from "./deadband.ts";
 import { Deduplicator } from "./dedupe.ts";
 import { type EnrichConfig, Enricher, type EnricherParts } from "./enrich/enricher.ts";
@@ -173,7 +173,7 @@ export class Processing implements Processor {
   }
 
   /** Rollups come before deadbands, which would skew their counts and averages. */
-  private pass({ reading, receivedAt, to, via, filters }: RoutedEntry): Reading | undefined {
+  private pass({ reading, receivedAt, to, via, filters }: RoutedEntry & Pick<Routed, "filters">): Reading | undefined {
     if (via && this.marks.isRepeat(via)) return undefined;
     if (filters?.dedupe && this.deduplicator.isDuplicate(reading, filters.dedupe)) return undefined;
     this.rollups.add(reading, receivedAt);

@@ -38,7 +38,7 @@ function open() {
 test("sequences go on after a total loss, so that a store's marks skip no new event", () => {
   using channel = open();
   channel.append(5);
-  channel.service.keeper.db.tryCheckpoint("TRUNCATE");
+  channel.service.channelDb.db.tryCheckpoint("TRUNCATE");
   writeFileSync(channel.path, Buffer.alloc(statSync(channel.path).size));
   channel.service.repair(corruption("malformed"));
   channel.append(2);
@@ -50,7 +50,7 @@ test("a sink that lost its list is not given again what it has parked", () => {
   channel.append(3);
   const lane = quote("pump");
   channel.call("settle", MAIN, [], [{ lane, epoch: "e", routedAs: "a", sequences: [2], text: encodeSegment([entry]) }]);
-  channel.service.keeper.db.run("DELETE FROM holds WHERE sink = 'a' AND lane = ''");
+  channel.service.channelDb.db.run("DELETE FROM holds WHERE sink = 'a' AND lane = ''");
   assert.deepEqual([channel.held(), channel.held({ sink: "a", lane })], [[1, 3], [2]]);
   const { accepted, queued, parked, dropped } = channel.service.ledger().sinks.get("a");
   assert.deepEqual([accepted, queued, parked, dropped], [3, 2, 1, 0]);

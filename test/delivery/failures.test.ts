@@ -220,7 +220,7 @@ test("a message that can't be encoded is refused alone", async () => {
 
 test("a request that a small disk can never take does not block those that it can", async () => {
   const { world, clock } = await start();
-  world.keeper.disk.plan = () => planSpace(1e6, 1e5);
+  world.channelDb.disk.plan = () => planSpace(1e6, 1e5);
   const large = world.send(["room"], { padding: noise(1, 700_000), canWait: false });
   await clock.advance(2000);
   const small = world.send(["room"], { canWait: false });

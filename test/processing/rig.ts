@@ -118,7 +118,7 @@ export class Rig {
   }
 
   get status() {
-    const { accepted, filtered } = this.world.keeper.ledger;
+    const { accepted, filtered } = this.world.channelDb.ledger;
     return { accepted, filtered, ...this.processing.status() };
   }
 

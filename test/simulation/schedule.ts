@@ -148,7 +148,7 @@ export async function runSchedule(seed: number, coverage: Coverage) {
   assert.equal(
     world.segmentCount(),
     0,
-    `the channel drains once the faults end\n${world.logged.join("")}${JSON.stringify([...world.keeper.ledger.sinks])}`,
+    `the channel drains once the faults end\n${world.logged.join("")}${JSON.stringify([...world.channelDb.ledger.sinks])}`,
   );
   checkAccounts(world, mayDrop);
   checkExactlyOnce(world, skipped, mayDrop);

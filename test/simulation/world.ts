@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { createLog } from "../../src/base/log.ts";
 import { Channel } from "../../src/channel/channel.ts";
-import { Keeper } from "../../src/channel/channel-db.ts";
+import { ChannelDb } from "../../src/channel/channel-db.ts";
 import { Committer } from "../../src/channel/committer.ts";
 import { Connection } from "../../src/channel/database.ts";
 import { type LetterRow, letterOf } from "../../src/channel/dead-letters.ts";
@@ -55,7 +55,7 @@ export class World {
   readonly db = db;
   diskFailureRate = 0;
   sent = 0;
-  keeper: Keeper;
+  channelDb: ChannelDb;
   channel: Channel;
   committer: Committer;
   runners: Record<string, SinkRunner>;
@@ -105,25 +105,25 @@ export class World {
     const plan = { ...planSpace(1e9, 1e8), ...this.setup.plan };
     const disk = { configured: plan, plan: () => plan, relieve: () => false, committed() {}, setAside: () => "aside" };
     const { sinks } = this.setup;
-    const keeper = new Keeper(db, disk, this.clock.wallMs);
+    const channelDb = new ChannelDb(db, disk, this.clock.wallMs);
     const store = new ChannelStore(
-      keeper,
+      channelDb,
       Object.keys(sinks).filter((name) => sinks[name].whenFull === "drop-oldest"),
     );
-    this.keeper = keeper;
+    this.channelDb = channelDb;
     // A call and its answer each take time, so a crash can fall before the commit or between it and the answer.
     const invoke = (method, args) =>
       new Promise<never>((resolve, reject) =>
         after(1, () => {
           try {
-            const answer = { result: store[method](...args), ledger: ledgerFromJson(ledgerToJson(keeper.ledger)) };
+            const answer = { result: store[method](...args), ledger: ledgerFromJson(ledgerToJson(channelDb.ledger)) };
             after(1, () => resolve(answer as never));
           } catch (error) {
             after(1, () => reject(error));
           }
         }),
       );
-    return new Channel(invoke, structuredClone(keeper.ledger));
+    return new Channel(invoke, structuredClone(channelDb.ledger));
   }
 
   /** Sends one message, with a numbered reading for each table named. Settles when it is acknowledged or refused. */
@@ -158,7 +158,7 @@ export class World {
   }
 
   counts(sink: string) {
-    return this.keeper.ledger.sinks.get(sink) ?? this.channel.counts(sink);
+    return this.channelDb.ledger.sinks.get(sink) ?? this.channel.counts(sink);
   }
 
   /** The events queued or parked for a sink, read from the database. */

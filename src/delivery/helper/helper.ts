@@ -7,7 +7,7 @@ import type { Log } from "../../base/log.ts";
 import { startThread, type Thread } from "../../base/threads.ts";
 import type { Channel } from "../../channel/channel.ts";
 import type { Queue } from "../../channel/holds.ts";
-import type { Front } from "../../channel/reading.ts";
+import type { QueueHead } from "../../channel/reading.ts";
 import type { Traffic } from "../../gateway/watching/traffic.ts";
 import type { Helped, HelperSettings, HelperWriter } from "./writer.ts";
 
@@ -53,7 +53,7 @@ export class Helper {
 
   async write(
     queue: Queue,
-    front: Front,
+    front: QueueHead,
     aborted: AbortSignal,
   ): Promise<Pick<Helped, "written" | "events"> | undefined> {
     if (!this.thread || aborted.aborted) return undefined;

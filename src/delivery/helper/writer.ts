@@ -4,7 +4,7 @@ import { systemClock as clock } from "../../base/clock.ts";
 import { withDeadline } from "../../base/deadline.ts";
 import { createLog } from "../../base/log.ts";
 import type { Queue } from "../../channel/holds.ts";
-import type { Front } from "../../channel/reading.ts";
+import type { QueueHead } from "../../channel/reading.ts";
 import { createSink, type SinkOptions } from "../../config/sinks.ts";
 import type { Sink } from "../../contracts/sink.ts";
 import { Traffic, type TrafficCounts } from "../../gateway/watching/traffic.ts";
@@ -35,7 +35,7 @@ export class HelperWriter {
     private readonly warnings: Helped["warnings"],
   ) {}
 
-  async write(queue: Queue, front: Front): Promise<Helped> {
+  async write(queue: Queue, front: QueueHead): Promise<Helped> {
     const { sink, options } = this;
     const batch = new BatchDecoder().batchOf(queue, front, options.batch.maxBytes);
     const parts = splitBatch(batch, sink, options.names).filter((part) => part.refusal === undefined);
