@@ -1,12 +1,13 @@
 // CBOR as the values that JSON has. Built from the library's tokens, since only they tell how wide a float was.
+import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
 import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../base/errors.ts";
 import type { Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
-import { checkDigitCount, checkNesting, checkValueCount } from "./limits.ts";
-import { nameText } from "./scope.ts";
-import { base64, exactInteger, finiteOrNull, shortFloat } from "./values.ts";
+import { checkNesting, checkValueCount } from "./limits.ts";
+import { nameText } from "./context.ts";
+import { base64, shortFloat } from "./values.ts";
 
 const MAJOR = { bytes: 2, text: 3, array: 4, map: 5, tag: 6, simple: 7 };
 const TAG = { bignum: 2, negativeBignum: 3, decimalFraction: 4 };

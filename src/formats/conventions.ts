@@ -1,5 +1,5 @@
 import type { Message } from "../event/message.ts";
-import { DATE_ORDERS, DECIMAL_MARKS, type InputOptions } from "./options.ts";
+import { DATE_ORDERS, DECIMAL_MARKS, type InputOptions } from "./input-options.ts";
 import type { DateOrder } from "./time/written.ts";
 
 /**
@@ -45,7 +45,7 @@ export const FILE_HEADERS = {
   keptIn: "file-kept-in",
 };
 
-export function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
+function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
   const stated = (message.kind === "file" ? message.headers?.[name] : undefined) as T | undefined;
   return stated !== undefined && values.includes(stated) ? stated : undefined;
 }

@@ -1,16 +1,18 @@
 // Events as another cygnet writes them. They keep their names, ids and times, whatever the input says.
+import { withLeadingSlash } from "../event/values.ts";
+import type { Format } from "./format.ts";
 import type { Attribute, Metadata, Value, ValueObject, Via } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { quoted } from "./limits.ts";
-import { type Scope, withLeadingSlash } from "./scope.ts";
+import { type DecodeContext } from "./context.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
 /** Ids and streams become keys, here and in stores. */
 const ID = /^[!-~]{1,200}$/;
 
-export function isForwardedEvent({ eventId, gateway, receivedAt, attrs }: ValueObject): boolean {
+function isForwardedEvent({ eventId, gateway, receivedAt, attrs }: ValueObject): boolean {
   return typeof eventId === "string" && typeof gateway === "string" && receivedAt !== undefined && isValueObject(attrs);
 }
 
@@ -64,8 +66,8 @@ function viaOf(value: Value | undefined): Via | undefined {
   return { stream: idIn(stream, "via.stream"), position };
 }
 
-export function readForwarded(document: Value, scope: Scope): void {
-  const { service, servicePath } = scope;
+function readForwarded(document: Value, context: DecodeContext): void {
+  const { service, servicePath } = context;
   for (const event of Array.isArray(document) ? document : [document]) {
     if (!isValueObject(event)) throw new Refusal('the format "cygnet" needs an event, or an array of events');
     const origin = {
@@ -74,11 +76,13 @@ export function readForwarded(document: Value, scope: Scope): void {
       receivedAt: instantIn(event.receivedAt, "receivedAt"),
       via: viaOf(event.via),
     };
-    scope.service = textIn(event.service, "service");
-    scope.servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
+    context.service = textIn(event.service, "service");
+    context.servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
     const attrs = Object.entries(objectIn(event.attrs, "attrs")).map(attributeOf);
     const [id, type] = [textIn(event.entityId, "entityId"), textIn(event.entityType, "entityType")];
-    scope.add(id, type, instantIn(event.time, "time"), attrs).origin = origin;
+    context.add(id, type, instantIn(event.time, "time"), attrs).origin = origin;
   }
-  Object.assign(scope, { service, servicePath });
+  Object.assign(context, { service, servicePath });
 }
+
+export const cygnet: Format = { name: "cygnet", fitsDocument: isForwardedEvent, readDocument: readForwarded };

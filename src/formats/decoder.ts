@@ -2,44 +2,40 @@ import { BoundedCache } from "../base/cache.ts";
 import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "../event/message.ts";
 import { readBody } from "./body.ts";
 import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
-import { SPARKPLUG_NAMESPACE, statedFormat } from "./detect.ts";
+import { auto, statedFormat } from "./detect.ts";
 import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
-import { subscriptionFilter } from "./match.ts";
-import type { InputOptions } from "./options.ts";
-import { Scope } from "./scope.ts";
-import type { Sparkplug } from "./sparkplug/sparkplug.ts";
+import { REGISTRY } from "./registry.ts";
+import type { InputOptions } from "./input-options.ts";
+import { DecodeContext } from "./context.ts";
+import type { Format, StatefulReader } from "./format.ts";
 import { unpack } from "./text.ts";
 
-function mayReadSparkplug({ format, match }: InputOptions, kind: Message["kind"]): boolean {
-  const [firstLevel = ""] = subscriptionFilter(match).split("/");
-  const mayCover = kind === "topic" && ["#", "+", SPARKPLUG_NAMESPACE].includes(firstLevel);
-  return format === "sparkplug" || (format === "auto" && mayCover);
-}
+type StatefulReaders = Map<Format, StatefulReader>;
 
-function decodeMatched(matched: Matched, message: Message, arrival: Arrival, sparkplug?: Sparkplug): Decoded {
+function decodeMatched(matched: Matched, message: Message, arrival: Arrival, stateful: StatefulReaders): Decoded {
   const keptIn = message.kind === "file" && message.headers?.[FILE_HEADERS.keptIn];
   if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
   const bytes = unpack(message.body);
   const conventions = conventionsOf(matched.input.options, message);
-  let scope = new Scope(matched, message, arrival, conventions);
-  const format = statedFormat(scope);
-  if (format === "sparkplug" && sparkplug) {
-    const state = bytes.length > 0 ? sparkplug.read(bytes, scope) : undefined;
-    return { readings: scope.readings, state };
+  let context = new DecodeContext(matched, message, arrival, conventions);
+  const format = statedFormat(context);
+  if (format.stateful) {
+    const state = bytes.length > 0 ? stateful.get(format)?.read(bytes, context) : undefined;
+    return { readings: context.readings, state };
   }
-  readBody(bytes, format, scope);
+  readBody(bytes, format, context);
   // Each round settles at least one of the two conventions.
   for (let missed = missedConventions(conventions); missed.length > 0; missed = missedConventions(conventions)) {
     for (const convention of missed) convention.settle();
-    scope = new Scope(matched, message, arrival, conventions);
-    readBody(bytes, format, scope);
+    context = new DecodeContext(matched, message, arrival, conventions);
+    readBody(bytes, format, context);
   }
-  return { readings: scope.readings, memo: matched };
+  return { readings: context.readings, memo: matched };
 }
 
 const KNOWN_TOPICS_BYTES = 3_000_000;
 
-/** A device keeps to its topic. Its names are then the same strings each time, which makes every later look-up cheap. */
+/** Cached by topic. A device's captures are then the same string objects each time, which later map look-ups hash once. */
 function inputChooser(inputs: readonly Input[]): (message: Message) => Matched {
   const known = new BoundedCache<Matched>(KNOWN_TOPICS_BYTES, 250);
   return (message) => {
@@ -48,7 +44,7 @@ function inputChooser(inputs: readonly Input[]): (message: Message) => Matched {
   };
 }
 
-const sparkplugOf = new WeakMap<Decoder, Sparkplug>();
+const statefulReadersOf = new WeakMap<Decoder, StatefulReaders>();
 
 /** It takes over what `predecessor` remembers, which may be more than `state` holds yet. */
 export async function createDecoder(
@@ -58,21 +54,23 @@ export async function createDecoder(
   predecessor?: Decoder,
 ): Promise<Decoder> {
   const inputFor = inputChooser(options.map((input) => compileInput(input, kind)));
-  const needsSparkplug = options.some((input) => mayReadSparkplug(input, kind));
-  const inherited = predecessor && sparkplugOf.get(predecessor);
-  const sparkplug = needsSparkplug
-    ? (inherited ?? new (await import("./sparkplug/sparkplug.ts")).Sparkplug(state))
-    : undefined;
+  const inherited = predecessor && statefulReadersOf.get(predecessor);
+  const stateful: StatefulReaders = new Map();
+  for (const format of REGISTRY) {
+    const mayRead = (input: InputOptions) =>
+      input.format === auto.name ? format.stateful?.mayFit(input.match, kind) : input.format === format.name;
+    if (format.stateful && options.some(mayRead)) stateful.set(format, inherited?.get(format) ?? (await format.stateful.load(state)));
+  }
   const decoder: Decoder = {
     decode(message, arrival) {
       try {
         const matched = inputFor(message);
-        return matched.input.options.ignore ? { readings: [] } : decodeMatched(matched, message, arrival, sparkplug);
+        return matched.input.options.ignore ? { readings: [] } : decodeMatched(matched, message, arrival, stateful);
       } catch (error) {
         throw asRefusal(error);
       }
     },
   };
-  if (sparkplug) sparkplugOf.set(decoder, sparkplug);
+  statefulReadersOf.set(decoder, stateful);
   return decoder;
 }

@@ -3,7 +3,7 @@
 import { type Memo, type Message, Refusal } from "../event/message.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
-import type { InputOptions, TEMPLATES } from "./options.ts";
+import type { InputOptions, TEMPLATES } from "./input-options.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
 import { compileTimeFormat, type TimeFormat } from "./time/written.ts";
 import { type Zone, zoneOf } from "./time/zone.ts";

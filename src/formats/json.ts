@@ -1,11 +1,12 @@
 // Plain JSON or CBOR: an object is an event, and its members are the attributes.
+import type { Format } from "./format.ts";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject, stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
 import type { Spelling } from "./json-text.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { valueAt, withoutPath } from "./paths.ts";
-import { fieldValue, type Lookup, NO_FIELDS, type Scope } from "./scope.ts";
+import { fieldValue, type Lookup, NO_FIELDS, type DecodeContext } from "./context.ts";
 import { withUniqueNames } from "./values.ts";
 
 const TIME_NAME = /^(?:time|timestamp|ts|timeinstant)$/i;
@@ -57,8 +58,8 @@ function lookUpIn(record: ValueObject, prefix: string | undefined, outer: Outer 
   return (path) => valueAt(record, pathInRecord(path, prefix)) ?? valueAt(outer?.message, path);
 }
 
-function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: Outer): void {
-  const { fields, usedPaths, options } = scope.input;
+function readRecord(record: ValueObject, context: DecodeContext, spell: Spelling, outer?: Outer): void {
+  const { fields, usedPaths, options } = context.input;
   const prefix = outer && `${options.fields.readings}.`;
   let rest = record;
   for (const path of usedPaths) rest = withoutPath(rest, pathInRecord(path, prefix));
@@ -74,10 +75,10 @@ function readRecord(record: ValueObject, scope: Scope, spell: Spelling, outer?: 
 
   const timeName = fields.time?.text ?? ownTimeName ?? outer?.timeName;
   const lookUp = usedPaths.length > 0 || timeName ? lookUpIn(record, prefix, outer) : NO_FIELDS;
-  const entityId = scope.entityId(lookUp);
+  const entityId = context.entityId(lookUp);
   const stated = fields.time ? fieldValue(fields.time, lookUp) : timeName && lookUp(timeName);
-  const time = scope.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
-  scope.add(entityId, scope.entityType(lookUp), time, attrs);
+  const time = context.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
+  context.add(entityId, context.entityType(lookUp), time, attrs);
 }
 
 export function objectsIn(value: Value, subject = "the message"): ValueObject[] {
@@ -87,26 +88,28 @@ export function objectsIn(value: Value, subject = "the message"): ValueObject[] 
   throw new Refusal(`${subject} is neither an object nor an array of objects${advice}`);
 }
 
-function readEnvelope(envelope: ValueObject, path: string, scope: Scope, spell: Spelling): void {
+function readEnvelope(envelope: ValueObject, path: string, context: DecodeContext, spell: Spelling): void {
   const records = valueAt(envelope, path);
   if (!Array.isArray(records)) throw new Refusal(`${quoted(path)}, which "fields.records" names, is not an array`);
   const shared = withoutPath(envelope, path);
-  scope.charge(stringifyJson(shared).length * records.length);
-  for (const record of objectsIn(records, quoted(path))) readRecord({ ...shared, ...record }, scope, spell);
+  context.charge(stringifyJson(shared).length * records.length);
+  for (const record of objectsIn(records, quoted(path))) readRecord({ ...shared, ...record }, context, spell);
 }
 
-function readPart(message: ValueObject, path: string, scope: Scope, spell: Spelling): void {
+function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): void {
   const part = valueAt(message, path);
   if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
   const outer = { message, timeName: timeNameIn(message) };
-  for (const record of objectsIn(part, quoted(path))) readRecord(record, scope, spell, outer);
+  for (const record of objectsIn(part, quoted(path))) readRecord(record, context, spell, outer);
 }
 
-export function readJson(document: Value, scope: Scope, spell: Spelling): void {
-  const { records, readings } = scope.input.options.fields;
+export function readJson(document: Value, context: DecodeContext, spell: Spelling): void {
+  const { records, readings } = context.input.options.fields;
   for (const object of objectsIn(document)) {
-    if (records) readEnvelope(object, records, scope, spell);
-    else if (readings) readPart(object, readings, scope, spell);
-    else readRecord(object, scope, spell);
+    if (records) readEnvelope(object, records, context, spell);
+    else if (readings) readPart(object, readings, context, spell);
+    else readRecord(object, context, spell);
   }
 }
+
+export const json: Format = { name: "json", contentTypes: ["application/cbor"], readDocument: readJson };

@@ -9,8 +9,6 @@ export const MAX_NESTING = 64;
 /** In one JSON or CBOR document, where a byte or two can stand for an object. */
 export const MAX_VALUES = 2_000_000;
 export const MAX_ATTRIBUTES = 10_000;
-/** Converting between digits and a bigint takes time that grows with the square of their number. */
-export const MAX_INTEGER_DIGITS = 10_000;
 /** Formats repeat a header or an envelope in each event, so a small message can stand for far more than its size. */
 export const MAX_EVENT_BYTES = 256 * 2 ** 20;
 
@@ -32,11 +30,6 @@ export function checkAttributeCount(count: number): void {
 
 export function checkValueCount(count: number): void {
   if (count > MAX_VALUES) throw new Refusal(`too many values in one document: the limit is ${MAX_VALUES}`, "tooLarge");
-}
-
-export function checkDigitCount(count: number): void {
-  if (count > MAX_INTEGER_DIGITS)
-    throw new Refusal(`an integer is too long: the limit is ${MAX_INTEGER_DIGITS} digits`);
 }
 
 /** A sender's text in an error: quoted, and short however long it was. */

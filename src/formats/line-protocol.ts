@@ -1,10 +1,12 @@
 // InfluxDB's line protocol: `measurement,tag=text field=1i,field="text" timestamp`.
+import { finiteOrNull, integerOf, isJsonNumber, scalarValue } from "../event/values.ts";
+import type { Format } from "./format.ts";
 import type { Attribute, Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { type LineReader, singleLineReader } from "./lines.ts";
-import { fieldValue, type Lookup, type Scope } from "./scope.ts";
-import { finiteOrNull, integerOf, isJsonNumber, scalarValue, withUniqueNames } from "./values.ts";
+import { fieldValue, type Lookup, type DecodeContext } from "./context.ts";
+import { withUniqueNames } from "./values.ts";
 
 const INTEGER = /^(?:-?\d+i|\d+u)$/;
 const FLOAT = /^-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
@@ -85,11 +87,11 @@ function parsePoint(line: string): { measurement: string; items: Attribute[]; ti
   throw new Refusal(`invalid line protocol: expected a timestamp after the fields, and found ${quoted(rest.trim())}`);
 }
 
-export function holdsPoint(line: string): boolean {
+function holdsPoint(line: string): boolean {
   return /^\s*[^\s#]/.test(line);
 }
 
-export function isLineProtocol(line: string): boolean {
+function isLineProtocol(line: string): boolean {
   try {
     parsePoint(line.trim());
     return true;
@@ -98,17 +100,23 @@ export function isLineProtocol(line: string): boolean {
   }
 }
 
-export function lineProtocolReader(scope: Scope): LineReader {
-  const { fields, usedPaths } = scope.input;
+function lineProtocolReader(context: DecodeContext): LineReader {
+  const { fields, usedPaths } = context.input;
   return singleLineReader("line-protocol", false, (line) => {
     if (!holdsPoint(line)) return;
     const { measurement, items, timestamp } = parsePoint(line.trim());
     const attrs = items.filter(({ name }) => !usedPaths.includes(name));
     if (attrs.length === 0) return;
     const lookUp: Lookup = (path) => items.find(({ name }) => name === path)?.value;
-    const entityId = scope.entityId(lookUp);
+    const entityId = context.entityId(lookUp);
     const stated = (fields.time && fieldValue(fields.time, lookUp)) ?? (timestamp || undefined);
-    const time = scope.time(stated, fields.time?.text ?? "timestamp", entityId);
-    scope.add(entityId, scope.entityType(lookUp, measurement), time, withUniqueNames(attrs));
+    const time = context.time(stated, fields.time?.text ?? "timestamp", entityId);
+    context.add(entityId, context.entityType(lookUp, measurement), time, withUniqueNames(attrs));
   });
 }
+
+export const lineProtocol: Format = {
+  name: "line-protocol",
+  fitsText: (lines) => isLineProtocol(lines.find(holdsPoint) ?? ""),
+  openLines: (_lines, context) => lineProtocolReader(context),
+};

@@ -1,27 +1,28 @@
 // What the formats with a record on each line have in common, so that a file of them can be streamed.
 import { Refusal } from "../event/message.ts";
-import type { Format } from "./options.ts";
 
 /** How far a reader may look ahead: for a header, or for the end of a quoted cell. */
 export const LOOKAHEAD_LINES = 1000;
 export const LOOKAHEAD_CHARACTERS = 2 ** 20;
 
 export interface LineReader {
-  /** Reads a record of this file without the others around it. */
-  readonly format: Format;
+  /** The name of the format, with which the dead letter of one record is read again. */
+  readonly format: string;
   /** How many lines come before the first record. */
   readonly headLength: number;
-  /** The lines to put before a record for that. */
+  /** The lines that such a dead letter needs before its record. */
   readonly preamble: readonly string[];
   /** Whether a record that lacks its end can be told from a whole one. */
   readonly isSelfClosing: boolean;
+  /** Whether the decimal mark of its file could change how the record is read. */
+  dependsOnMark?(record: string): boolean;
   /** How many lines the record at `index` takes. */
   span(lines: readonly string[], index: number): number;
-  /** Adds the record's readings to the scope, or throws a Refusal. */
+  /** Adds the record's readings to the context, or throws a Refusal. */
   read(record: string): void;
 }
 
-export function singleLineReader(format: Format, isSelfClosing: boolean, read: LineReader["read"]): LineReader {
+export function singleLineReader(format: string, isSelfClosing: boolean, read: LineReader["read"]): LineReader {
   return { format, headLength: 0, preamble: [], isSelfClosing, span: () => 1, read };
 }
 

@@ -1,9 +1,10 @@
 // Uplinks from The Things Stack and ChirpStack v4. Both write protobuf as JSON, and so leave out zeros.
+import type { Format } from "./format.ts";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { attributesOf, objectsIn } from "./json.ts";
 import { member, valueAt, withoutPath } from "./paths.ts";
-import { fieldValue, type Lookup, nameText, type Scope } from "./scope.ts";
+import { fieldValue, type Lookup, nameText, type DecodeContext } from "./context.ts";
 
 /** Where a server puts each part of an uplink. */
 const TTN = {
@@ -40,9 +41,9 @@ function radioAttributes(gateways: Value | undefined): Attribute[] {
   ];
 }
 
-function uplinkAttributes(message: ValueObject, layout: Layout, scope: Scope): Attribute[] {
-  const decoded = valueAt(scope.input.usedPaths.reduce(withoutPath, message), layout.decoded);
-  const attrs = isValueObject(decoded) ? attributesOf(decoded, scope.input.options.flatten) : [];
+function uplinkAttributes(message: ValueObject, layout: Layout, context: DecodeContext): Attribute[] {
+  const decoded = valueAt(context.input.usedPaths.reduce(withoutPath, message), layout.decoded);
+  const attrs = isValueObject(decoded) ? attributesOf(decoded, context.input.options.flatten) : [];
   const raw = valueAt(message, layout.raw);
   if (attrs.length === 0 && raw) attrs.push({ name: "payload", value: raw });
   const link = [
@@ -53,37 +54,37 @@ function uplinkAttributes(message: ValueObject, layout: Layout, scope: Scope): A
   return [...attrs, ...link.filter(({ name }) => !attrs.some((attribute) => attribute.name === name))];
 }
 
-function addEvent(message: ValueObject, layout: Layout, attrs: Attribute[], scope: Scope): void {
+function addEvent(message: ValueObject, layout: Layout, attrs: Attribute[], context: DecodeContext): void {
   const lookUp: Lookup = (path) => valueAt(message, path);
-  const entityId = scope.entityId(lookUp, nameText(lookUp(layout.id)));
-  const field = scope.input.fields.time;
+  const entityId = context.entityId(lookUp, nameText(lookUp(layout.id)));
+  const field = context.input.fields.time;
   const stated = (field && fieldValue(field, lookUp)) ?? lookUp(layout.time);
-  scope.add(entityId, scope.entityType(lookUp), scope.time(stated, field?.text ?? layout.time, entityId), attrs);
+  context.add(entityId, context.entityType(lookUp), context.time(stated, field?.text ?? layout.time, entityId), attrs);
 }
 
-export function isTtn(message: ValueObject): boolean {
-  return message.end_device_ids !== undefined;
-}
-
-export function isChirpstack(message: ValueObject): boolean {
-  return member(message.deviceInfo, "devEui") !== undefined;
-}
-
-export function readTtn(document: Value, scope: Scope): void {
+function readTtn(document: Value, context: DecodeContext): void {
   for (const message of objectsIn(document)) {
-    if (isValueObject(message.uplink_message)) addEvent(message, TTN, uplinkAttributes(message, TTN, scope), scope);
+    if (isValueObject(message.uplink_message)) addEvent(message, TTN, uplinkAttributes(message, TTN, context), context);
   }
 }
 
-export function readChirpstack(document: Value, scope: Scope): void {
+function readChirpstack(document: Value, context: DecodeContext): void {
   for (const message of objectsIn(document)) {
     if (message.devAddr !== undefined && message.txInfo !== undefined) {
-      addEvent(message, CHIRPSTACK, uplinkAttributes(message, CHIRPSTACK, scope), scope);
+      addEvent(message, CHIRPSTACK, uplinkAttributes(message, CHIRPSTACK, context), context);
     } else if (message.batteryLevel !== undefined) {
       const attrs: Attribute[] = [{ name: "margin", value: message.margin ?? 0 }];
       const hasLevel = !message.externalPowerSource && !message.batteryLevelUnavailable;
       if (hasLevel) attrs.push({ name: "batteryLevel", value: message.batteryLevel });
-      addEvent(message, CHIRPSTACK, attrs, scope);
+      addEvent(message, CHIRPSTACK, attrs, context);
     }
   }
 }
+
+export const ttn: Format = { name: "ttn", fitsDocument: (first) => first.end_device_ids !== undefined, readDocument: readTtn };
+
+export const chirpstack: Format = {
+  name: "chirpstack",
+  fitsDocument: (first) => member(first.deviceInfo, "devEui") !== undefined,
+  readDocument: readChirpstack,
+};

@@ -1,4 +1,6 @@
 // SenML (RFC 8428), from JSON or CBOR.
+import { exactInteger, finiteOrNull } from "../event/values.ts";
+import type { Format } from "./format.ts";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
@@ -7,9 +9,9 @@ import type { Spelling } from "./json-text.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
 import { valueAt } from "./paths.ts";
-import type { Lookup, Scope } from "./scope.ts";
+import type { Lookup, DecodeContext } from "./context.ts";
 import { instantOfNs, isDecimal, scaled, UNSET } from "./time/epoch.ts";
-import { exactInteger, finiteOrNull, unitMetadata } from "./values.ts";
+import { unitMetadata } from "./values.ts";
 
 /** In the order of their CBOR labels, which start at -6. */
 const LABELS = ["bs", "bv", "bu", "bt", "bn", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut", "vd"];
@@ -19,8 +21,9 @@ const KINDS = new Map([
   ...["bt", "bv", "bs", "v", "s", "t"].map((label) => [label, "a number"] as const),
   ["vb", "true or false"] as const,
 ]);
+const VALUE_LABELS = ["v", "vs", "vb", "vd", "s"];
 const RELATIVE_BELOW_NS = 2n ** 28n * 1_000_000_000n;
-/** A longer one, added to every record, would multiply the size of the pack. */
+/** A base is added to every record, so one with thousands of digits would multiply the size of the pack. */
 const LARGEST_BASE = Number.MAX_VALUE;
 
 /** Null stands for NaN. */
@@ -72,14 +75,14 @@ function namesOf({ bn = "", n = "" }: Entry): { entity?: string; name: string } 
   return split < 0 ? { name: n } : { entity: n.slice(0, split), name: n.slice(split + 1) };
 }
 
-function timeOf({ bt, t }: Entry, scope: Scope, spell: Spelling): Instant | undefined {
+function timeOf({ bt, t }: Entry, context: DecodeContext, spell: Spelling): Instant | undefined {
   const parts = [bt ?? 0, t ?? 0].map((seconds) => (typeof seconds === "number" ? spell(seconds) : String(seconds)));
   let instant: Instant | undefined;
   if (parts.every(isDecimal)) {
     const ns = parts.reduce((total, seconds) => total + scaled(seconds, 9), 0n);
     if (ns === 0n) return undefined;
     instant = instantOfNs(
-      ns < RELATIVE_BELOW_NS ? BigInt(Math.floor(scope.arrival.receivedAtMs)) * 1_000_000n + ns : ns,
+      ns < RELATIVE_BELOW_NS ? BigInt(Math.floor(context.arrival.receivedAtMs)) * 1_000_000n + ns : ns,
     );
   }
   if (!instant)
@@ -98,8 +101,8 @@ function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
   return metadata.length > 0 ? { ...content, metadata } : content;
 }
 
-export function readSenml(pack: Value, scope: Scope, spell: Spelling): void {
-  const list = new EventList(scope);
+function readSenml(pack: Value, context: DecodeContext, spell: Spelling): void {
+  const list = new EventList(context);
   let bases: Entry = {};
   for (const record of objectsIn(pack, "the SenML pack")) {
     const entry = { ...bases, ...checkedEntry(record) };
@@ -109,7 +112,15 @@ export function readSenml(pack: Value, scope: Scope, spell: Spelling): void {
     const { entity, name } = namesOf(entry);
     const attribute = { name: name || "value", ...content };
     const lookUp: Lookup = (path) => valueAt(record, path);
-    const entityId = scope.entityId(lookUp, entity);
-    list.add(entityId, scope.entityType(lookUp), timeOf(entry, scope, spell) ?? scope.queryTime(entityId), attribute);
+    const entityId = context.entityId(lookUp, entity);
+    list.add(entityId, context.entityType(lookUp), timeOf(entry, context, spell) ?? context.queryTime(entityId), attribute);
   }
 }
+
+export const senml: Format = {
+  name: "senml",
+  contentTypes: ["application/senml+json", "application/senml+cbor"],
+  fitsDocument: (first, isInArray) =>
+    isInArray && (first.bn !== undefined || (first.n !== undefined && VALUE_LABELS.some((label) => first[label] !== undefined))),
+  readDocument: readSenml,
+};

@@ -1,23 +1,13 @@
 // From the bytes of a message to its text.
+import { decodeText } from "../base/encoding.ts";
 import { gunzipSync, inflateSync } from "node:zlib";
 import { errorCode, errorText } from "../base/errors.ts";
-import { Refusal } from "../event/message.ts";
+import { type Message, Refusal } from "../event/message.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "./limits.ts";
 
-export const FALLBACK_ENCODING = "windows-1252";
-
-const strictUtf8 = new TextDecoder("utf-8", { fatal: true });
-
-export function textDecoder(encoding: string): TextDecoder {
-  return new TextDecoder(encoding as ConstructorParameters<typeof TextDecoder>[0]);
-}
-
-export function isEncoding(label: string): boolean {
-  try {
-    return textDecoder(label).encoding !== "";
-  } catch {
-    return false;
-  }
+/** In lower case and without its parameters, or "". */
+export function contentType({ headers }: Message): string {
+  return headers?.["content-type"]?.split(";", 1)[0]?.trim().toLowerCase() ?? "";
 }
 
 export function isGzip(bytes: Uint8Array): boolean {
@@ -53,29 +43,6 @@ export function unpack(body: Uint8Array): Uint8Array {
   return bytes;
 }
 
-function hasZerosAt(bytes: Uint8Array, parity: number): boolean {
-  return bytes.length >= 12 && bytes.subarray(0, 12).every((byte, index) => (byte === 0) === (index % 2 === parity));
-}
-
-/** The encoding that the first bytes or the input settle. Without one, text is UTF-8 if all of it is valid as such. */
-export function knownEncoding(bytes: Uint8Array, stated: string | undefined): string | undefined {
-  if (bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf) return "utf-8";
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return "utf-16be";
-  if (stated) return stated;
-  if (bytes[1] === 0 && hasZerosAt(bytes, 1)) return "utf-16le";
-  return bytes[0] === 0 && hasZerosAt(bytes, 0) ? "utf-16be" : undefined;
-}
-
-function decode(bytes: Uint8Array, encoding: string | undefined): string {
-  if (encoding) return textDecoder(encoding).decode(bytes);
-  try {
-    return strictUtf8.decode(bytes);
-  } catch {
-    return textDecoder(FALLBACK_ENCODING).decode(bytes);
-  }
-}
-
 /** Cuts the NULs that a C buffer or a preallocated file ends with, and the end-of-file mark of DOS. */
 export function withoutPadding(text: string): string {
   let end = text.length;
@@ -90,7 +57,7 @@ export function lineEndOf(text: string): "\n" | "\r" {
 }
 
 export function readText(bytes: Uint8Array, encoding: string | undefined): string {
-  const text = withoutPadding(decode(bytes, knownEncoding(bytes, encoding)));
+  const text = withoutPadding(decodeText(bytes, encoding));
   return text.includes("\r") ? text.replaceAll("\r\n", "\n") : text;
 }
 

@@ -1,25 +1,8 @@
 // Values and names, as all formats make them.
+import { scalarValue } from "../event/values.ts";
 import { Buffer } from "node:buffer";
 import type { Attribute, Metadata, Value } from "../event/event.ts";
 import { readJsonIfValid } from "./json-text.ts";
-import { checkDigitCount } from "./limits.ts";
-
-const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
-const NOT_FINITE = /^[+-]?(?:nan|inf|infinity)$/i;
-
-export function exactInteger(integer: bigint): number | bigint {
-  const rough = Number(integer);
-  return Number.isSafeInteger(rough) ? rough : integer;
-}
-
-export function integerOf(digits: string): number | bigint {
-  checkDigitCount(digits.length);
-  return exactInteger(BigInt(digits));
-}
-
-export function finiteOrNull(number: number): number | null {
-  return Number.isFinite(number) ? number : null;
-}
 
 /** Drops the digits that widening a 32-bit float adds, so that 21.7 stays 21.7. */
 export function shortFloat(float: number): number | null {
@@ -33,22 +16,6 @@ export function shortFloat(float: number): number | null {
 
 export function base64(bytes: Uint8Array): string {
   return Buffer.from(bytes).toString("base64");
-}
-
-export function isJsonNumber(text: string): boolean {
-  return JSON_NUMBER.test(text);
-}
-
-/** Reads trimmed text as a number, a boolean or null where it spells one. */
-export function scalarValue(text: string): Value {
-  if (JSON_NUMBER.test(text)) {
-    const number = Number(text);
-    return Math.abs(number) > Number.MAX_SAFE_INTEGER && !/[.eE]/.test(text) ? integerOf(text) : finiteOrNull(number);
-  }
-  if (text.length > "+infinity".length) return text;
-  const word = text.toLowerCase();
-  if (word === "true" || word === "false") return word === "true";
-  return NOT_FINITE.test(word) ? null : text;
 }
 
 /** Like `scalarValue`, but also reads JSON. */

@@ -1,9 +1,9 @@
 // Finds the delimiter, the header and the units among the first lines of a CSV file.
 
+import { isJsonNumber } from "../../event/values.ts";
 import { Refusal } from "../../event/message.ts";
 import type { Input } from "../input.ts";
 import { linesAhead, recordAt } from "../lines.ts";
-import { isJsonNumber } from "../values.ts";
 import { cellsOf, rowSpan } from "./cells.ts";
 import { timeColumn } from "./columns.ts";
 

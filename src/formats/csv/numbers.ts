@@ -1,7 +1,7 @@
 // Numbers as spreadsheets write them in each region.
+import { scalarValue } from "../../event/values.ts";
 import type { Value } from "../../event/event.ts";
 import type { Conventions } from "../conventions.ts";
-import { scalarValue } from "../values.ts";
 
 function grouped(separators: string): string {
   return `[-−]?[1-9]\\d{0,2}(?:[${separators} \u00a0\u202f'’]\\d{3}){1,9}`;

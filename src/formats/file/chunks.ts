@@ -3,17 +3,8 @@ import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { errorCode } from "../../base/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_STREAM_BYTES, tooLarge } from "../limits.ts";
-import {
-  damagedArchive,
-  FALLBACK_ENCODING,
-  isGzip,
-  knownEncoding,
-  readText,
-  refuseWorkbook,
-  splitLines,
-  textDecoder,
-  withoutPadding,
-} from "../text.ts";
+import { damagedArchive, isGzip, readText, refuseWorkbook, splitLines, withoutPadding } from "../text.ts";
+import { labelOfChunks, textDecoder } from "../../base/encoding.ts";
 
 export const CHUNK_BYTES = 256 * 1024;
 
@@ -49,40 +40,29 @@ async function* plainChunks(file: FileBytes): AsyncGenerator<Uint8Array> {
   }
 }
 
-function isValid(decoder: TextDecoder, chunk?: Uint8Array): boolean {
-  try {
-    decoder.decode(chunk, { stream: chunk !== undefined });
-    return true;
-  } catch {
-    return false;
+/** Refuses a workbook, and an archive that unpacks to too much. */
+async function* checkedChunks(file: FileBytes): AsyncGenerator<Uint8Array> {
+  let bytes = 0;
+  for await (const chunk of plainChunks(file)) {
+    if (bytes === 0) refuseWorkbook(chunk);
+    bytes += chunk.length;
+    if (bytes > Math.max(file.size, MAX_STREAM_BYTES)) throw tooLarge("the decompressed file", MAX_STREAM_BYTES);
+    yield chunk;
   }
 }
 
 /** Goes through the whole file before any of it is used, so that a damaged archive gives no event at all. */
-async function inspect(file: FileBytes, stated: string | undefined): Promise<{ encoding: string; lineEnd: string }> {
-  const utf8 = new TextDecoder("utf-8", { fatal: true });
-  let encoding: string | undefined;
-  let wide: TextDecoder | undefined;
-  let bytes = 0;
+async function lineEndIn(file: FileBytes, encoding: string): Promise<string> {
+  const decoder = textDecoder(encoding);
   let lineBytes = 0;
-  let hasLf = false;
-  for await (const chunk of plainChunks(file)) {
-    if (bytes === 0) {
-      refuseWorkbook(chunk);
-      encoding = knownEncoding(chunk, stated);
-      if (encoding && textDecoder(encoding).encoding.startsWith("utf-16")) wide = textDecoder(encoding);
-    }
-    if (!encoding && !isValid(utf8, chunk)) encoding = FALLBACK_ENCODING;
-    bytes += chunk.length;
-    // In UTF-16 the byte of a line end can also be half of another character.
-    const text = wide?.decode(chunk, { stream: true });
-    const holds = (character: string) => text?.includes(character) ?? chunk.includes(character.charCodeAt(0));
-    hasLf ||= holds("\n");
-    lineBytes = holds(hasLf ? "\n" : "\r") ? 0 : lineBytes + chunk.length;
+  let lineEnd = "\r";
+  for await (const chunk of checkedChunks(file)) {
+    const text = decoder.decode(chunk, { stream: true });
+    if (text.includes("\n")) lineEnd = "\n";
+    lineBytes = text.includes(lineEnd) ? 0 : lineBytes + chunk.length;
     if (lineBytes > MAX_MESSAGE_BYTES) throw tooLarge("a line of the file", MAX_MESSAGE_BYTES);
-    if (bytes > Math.max(file.size, MAX_STREAM_BYTES)) throw tooLarge("the decompressed file", MAX_STREAM_BYTES);
   }
-  return { encoding: encoding ?? (isValid(utf8) ? "utf-8" : FALLBACK_ENCODING), lineEnd: hasLf ? "\n" : "\r" };
+  return lineEnd;
 }
 
 async function* streamLines(file: FileBytes, encoding: string, lineEnd: string): AsyncGenerator<LineChunk> {
@@ -105,6 +85,7 @@ export async function lineChunksOf(file: FileBytes, stated: string | undefined):
     const lines = splitLines(readText(file.head, stated));
     return () => [{ lines, isLast: true }];
   }
-  const { encoding, lineEnd } = await inspect(file, stated);
+  const encoding = await labelOfChunks(checkedChunks(file), stated);
+  const lineEnd = await lineEndIn(file, encoding);
   return () => streamLines(file, encoding, lineEnd);
 }

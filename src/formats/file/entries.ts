@@ -3,9 +3,8 @@ import { Buffer } from "node:buffer";
 import type { Reading } from "../../event/event.ts";
 import { asRefusal, type Message, type Refusal } from "../../event/message.ts";
 import { FILE_HEADERS } from "../conventions.ts";
-import { mayDependOnMark } from "../csv/numbers.ts";
 import { atLine, type LineReader, recordAt } from "../lines.ts";
-import type { Scope } from "../scope.ts";
+import type { DecodeContext } from "../context.ts";
 
 const MAX_BATCH_LETTER_BYTES = 2 ** 20;
 
@@ -30,11 +29,11 @@ export interface Batch {
   mayBeCutOff?: boolean;
 }
 
-function loneMessage(record: string, reader: LineReader, { message, conventions }: Scope): Message {
+function loneMessage(record: string, reader: LineReader, { message, conventions }: DecodeContext): Message {
   const headers: Record<string, string> = { [FILE_HEADERS.format]: reader.format };
   // A later line may be the one that tells how this one's dates and numbers are meant.
   const dateOrder = /\b\d\d?[-/.]\d\d?[-/.]\d\d/.test(record) && conventions.dateOrder.ask();
-  const decimalMark = reader.format === "csv" && mayDependOnMark(record) && conventions.decimalMark.ask();
+  const decimalMark = reader.dependsOnMark?.(record) && conventions.decimalMark.ask();
   if (dateOrder) headers[FILE_HEADERS.dateOrder] = dateOrder;
   if (decimalMark) headers[FILE_HEADERS.decimalMark] = decimalMark;
   // The byte order mark overrides the input's `encoding`, which is that of the file.
@@ -44,7 +43,7 @@ function loneMessage(record: string, reader: LineReader, { message, conventions 
 /** Reads the records that begin from `start` up to `end`, and moves `start` past them, which can be past `end`. */
 export function* batchesOf(
   reader: LineReader,
-  scope: Scope,
+  context: DecodeContext,
   window: { lines: readonly string[]; firstLine: number; start: number; end: number },
 ): Generator<Entry[]> {
   const { lines, firstLine, end } = window;
@@ -59,10 +58,10 @@ export function* batchesOf(
     try {
       reader.read(record);
       let index = 0;
-      for (const reading of scope.takeReadings()) entries.push({ line, index: index++, reading });
+      for (const reading of context.takeReadings()) entries.push({ line, index: index++, reading });
     } catch (error) {
-      scope.takeReadings();
-      const message = loneMessage(record, reader, scope);
+      context.takeReadings();
+      const message = loneMessage(record, reader, context);
       entries.push({ line, index: 0, message, refusal: atLine(line, asRefusal(error)) });
       letterBytes += message.body.length;
     }

@@ -4,12 +4,12 @@ import type { Arrival, Decoder, Message } from "../../event/message.ts";
 import { holdsCbor, lineReaderFor } from "../body.ts";
 import { conventionsOf, missedConventions } from "../conventions.ts";
 import { createDecoder } from "../decoder.ts";
-import { formatOfText, statedFormat } from "../detect.ts";
+import { auto, formatOfText, statedFormat } from "../detect.ts";
 import { chooseInput, compileInput, type Input } from "../input.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
 import { type LineReader, LOOKAHEAD_CHARACTERS, LOOKAHEAD_LINES, linesAhead } from "../lines.ts";
-import type { InputOptions } from "../options.ts";
-import { Scope } from "../scope.ts";
+import type { InputOptions } from "../input-options.ts";
+import { DecodeContext } from "../context.ts";
 import { isBlank } from "../text.ts";
 import { type FileBytes, type LineChunks, lineChunksOf } from "./chunks.ts";
 import { type Batch, batchesOf, isAfter, type Position, START } from "./entries.ts";
@@ -23,19 +23,19 @@ function settledEnd(lines: readonly string[]): number {
   return end;
 }
 
-function openLines(lines: readonly string[], file: FileBytes, scope: Scope): LineReader | undefined {
-  let format = statedFormat(scope);
-  if (holdsCbor(file.head, format, scope)) return undefined;
+function openLines(lines: readonly string[], file: FileBytes, context: DecodeContext): LineReader | undefined {
+  let format = statedFormat(context);
+  if (holdsCbor(file.head, format, context)) return undefined;
   const first = lines.find((line) => !isBlank(line));
   if (first === undefined) return undefined;
-  if (format === "auto" && first[0] !== "{") {
-    format = formatOfText([...linesAhead(lines, 0)].join("\n"), scope.message, file.head);
+  if (format === auto && first[0] !== "{") {
+    format = formatOfText([...linesAhead(lines, 0)].join("\n"), context.message, file.head);
   }
-  return lineReaderFor(format, lines, scope);
+  return lineReaderFor(format, lines, context);
 }
 
 /** One pass through a file. Gives nothing at all if it is not one with a record on each line. */
-async function* passThrough(file: FileBytes, chunks: LineChunks, scope: Scope): AsyncGenerator<Batch> {
+async function* passThrough(file: FileBytes, chunks: LineChunks, context: DecodeContext): AsyncGenerator<Batch> {
   let reader: LineReader | undefined;
   let lines: string[] = [];
   let firstLine = 1;
@@ -44,11 +44,11 @@ async function* passThrough(file: FileBytes, chunks: LineChunks, scope: Scope): 
     const end = chunk.isLast ? lines.length : settledEnd(lines);
     if (end === 0) continue;
     const isFirst = !reader;
-    reader ??= openLines(lines, file, scope);
+    reader ??= openLines(lines, file, context);
     if (!reader) return;
     const window = { lines, firstLine, start: isFirst ? reader.headLength : 0, end };
     const lastLine = chunk.isLast && !isBlank(lines.at(-1) ?? "") ? firstLine + lines.length - 1 : undefined;
-    for (const entries of batchesOf(reader, scope, window)) {
+    for (const entries of batchesOf(reader, context, window)) {
       const last = entries.at(-1);
       const endsBadly = last !== undefined && last.line === lastLine && "refusal" in last;
       yield { entries, mayBeCutOff: lastLine !== undefined && (endsBadly || !reader.isSelfClosing) };
@@ -79,7 +79,7 @@ export class FileReader {
     // What was read without a convention is held back. The pass goes on only to find it, and the next starts over.
     for (;;) {
       let hasLines = false;
-      for await (const batch of passThrough(file, chunks, new Scope(matched, message, arrival, conventions))) {
+      for await (const batch of passThrough(file, chunks, new DecodeContext(matched, message, arrival, conventions))) {
         hasLines = true;
         const missed = missedConventions(conventions);
         if (missed.length > 0 && missed.every(({ value }) => value !== undefined)) break;

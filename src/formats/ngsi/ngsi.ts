@@ -1,10 +1,12 @@
 // NGSI v1, v2 and LD: notifications, batch updates and single entities.
+import { withLeadingSlash } from "../../event/values.ts";
+import type { Format } from "../format.ts";
 import type { Attribute, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
 import { type Message, Refusal } from "../../event/message.ts";
 import { compareInstants, type Instant } from "../../event/time.ts";
 import { member, valueAt } from "../paths.ts";
-import { fieldValue, type Lookup, nameText, type Scope, withLeadingSlash } from "../scope.ts";
+import { fieldValue, type Lookup, nameText, type DecodeContext } from "../context.ts";
 import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
 
 type Headers = Message["headers"];
@@ -18,14 +20,14 @@ function isMqttEnvelope(body: ValueObject): boolean {
   return isValueObject(body.metadata) && isNotification(body.body);
 }
 
-export function isNgsiEnvelope(body: ValueObject): boolean {
+function isNgsiEnvelope(body: ValueObject): boolean {
   if (isNotification(body) || isMqttEnvelope(body)) return true;
   if (body.actionType !== undefined && body.entities !== undefined) return true;
   return body.contextResponses !== undefined || body.contextElements !== undefined;
 }
 
 /** Whether an object with an id and a type has more of NGSI than those two, which plain devices also send. */
-export function hasNgsiMarks(entity: ValueObject): boolean {
+function hasNgsiMarks(entity: ValueObject): boolean {
   const isAttribute = ([, value]: [string, Value]) => isWrapped(value) || isInstanceList(value);
   return entity["@context"] !== undefined || entityMembers(entity).some(isAttribute);
 }
@@ -79,43 +81,53 @@ function latestTime(attrs: Attribute[]): Instant | undefined {
   return latest;
 }
 
-function readEntity(entity: ValueObject, members: [string, Value][], simplified: boolean, scope: Scope): void {
+function readEntity(entity: ValueObject, members: [string, Value][], simplified: boolean, context: DecodeContext): void {
   if (members.length === 0) return;
   const ownId = nameText(entity.id);
-  const timeOf: TimeOf = (value) => (value === undefined ? undefined : scope.times.readIfValid(value, ownId ?? ""));
+  const timeOf: TimeOf = (value) => (value === undefined ? undefined : context.times.readIfValid(value, ownId ?? ""));
   const attrs = ngsiAttributes(members, simplified, timeOf);
   const lookUp: Lookup = (path) => attrs.find(({ name }) => name === path)?.value ?? valueAt(entity, path);
-  const entityId = ownId ?? scope.entityId(lookUp);
+  const entityId = ownId ?? context.entityId(lookUp);
   const ownType = nameText(Array.isArray(entity.type) ? entity.type[0] : entity.type);
 
-  const timeField = scope.input.fields.time;
+  const timeField = context.input.fields.time;
   const stated = timeOf(timeField && fieldValue(timeField, lookUp)) ?? timeOf(lookUp("TimeInstant"));
-  const time = stated ?? latestTime(attrs) ?? scope.queryTime(entityId);
+  const time = stated ?? latestTime(attrs) ?? context.queryTime(entityId);
   const withOwnTime = (attribute: Attribute): Attribute => {
     if (attribute.time === undefined || attribute.time !== time) return attribute;
     const { time: _same, ...timeless } = attribute;
     return timeless;
   };
-  scope.add(entityId, ownType ?? scope.entityType(lookUp), time, time ? attrs.map(withOwnTime) : attrs);
+  context.add(entityId, ownType ?? context.entityType(lookUp), time, time ? attrs.map(withOwnTime) : attrs);
 }
 
-export function readNgsi(document: Value, scope: Scope): void {
+function readNgsi(document: Value, context: DecodeContext): void {
   let body = document;
-  let { headers } = scope.message;
+  let { headers } = context.message;
   if (isValueObject(document) && isMqttEnvelope(document)) {
     const entries = Object.entries(document.metadata ?? {}).filter(([, value]) => typeof value === "string");
     headers = { ...headers, ...Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value])) };
     body = document.body ?? null;
   }
-  scope.useHeaders(headers);
-  const simplified = isSimplified(headers, scope.query);
+  context.useHeaders(headers);
+  const simplified = isSimplified(headers, context.query);
   const { entities, isV1 } = entitiesOf(body);
   const paths = servicePaths(headers, entities.length);
   for (const [index, entity] of entities.entries()) {
     if (Array.isArray(entity)) throw valuesRefusal();
     if (!isValueObject(entity)) throw new Refusal(`NGSI entity ${index + 1} is not an object`);
-    scope.servicePath = paths?.[index] ?? scope.servicePath;
+    context.servicePath = paths?.[index] ?? context.servicePath;
     const members = isV1 ? v1Members(entity.attributes, "attributes") : entityMembers(entity);
-    readEntity(entity, members, simplified && !isV1, scope);
+    readEntity(entity, members, simplified && !isV1, context);
   }
 }
+
+export const ngsi: Format = {
+  name: "ngsi",
+  fitsDocument(first, isInArray, { templates, fields }) {
+    if (!isInArray && isNgsiEnvelope(first)) return true;
+    if (typeof first.id !== "string" || typeof first.type !== "string") return false;
+    return !(templates.entityId || fields.entityId) || hasNgsiMarks(first);
+  },
+  readDocument: readNgsi,
+};

@@ -2,40 +2,21 @@
 import type { Attribute, Metadata } from "../../event/event.ts";
 import { Refusal, type Reply, type StateChange } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
-import { SPARKPLUG_NAMESPACE } from "../detect.ts";
+import { NAMESPACE, parseTopic, type Topic } from "./topic.ts";
+import { BoundedCache } from "../../base/cache.ts";
 import { plainAddress } from "../input.ts";
 import { checkNesting, quoted } from "../limits.ts";
 import { EventList } from "../list.ts";
-import { NO_FIELDS, nameText, type Scope } from "../scope.ts";
+import { NO_FIELDS, nameText, type DecodeContext } from "../context.ts";
 import { instantOf, UNSET } from "../time/epoch.ts";
 import { type Birth, Births, type Definition } from "./births.ts";
 import { decodePayload, type Metric, type Payload, rebirthCommand } from "./payload.ts";
 import { DATATYPES, heldValue, propertyValues, repeatedBytes } from "./values.ts";
 
-const WITH_READINGS = /^[ND](?:BIRTH|DATA)$/;
-const WITHOUT_READINGS = /^[ND](?:DEATH|CMD)$/;
 const NOT_A_READING = /^(?:bdSeq$|Node Control\/|Device Control\/)/;
+const NEVER = Number.NEGATIVE_INFINITY;
 const REBIRTH_INTERVAL_MS = 5000;
-const MAX_PENDING_REBIRTHS = 10_000;
-
-interface Topic {
-  group: string;
-  type: string;
-  node: string;
-  /** "" for the node itself. */
-  device: string;
-}
-
-/** Undefined for the messages that hold no readings. */
-function parseTopic(address: string): Topic | undefined {
-  const levels = address.split("/");
-  const start = levels.indexOf(SPARKPLUG_NAMESPACE) + 1;
-  const [group = "", type = "", node = "", device = "", ...more] = levels.slice(start);
-  if (WITHOUT_READINGS.test(type) || (group === "STATE" && !WITH_READINGS.test(type))) return undefined;
-  const isWhole = start > 0 && group && node && more.length === 0 && type.startsWith("D") === (device !== "");
-  if (isWhole && WITH_READINGS.test(type)) return { group, type, node, device };
-  throw new Refusal(`${quoted(address)} is not a Sparkplug topic: expected spBv1.0/group/type/node[/device]`);
-}
+const ASKED_NODES_BYTES = 2_000_000;
 
 function definitionOf(metric: Metric, depth = 0): Definition {
   checkNesting(depth);
@@ -65,17 +46,17 @@ function timeOf(metric: Metric, payload: Payload): Instant | undefined {
 
 export class Sparkplug {
   private readonly births: Births;
-  private readonly askedAtMs = new Map<string, number>();
+  private readonly asked = new BoundedCache<{ atMs: number }>(ASKED_NODES_BYTES, 100);
 
   constructor(state: ReadonlyMap<string, string>) {
     this.births = new Births(state);
   }
 
-  read(bytes: Uint8Array, scope: Scope): StateChange[] | undefined {
-    const topic = parseTopic(plainAddress(scope.message));
+  read(bytes: Uint8Array, context: DecodeContext): StateChange[] | undefined {
+    const topic = parseTopic(plainAddress(context.message));
     if (!topic) return undefined;
-    if (scope.arrival.isReplay) {
-      this.readMetrics(decodePayload(bytes), topic, undefined, scope);
+    if (context.arrival.isReplay) {
+      this.readMetrics(decodePayload(bytes), topic, undefined, context);
       return undefined;
     }
     const node = `${topic.group}/${topic.node}`;
@@ -83,32 +64,32 @@ export class Sparkplug {
     // Even a birth that can't be read ends the aliases of the one before it.
     if (isBirth) this.births.forget(node, topic.device);
     const payload = decodePayload(bytes);
-    this.readMetrics(payload, topic, this.births.get(node, topic.device), scope);
+    this.readMetrics(payload, topic, this.births.get(node, topic.device), context);
     if (isBirth) {
       const definitions = payload.metrics.map((metric) => definitionOf(metric));
       this.births.remember(node, topic.device, definitions);
-      if (topic.device === "") this.askedAtMs.delete(node);
+      if (topic.device === "") this.lastRequest(node).atMs = NEVER;
     }
     return this.births.takeChanges();
   }
 
-  private readMetrics(payload: Payload, topic: Topic, birth: Birth | undefined, scope: Scope): void {
-    const list = new EventList(scope);
-    const entityId = scope.entityId(NO_FIELDS, [topic.group, topic.node, topic.device].filter(Boolean).join(":"));
-    const entityType = scope.entityType(NO_FIELDS);
+  private readMetrics(payload: Payload, topic: Topic, birth: Birth | undefined, context: DecodeContext): void {
+    const list = new EventList(context);
+    const entityId = context.entityId(NO_FIELDS, [topic.group, topic.node, topic.device].filter(Boolean).join(":"));
+    const entityType = context.entityType(NO_FIELDS);
     for (const metric of payload.metrics) {
       if (!metric.name && metric.alias === undefined) throw new Refusal("a Sparkplug metric has no name and no alias");
       const definition = metric.name ? birth?.byName.get(metric.name) : birth?.byAlias.get(metric.alias);
       const name = metric.name || definition?.name;
       if (metric.template?.isDefinition || NOT_A_READING.test(name ?? "")) continue;
       const isDeclared = definition || metric.datatype || topic.type.endsWith("BIRTH");
-      if (!name || !isDeclared) throw this.undeclared(metric, topic, scope);
-      scope.charge(repeatedBytes(metric));
+      if (!name || !isDeclared) throw this.undeclared(metric, topic, context);
+      context.charge(repeatedBytes(metric));
       list.add(entityId, entityType, timeOf(metric, payload), attributeOf(name, metric, definition));
     }
   }
 
-  private undeclared({ name, alias }: Metric, topic: Topic, { arrival }: Scope): Refusal {
+  private undeclared({ name, alias }: Metric, topic: Topic, { arrival }: DecodeContext): Refusal {
     const subject = name ? `the datatype of the Sparkplug metric ${quoted(name)}` : `the Sparkplug alias ${alias}`;
     if (arrival.isReplay) return new Refusal(`${subject} was in a birth that was missed, and no later birth applies`);
     // Asking a node whose birth is at fault would only bring the same birth again.
@@ -116,11 +97,14 @@ export class Sparkplug {
     return new Refusal(`${subject} is not in the last birth of its node or device`, "unreadable", replies);
   }
 
+  private lastRequest(node: string): { atMs: number } {
+    return this.asked.get(node) ?? this.asked.add(node, { atMs: NEVER });
+  }
+
   private rebirthRequest({ group, node }: Topic, nowMs: number): Reply[] {
-    const key = `${group}/${node}`;
-    if (Math.abs(nowMs - (this.askedAtMs.get(key) ?? Number.POSITIVE_INFINITY)) < REBIRTH_INTERVAL_MS) return [];
-    if (this.askedAtMs.size >= MAX_PENDING_REBIRTHS) this.askedAtMs.clear();
-    this.askedAtMs.set(key, nowMs);
-    return [{ topic: `${SPARKPLUG_NAMESPACE}/${group}/NCMD/${node}`, body: rebirthCommand(nowMs) }];
+    const last = this.lastRequest(`${group}/${node}`);
+    if (Math.abs(nowMs - last.atMs) < REBIRTH_INTERVAL_MS) return [];
+    last.atMs = nowMs;
+    return [{ topic: `${NAMESPACE}/${group}/NCMD/${node}`, body: rebirthCommand(nowMs) }];
   }
 }

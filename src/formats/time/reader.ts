@@ -1,3 +1,4 @@
+import { BoundedCache } from "../../base/cache.ts";
 import type { Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { Refusal } from "../../event/message.ts";
@@ -18,12 +19,12 @@ import type { Zone } from "./zone.ts";
 
 const AMBIGUOUS = "ambiguous";
 const LONGEST_TIME = 100;
-const MAX_REMEMBERED_ENTITIES = 100_000;
+const PREVIOUS_TIMES_BYTES = 16_000_000;
 
 /** Reads the times of one message, in their order. */
 export class TimeReader {
   /** Each entity's latest time, which tells the two passes through a repeated hour apart. */
-  private previous: Map<string, Instant> | undefined;
+  private previous: BoundedCache<{ instant: Instant }> | undefined;
 
   constructor(
     public zone: Zone,
@@ -60,8 +61,8 @@ export class TimeReader {
     const text = String(value);
     const instant = text.length > LONGEST_TIME ? undefined : this.instantIn(text.trim(), entityId);
     if (this.zone.changesClocks && instant !== undefined && instant !== UNSET && instant !== AMBIGUOUS) {
-      if (!this.previous || this.previous.size > MAX_REMEMBERED_ENTITIES) this.previous = new Map();
-      this.previous.set(entityId, instant);
+      this.previous ??= new BoundedCache(PREVIOUS_TIMES_BYTES, 100);
+      (this.previous.get(entityId) ?? this.previous.add(entityId, { instant })).instant = instant;
     }
     return instant;
   }
@@ -94,7 +95,7 @@ export class TimeReader {
 
   private local(ms: number, finer: string, entityId: string): Instant | undefined {
     const [earlier, later] = this.zone.instantsOf(ms);
-    const previous = later === undefined ? undefined : this.previous?.get(entityId);
+    const previous = later === undefined ? undefined : this.previous?.get(entityId)?.instant;
     return instantOf(later !== undefined && previous && earlier <= instantToMs(previous) ? later : earlier, finer);
   }
 }

@@ -19,26 +19,31 @@ export function offsetMs(text: string): number {
   return (sign === "-" ? -1000 : 1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
 }
 
-/** Gives the zone's offset, in milliseconds, at any instant. For a named zone that is slow. */
+/** Gives the zone's offset, in milliseconds, at any instant. */
 export function offsetsOf(timeZone: string): (epochMs: number) => number {
   const fixed = offsetMs(timeZone);
   if (!Number.isNaN(fixed)) return () => fixed;
-  const format = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
-  return (epochMs) => offsetMs(format.format(epochMs).replace(/^.* /, ""));
+  return (epochMs) => Temporal.Instant.fromEpochMilliseconds(epochMs).toZonedDateTimeISO(timeZone).offsetNanoseconds / 1e6;
 }
 
-function namedZone(timeZone: string): Zone {
-  const offsetAt = offsetsOf(timeZone);
-  // Asking Intl is slow, and times come in runs of the same day.
-  let known = { day: Number.NaN, before: 0, after: 0 };
+function namedZone(name: string): Zone {
+  const { timeZoneId } = new Temporal.ZonedDateTime(0n, name);
+  // Temporal is slow, and a file's times lie close together. So this keeps the last stretch in which clocks don't change.
+  let steady = { fromMs: 0, toMs: 0, offsetMs: 0 };
   return {
     changesClocks: true,
     instantsOf(localMs) {
-      const day = Math.floor(localMs / DAY_MS);
-      if (day !== known.day) known = { day, before: offsetAt((day - 1) * DAY_MS), after: offsetAt((day + 2) * DAY_MS) };
-      const { before, after } = known;
-      if (before === after || offsetAt(localMs - after) !== after) return [localMs - before];
-      return offsetAt(localMs - before) === before ? [localMs - before, localMs - after] : [localMs - after];
+      if (localMs >= steady.fromMs && localMs < steady.toMs) return [localMs - steady.offsetMs];
+      const local = Temporal.Instant.fromEpochMilliseconds(localMs).toZonedDateTimeISO("UTC").toPlainDateTime();
+      const first = local.toZonedDateTime(timeZoneId);
+      const lastMs = local.toZonedDateTime(timeZoneId, { disambiguation: "later" }).epochMilliseconds;
+      const changeMs = (side: "previous" | "next") => first.add({ nanoseconds: 1 }).getTimeZoneTransition(side)?.epochMilliseconds;
+      steady = {
+        fromMs: (changeMs("previous") ?? Number.NEGATIVE_INFINITY) + DAY_MS,
+        toMs: (changeMs("next") ?? Number.POSITIVE_INFINITY) - DAY_MS,
+        offsetMs: first.offsetNanoseconds / 1e6,
+      };
+      return lastMs === first.epochMilliseconds ? [lastMs] : [first.epochMilliseconds, lastMs];
     },
   };
 }

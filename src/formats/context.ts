@@ -1,3 +1,4 @@
+import { withLeadingSlash } from "../event/values.ts";
 import type { Attribute, Reading, Value } from "../event/event.ts";
 import { type Arrival, type Message, Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
@@ -28,12 +29,8 @@ export function fieldValue(field: Field, lookUp: Lookup): Value | undefined {
   return field.names[0] === field.text ? lookUp(field.text) : fieldText(field, lookUp);
 }
 
-export function withLeadingSlash(path: string): string {
-  return path.startsWith("/") ? path : `/${path}`;
-}
-
 /** One message being read: the rules that all formats share, and the readings so far. */
-export class Scope {
+export class DecodeContext {
   readonly input: Input;
   readonly query: URLSearchParams | undefined;
   readings: Reading[] = [];
