@@ -45,4 +45,3 @@ export function scalarValue(text: string): Value {
 export function withLeadingSlash(path: string): string {
   return path.startsWith("/") ? path : `/${path}`;
 }
-

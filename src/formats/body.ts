@@ -9,8 +9,14 @@ import { type LineReader, readAllLines } from "./lines.ts";
 import { contentType, isBlank, readText, splitLines } from "./text.ts";
 
 /** Undefined if the text is one piece, and not a record a line. */
-export function lineReaderFor(format: Format, lines: readonly string[], context: DecodeContext): LineReader | undefined {
-  return format.readDocument && isJsonLines(lines) ? jsonLinesReader(format, context) : format.openLines?.(lines, context);
+export function lineReaderFor(
+  format: Format,
+  lines: readonly string[],
+  context: DecodeContext,
+): LineReader | undefined {
+  return format.readDocument && isJsonLines(lines)
+    ? jsonLinesReader(format, context)
+    : format.openLines?.(lines, context);
 }
 
 export function holdsCbor(bytes: Uint8Array, format: Format, { message }: DecodeContext): boolean {

@@ -1,12 +1,13 @@
 // CBOR as the values that JSON has. Built from the library's tokens, since only they tell how wide a float was.
-import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
+
 import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../base/errors.ts";
 import type { Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
-import { checkNesting, checkValueCount } from "./limits.ts";
+import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
 import { nameText } from "./context.ts";
+import { checkNesting, checkValueCount } from "./limits.ts";
 import { base64, shortFloat } from "./values.ts";
 
 const MAJOR = { bytes: 2, text: 3, array: 4, map: 5, tag: 6, simple: 7 };

@@ -1,7 +1,7 @@
-import { withLeadingSlash } from "../event/values.ts";
 import type { Attribute, Reading, Value } from "../event/event.ts";
 import { type Arrival, type Message, Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
+import { withLeadingSlash } from "../event/values.ts";
 import type { Conventions } from "./conventions.ts";
 import { type Field, type Input, type Matched, plainAddress } from "./input.ts";
 import { checkAttributeCount, MAX_EVENT_BYTES, quoted, tooLarge } from "./limits.ts";

@@ -1,12 +1,13 @@
 // Events as another cygnet writes them. They keep their names, ids and times, whatever the input says.
-import { withLeadingSlash } from "../event/values.ts";
-import type { Format } from "./format.ts";
+
 import type { Attribute, Metadata, Value, ValueObject, Via } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
+import { withLeadingSlash } from "../event/values.ts";
+import type { DecodeContext } from "./context.ts";
+import type { Format } from "./format.ts";
 import { quoted } from "./limits.ts";
-import { type DecodeContext } from "./context.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
 /** Ids and streams become keys, here and in stores. */

@@ -1,13 +1,13 @@
 import { BoundedCache } from "../base/cache.ts";
 import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "../event/message.ts";
 import { readBody } from "./body.ts";
+import { DecodeContext } from "./context.ts";
 import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
 import { auto, statedFormat } from "./detect.ts";
-import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
-import { REGISTRY } from "./registry.ts";
-import type { InputOptions } from "./input-options.ts";
-import { DecodeContext } from "./context.ts";
 import type { Format, StatefulReader } from "./format.ts";
+import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
+import type { InputOptions } from "./input-options.ts";
+import { REGISTRY } from "./registry.ts";
 import { unpack } from "./text.ts";
 
 type StatefulReaders = Map<Format, StatefulReader>;
@@ -59,7 +59,8 @@ export async function createDecoder(
   for (const format of REGISTRY) {
     const mayRead = (input: InputOptions) =>
       input.format === auto.name ? format.stateful?.mayFit(input.match, kind) : input.format === format.name;
-    if (format.stateful && options.some(mayRead)) stateful.set(format, inherited?.get(format) ?? (await format.stateful.load(state)));
+    if (format.stateful && options.some(mayRead))
+      stateful.set(format, inherited?.get(format) ?? (await format.stateful.load(state)));
   }
   const decoder: Decoder = {
     decode(message, arrival) {

@@ -17,7 +17,8 @@ export const auto: Format = {
   name: "auto",
   readDocument(document, context, spell) {
     const first = Array.isArray(document) ? document[0] : document;
-    const fitting = isValueObject(first) && BY_SHAPE.find((one) => one.fitsDocument?.(first, first !== document, context.input));
+    const fitting =
+      isValueObject(first) && BY_SHAPE.find((one) => one.fitsDocument?.(first, first !== document, context.input));
     (fitting || json).readDocument?.(document, context, spell);
   },
 };

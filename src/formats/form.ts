@@ -1,9 +1,10 @@
 // Readings as `name=value&…`, in the body or, when there is none, in the query string.
-import type { Format } from "./format.ts";
+
 import type { Value } from "../event/event.ts";
+import type { DecodeContext } from "./context.ts";
+import type { Format } from "./format.ts";
 import { isTimeName, readJson } from "./json.ts";
 import { checkAttributeCount } from "./limits.ts";
-import type { DecodeContext } from "./context.ts";
 import { contentType, isBlank } from "./text.ts";
 import { bareValue, withUniqueNames } from "./values.ts";
 

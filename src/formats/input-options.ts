@@ -1,9 +1,9 @@
 // What a user may set on an input. The formats read these, so their names come from outside: see options.ts.
 import * as v from "valibot";
+import { isEncoding } from "../base/encoding.ts";
 import { described, text } from "../base/options.ts";
 import { matchProblem } from "./match.ts";
 import { parseTemplate } from "./template.ts";
-import { isEncoding } from "../base/encoding.ts";
 import { compileTimeFormat } from "./time/written.ts";
 import { isTimeZone } from "./time/zone.ts";
 

@@ -1,9 +1,9 @@
 // Inputs, compiled once, and the choice of one for a message.
 
 import { type Memo, type Message, Refusal } from "../event/message.ts";
+import type { InputOptions, TEMPLATES } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
-import type { InputOptions, TEMPLATES } from "./input-options.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
 import { compileTimeFormat, type TimeFormat } from "./time/written.ts";
 import { type Zone, zoneOf } from "./time/zone.ts";

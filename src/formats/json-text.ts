@@ -1,8 +1,9 @@
 // JSON text as devices write it.
-import { checkDigitCount, MAX_INTEGER_DIGITS } from "../event/values.ts";
+
 import type { Value } from "../event/event.ts";
 import { parseJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { checkDigitCount, MAX_INTEGER_DIGITS } from "../event/values.ts";
 import { checkNesting, checkValueCount, MAX_NESTING, quoted } from "./limits.ts";
 
 const NOT_FINITE = /-?\b(?:nan|inf|infinity)\b/gi;

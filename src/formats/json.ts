@@ -1,12 +1,13 @@
 // Plain JSON or CBOR: an object is an event, and its members are the attributes.
-import type { Format } from "./format.ts";
+
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject, stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { type DecodeContext, fieldValue, type Lookup, NO_FIELDS } from "./context.ts";
+import type { Format } from "./format.ts";
 import type { Spelling } from "./json-text.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { valueAt, withoutPath } from "./paths.ts";
-import { fieldValue, type Lookup, NO_FIELDS, type DecodeContext } from "./context.ts";
 import { withUniqueNames } from "./values.ts";
 
 const TIME_NAME = /^(?:time|timestamp|ts|timeinstant)$/i;

@@ -1,11 +1,12 @@
 // InfluxDB's line protocol: `measurement,tag=text field=1i,field="text" timestamp`.
-import { finiteOrNull, integerOf, isJsonNumber, scalarValue } from "../event/values.ts";
-import type { Format } from "./format.ts";
+
 import type { Attribute, Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
+import { finiteOrNull, integerOf, isJsonNumber, scalarValue } from "../event/values.ts";
+import { type DecodeContext, fieldValue, type Lookup } from "./context.ts";
+import type { Format } from "./format.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { type LineReader, singleLineReader } from "./lines.ts";
-import { fieldValue, type Lookup, type DecodeContext } from "./context.ts";
 import { withUniqueNames } from "./values.ts";
 
 const INTEGER = /^(?:-?\d+i|\d+u)$/;

@@ -1,7 +1,7 @@
 import type { Attribute } from "../event/event.ts";
 import type { Instant } from "../event/time.ts";
-import { checkAttributeCount } from "./limits.ts";
 import { attributeBytes, type DecodeContext } from "./context.ts";
+import { checkAttributeCount } from "./limits.ts";
 
 /** Gathers single readings into events: one for each entity and time, and a new one when a name comes again. */
 export class EventList {

@@ -1,10 +1,11 @@
 // Uplinks from The Things Stack and ChirpStack v4. Both write protobuf as JSON, and so leave out zeros.
-import type { Format } from "./format.ts";
+
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { type DecodeContext, fieldValue, type Lookup, nameText } from "./context.ts";
+import type { Format } from "./format.ts";
 import { attributesOf, objectsIn } from "./json.ts";
 import { member, valueAt, withoutPath } from "./paths.ts";
-import { fieldValue, type Lookup, nameText, type DecodeContext } from "./context.ts";
 
 /** Where a server puts each part of an uplink. */
 const TTN = {
@@ -81,7 +82,11 @@ function readChirpstack(document: Value, context: DecodeContext): void {
   }
 }
 
-export const ttn: Format = { name: "ttn", fitsDocument: (first) => first.end_device_ids !== undefined, readDocument: readTtn };
+export const ttn: Format = {
+  name: "ttn",
+  fitsDocument: (first) => first.end_device_ids !== undefined,
+  readDocument: readTtn,
+};
 
 export const chirpstack: Format = {
   name: "chirpstack",

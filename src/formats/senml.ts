@@ -1,15 +1,16 @@
 // SenML (RFC 8428), from JSON or CBOR.
-import { exactInteger, finiteOrNull } from "../event/values.ts";
-import type { Format } from "./format.ts";
+
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
+import { exactInteger, finiteOrNull } from "../event/values.ts";
+import type { DecodeContext, Lookup } from "./context.ts";
+import type { Format } from "./format.ts";
 import { objectsIn } from "./json.ts";
 import type { Spelling } from "./json-text.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
 import { valueAt } from "./paths.ts";
-import type { Lookup, DecodeContext } from "./context.ts";
 import { instantOfNs, isDecimal, scaled, UNSET } from "./time/epoch.ts";
 import { unitMetadata } from "./values.ts";
 
@@ -113,7 +114,12 @@ function readSenml(pack: Value, context: DecodeContext, spell: Spelling): void {
     const attribute = { name: name || "value", ...content };
     const lookUp: Lookup = (path) => valueAt(record, path);
     const entityId = context.entityId(lookUp, entity);
-    list.add(entityId, context.entityType(lookUp), timeOf(entry, context, spell) ?? context.queryTime(entityId), attribute);
+    list.add(
+      entityId,
+      context.entityType(lookUp),
+      timeOf(entry, context, spell) ?? context.queryTime(entityId),
+      attribute,
+    );
   }
 }
 
@@ -121,6 +127,7 @@ export const senml: Format = {
   name: "senml",
   contentTypes: ["application/senml+json", "application/senml+cbor"],
   fitsDocument: (first, isInArray) =>
-    isInArray && (first.bn !== undefined || (first.n !== undefined && VALUE_LABELS.some((label) => first[label] !== undefined))),
+    isInArray &&
+    (first.bn !== undefined || (first.n !== undefined && VALUE_LABELS.some((label) => first[label] !== undefined))),
   readDocument: readSenml,
 };

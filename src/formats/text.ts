@@ -1,6 +1,7 @@
 // From the bytes of a message to its text.
-import { decodeText } from "../base/encoding.ts";
+
 import { gunzipSync, inflateSync } from "node:zlib";
+import { decodeText } from "../base/encoding.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import { type Message, Refusal } from "../event/message.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "./limits.ts";

@@ -1,10 +1,10 @@
 // The IoT Agent's UltraLight 2.0: `time|name|value|name|value#…`.
 
-import type { Format } from "./format.ts";
 import { Refusal } from "../event/message.ts";
+import { type DecodeContext, fieldValue, type Lookup } from "./context.ts";
+import type { Format } from "./format.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
-import { fieldValue, type Lookup, type DecodeContext } from "./context.ts";
 import { bareValue } from "./values.ts";
 
 function readGroup(group: string, context: DecodeContext, list: EventList): void {

@@ -1,7 +1,8 @@
 // Values and names, as all formats make them.
-import { scalarValue } from "../event/values.ts";
+
 import { Buffer } from "node:buffer";
 import type { Attribute, Metadata, Value } from "../event/event.ts";
+import { scalarValue } from "../event/values.ts";
 import { readJsonIfValid } from "./json-text.ts";
 
 /** Drops the digits that widening a 32-bit float adds, so that 21.7 stays 21.7. */

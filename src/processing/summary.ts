@@ -1,6 +1,7 @@
 // What a window holds for each attribute, and the attributes of its result.
+
 import type { Attribute, Value } from "../event/event.ts";
-import { exactInteger, finiteOrNull } from "../formats/values.ts";
+import { exactInteger, finiteOrNull } from "../event/values.ts";
 import { isNumber } from "../rules/values.ts";
 import type { RollupOptions } from "./options.ts";
 

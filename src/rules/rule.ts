@@ -1,6 +1,7 @@
 // One of cygnet's own rules, once compiled, and what it does to a draft.
+
 import type { Identity } from "../event/event.ts";
-import { withLeadingSlash } from "../formats/scope.ts";
+import { withLeadingSlash } from "../event/values.ts";
 import type { Groups, Pattern } from "./pattern.ts";
 import { type AttributeStep, type Condition, type Dedupe, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
 import type { Template } from "./template.ts";

@@ -1,7 +1,8 @@
 // What a rule does to an attribute's value: `map`, `scale`, `offset` and `cast`.
+
 import type { Value } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
-import { exactInteger, finiteOrNull, isJsonNumber, scalarValue } from "../formats/values.ts";
+import { exactInteger, finiteOrNull, isJsonNumber, scalarValue } from "../event/values.ts";
 import type { AttributeRuleOptions } from "./options.ts";
 
 export type Conversion = (value: Value) => Value;

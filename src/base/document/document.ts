@@ -1,6 +1,8 @@
 // A JSON file with comments, which knows the line of each of its values.
+
 import { readFileSync } from "node:fs";
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { decodeText } from "../encoding.ts";
 import { errorCode, errorText, UsageError } from "../errors.ts";
 
 export type KeyPath = readonly (string | number)[];
@@ -51,18 +53,7 @@ export function fileProblem(error: unknown): string {
 
 /** Reads text as editors save it: UTF-8, UTF-16 or Windows-1252, with any line ending. */
 export function readText(file: string): string {
-  const bytes = readFileSync(file);
-  const [first, second] = bytes;
-  const decode = (encoding: string) => new TextDecoder(encoding as "utf-8", { fatal: true }).decode(bytes);
-  const isLittleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const isBigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  let text: string;
-  try {
-    text = decode(isLittleEndian ? "utf-16le" : isBigEndian ? "utf-16be" : "utf-8");
-  } catch {
-    text = decode("windows-1252");
-  }
-  return text.replace(/\r\n?/g, "\n");
+  return decodeText(readFileSync(file)).replace(/\r\n?/g, "\n");
 }
 
 /** For a file that the command line names. */

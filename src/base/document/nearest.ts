@@ -1,17 +1,9 @@
-/** Edits between two words, where swapping neighbours is one edit. */
+import leven from "leven";
+
+/** Letters that are only in the wrong order, as in "prot", count as one edit. */
 function distance(a: string, b: string): number {
-  let [twoBack, previous] = [[0], Array.from({ length: b.length + 1 }, (_, index) => index)];
-  for (let i = 1; i <= a.length; i++) {
-    const row = [i];
-    for (let j = 1; j <= b.length; j++) {
-      const isSwap = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1];
-      const replaced = (previous[j - 1] ?? 0) + Number(a[i - 1] !== b[j - 1]);
-      const swapped = isSwap ? (twoBack[j - 2] ?? 0) + 1 : replaced;
-      row.push(Math.min(replaced, swapped, (previous[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1));
-    }
-    [twoBack, previous] = [previous, row];
-  }
-  return previous[b.length] ?? 0;
+  const sorted = (word: string) => [...word].sort().join("");
+  return a !== b && sorted(a) === sorted(b) ? 1 : leven(a, b);
 }
 
 /** The known word that was most likely meant, and whether it is close enough to be a slip. */

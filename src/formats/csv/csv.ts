@@ -1,11 +1,12 @@
 // CSV as loggers and spreadsheets write it: a row is an event.
-import { scalarValue } from "../../event/values.ts";
-import type { Format } from "../format.ts";
+
 import type { Attribute, Value } from "../../event/event.ts";
 import { Refusal } from "../../event/message.ts";
+import { scalarValue } from "../../event/values.ts";
+import { type DecodeContext, fieldValue, type Lookup } from "../context.ts";
+import type { Format } from "../format.ts";
 import { checkAttributeCount, quoted } from "../limits.ts";
 import type { LineReader } from "../lines.ts";
-import { fieldValue, type Lookup, type DecodeContext } from "../context.ts";
 import { isTimeOfDay } from "../time/written.ts";
 import { fixedZone, offsetMs } from "../time/zone.ts";
 import { cellsOf, rowSpan } from "./cells.ts";

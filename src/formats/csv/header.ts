@@ -1,7 +1,7 @@
 // Finds the delimiter, the header and the units among the first lines of a CSV file.
 
-import { isJsonNumber } from "../../event/values.ts";
 import { Refusal } from "../../event/message.ts";
+import { isJsonNumber } from "../../event/values.ts";
 import type { Input } from "../input.ts";
 import { linesAhead, recordAt } from "../lines.ts";
 import { cellsOf, rowSpan } from "./cells.ts";

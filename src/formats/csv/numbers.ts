@@ -1,6 +1,7 @@
 // Numbers as spreadsheets write them in each region.
-import { scalarValue } from "../../event/values.ts";
+
 import type { Value } from "../../event/event.ts";
+import { scalarValue } from "../../event/values.ts";
 import type { Conventions } from "../conventions.ts";
 
 function grouped(separators: string): string {

@@ -1,10 +1,10 @@
 // The lines of a file, a chunk at a time, exactly as `readText` and `splitLines` would give them from the whole.
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { labelOfChunks, textDecoder } from "../../base/encoding.ts";
 import { errorCode } from "../../base/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_STREAM_BYTES, tooLarge } from "../limits.ts";
 import { damagedArchive, isGzip, readText, refuseWorkbook, splitLines, withoutPadding } from "../text.ts";
-import { labelOfChunks, textDecoder } from "../../base/encoding.ts";
 
 export const CHUNK_BYTES = 256 * 1024;
 

@@ -2,9 +2,9 @@
 import { Buffer } from "node:buffer";
 import type { Reading } from "../../event/event.ts";
 import { asRefusal, type Message, type Refusal } from "../../event/message.ts";
+import type { DecodeContext } from "../context.ts";
 import { FILE_HEADERS } from "../conventions.ts";
 import { atLine, type LineReader, recordAt } from "../lines.ts";
-import type { DecodeContext } from "../context.ts";
 
 const MAX_BATCH_LETTER_BYTES = 2 ** 20;
 

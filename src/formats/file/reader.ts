@@ -2,14 +2,14 @@
 import { Buffer } from "node:buffer";
 import type { Arrival, Decoder, Message } from "../../event/message.ts";
 import { holdsCbor, lineReaderFor } from "../body.ts";
+import { DecodeContext } from "../context.ts";
 import { conventionsOf, missedConventions } from "../conventions.ts";
 import { createDecoder } from "../decoder.ts";
 import { auto, formatOfText, statedFormat } from "../detect.ts";
 import { chooseInput, compileInput, type Input } from "../input.ts";
+import type { InputOptions } from "../input-options.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
 import { type LineReader, LOOKAHEAD_CHARACTERS, LOOKAHEAD_LINES, linesAhead } from "../lines.ts";
-import type { InputOptions } from "../input-options.ts";
-import { DecodeContext } from "../context.ts";
 import { isBlank } from "../text.ts";
 import { type FileBytes, type LineChunks, lineChunksOf } from "./chunks.ts";
 import { type Batch, batchesOf, isAfter, type Position, START } from "./entries.ts";

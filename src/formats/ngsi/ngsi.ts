@@ -1,12 +1,13 @@
 // NGSI v1, v2 and LD: notifications, batch updates and single entities.
-import { withLeadingSlash } from "../../event/values.ts";
-import type { Format } from "../format.ts";
+
 import type { Attribute, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
 import { type Message, Refusal } from "../../event/message.ts";
 import { compareInstants, type Instant } from "../../event/time.ts";
+import { withLeadingSlash } from "../../event/values.ts";
+import { type DecodeContext, fieldValue, type Lookup, nameText } from "../context.ts";
+import type { Format } from "../format.ts";
 import { member, valueAt } from "../paths.ts";
-import { fieldValue, type Lookup, nameText, type DecodeContext } from "../context.ts";
 import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
 
 type Headers = Message["headers"];
@@ -81,7 +82,12 @@ function latestTime(attrs: Attribute[]): Instant | undefined {
   return latest;
 }
 
-function readEntity(entity: ValueObject, members: [string, Value][], simplified: boolean, context: DecodeContext): void {
+function readEntity(
+  entity: ValueObject,
+  members: [string, Value][],
+  simplified: boolean,
+  context: DecodeContext,
+): void {
   if (members.length === 0) return;
   const ownId = nameText(entity.id);
   const timeOf: TimeOf = (value) => (value === undefined ? undefined : context.times.readIfValid(value, ownId ?? ""));

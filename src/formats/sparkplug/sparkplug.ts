@@ -1,16 +1,17 @@
 // Sparkplug B: births declare metrics, and DATA messages refer to them by alias.
+
+import { BoundedCache } from "../../base/cache.ts";
 import type { Attribute, Metadata } from "../../event/event.ts";
 import { Refusal, type Reply, type StateChange } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
-import { NAMESPACE, parseTopic, type Topic } from "./topic.ts";
-import { BoundedCache } from "../../base/cache.ts";
+import { type DecodeContext, NO_FIELDS, nameText } from "../context.ts";
 import { plainAddress } from "../input.ts";
 import { checkNesting, quoted } from "../limits.ts";
 import { EventList } from "../list.ts";
-import { NO_FIELDS, nameText, type DecodeContext } from "../context.ts";
 import { instantOf, UNSET } from "../time/epoch.ts";
 import { type Birth, Births, type Definition } from "./births.ts";
 import { decodePayload, type Metric, type Payload, rebirthCommand } from "./payload.ts";
+import { NAMESPACE, parseTopic, type Topic } from "./topic.ts";
 import { DATATYPES, heldValue, propertyValues, repeatedBytes } from "./values.ts";
 
 const NOT_A_READING = /^(?:bdSeq$|Node Control\/|Device Control\/)/;

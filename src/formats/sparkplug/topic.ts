@@ -23,4 +23,3 @@ export function parseTopic(address: string): Topic | undefined {
   if (isWhole && WITH_READINGS.test(type)) return { group, type, node, device };
   throw new Refusal(`${quoted(address)} is not a Sparkplug topic: expected spBv1.0/group/type/node[/device]`);
 }
-

@@ -1,8 +1,9 @@
 // Sparkplug's datatypes as values.
-import { exactInteger, finiteOrNull } from "../../event/values.ts";
+
 import { Buffer } from "node:buffer";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { Refusal } from "../../event/message.ts";
+import { exactInteger, finiteOrNull } from "../../event/values.ts";
 import { checkNesting } from "../limits.ts";
 import { base64, shortFloat } from "../values.ts";
 import type { Definition } from "./births.ts";

@@ -23,7 +23,8 @@ export function offsetMs(text: string): number {
 export function offsetsOf(timeZone: string): (epochMs: number) => number {
   const fixed = offsetMs(timeZone);
   if (!Number.isNaN(fixed)) return () => fixed;
-  return (epochMs) => Temporal.Instant.fromEpochMilliseconds(epochMs).toZonedDateTimeISO(timeZone).offsetNanoseconds / 1e6;
+  return (epochMs) =>
+    Temporal.Instant.fromEpochMilliseconds(epochMs).toZonedDateTimeISO(timeZone).offsetNanoseconds / 1e6;
 }
 
 function namedZone(name: string): Zone {
@@ -37,7 +38,8 @@ function namedZone(name: string): Zone {
       const local = Temporal.Instant.fromEpochMilliseconds(localMs).toZonedDateTimeISO("UTC").toPlainDateTime();
       const first = local.toZonedDateTime(timeZoneId);
       const lastMs = local.toZonedDateTime(timeZoneId, { disambiguation: "later" }).epochMilliseconds;
-      const changeMs = (side: "previous" | "next") => first.add({ nanoseconds: 1 }).getTimeZoneTransition(side)?.epochMilliseconds;
+      const changeMs = (side: "previous" | "next") =>
+        first.add({ nanoseconds: 1 }).getTimeZoneTransition(side)?.epochMilliseconds;
       steady = {
         fromMs: (changeMs("previous") ?? Number.NEGATIVE_INFINITY) + DAY_MS,
         toMs: (changeMs("next") ?? Number.POSITIVE_INFINITY) - DAY_MS,

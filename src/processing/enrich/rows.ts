@@ -1,7 +1,9 @@
 // From the bytes of a CSV or JSON file to its rows, by their key.
+
 import { stripComments } from "jsonc-parser";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
+import { scalarValue } from "../../event/values.ts";
 import { Convention } from "../../formats/conventions.ts";
 import { cellsOf, rowSpan } from "../../formats/csv/cells.ts";
 import { columnIndex } from "../../formats/csv/columns.ts";
@@ -11,7 +13,7 @@ import { invalidJson, readLooseJsonIfValid } from "../../formats/json-text.ts";
 import { quoted } from "../../formats/limits.ts";
 import { linesAhead, recordAt } from "../../formats/lines.ts";
 import { isBlank, readText, splitLines, unpack } from "../../formats/text.ts";
-import { scalarValue, withUniqueNames } from "../../formats/values.ts";
+import { withUniqueNames } from "../../formats/values.ts";
 import type { EnrichOptions } from "../options.ts";
 import { keyOf } from "./lookup.ts";
 
