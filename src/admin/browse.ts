@@ -6,9 +6,9 @@ import { MAIN_LANE } from "../channel/holds.ts";
 import { peekedEvents } from "../channel/peeking.ts";
 import { laneKey } from "../delivery/parts.ts";
 import { publicEvent } from "../event/json.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { count, type Query } from "../protocols/http/request.ts";
 import { compileEventFilter, eventFilterEntries } from "./event-filter.ts";
-import { count, type Query } from "./request.ts";
 
 const MOST_LISTED = 1000;
 const MOST_ATTRIBUTES = 50_000;
@@ -38,7 +38,7 @@ export function placeIn(lane: string, redact: (text: string) => string) {
 const cursorAt = (lane: string, sequence: number) =>
   lane === MAIN_LANE ? String(sequence) : `${sequence}.${Buffer.from(lane).toString("base64url")}`;
 
-export async function browse({ core: { channel, config } }: Gateway, sink: string, query: Query<typeof browseQuery>) {
+export async function browse({ channel, config }: GatewayApi, sink: string, query: Query<typeof browseQuery>) {
   const passes = compileEventFilter(query);
   const limit = Math.min(query.limit || MOST_LISTED, MOST_LISTED);
   const [afterSequence = "0", encodedLane = ""] = query.after?.split(".") ?? [];

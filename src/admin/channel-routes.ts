@@ -4,9 +4,8 @@ import { errorText } from "../base/errors.ts";
 import { described, text } from "../base/options.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { VerifyStep } from "../channel/verifying.ts";
-import { storePause } from "../delivery/pauses.ts";
-import type { Gateway } from "../gateway/gateway.ts";
-import { knownSink, readQuery, refuse } from "./request.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { knownName, readQuery, refuse } from "../protocols/http/request.ts";
 
 const MOST_PROBLEMS = 100;
 
@@ -34,44 +33,44 @@ export type Verification = Awaited<ReturnType<typeof verify>>;
 
 const conflict = (error: unknown) => refuse(409, errorText(error));
 
-export function channelRoutes(gateway: Gateway): Hono {
-  const { channel, file } = gateway.core;
-  const isConfigured = (sink: string) => Object.hasOwn(gateway.core.config.sinks, sink);
+export function channelRoutes(gateway: GatewayApi): Hono {
+  const { channel, sinks } = gateway;
+  const isConfigured = (sink: string) => Object.hasOwn(gateway.config.sinks, sink);
 
   async function removedSink(sink: string): Promise<string> {
-    await gateway.sinkSet.gone(sink);
+    await sinks.gone(sink);
     if (isConfigured(sink)) refuse(409, `sink "${sink}" is still in use: take it out of the configuration first`);
-    return knownSink(gateway, sink);
-  }
-
-  function betweenBatches<T>(sink: string, change: () => Promise<T>): Promise<T> {
-    return gateway.runners.get(sink)?.betweenBatches(change) ?? change();
+    return knownName("sink", sink, sinks.names());
   }
 
   return new Hono()
     .post("/verify", async (context) => context.json(await verify(channel)))
     .post("/backup", async (context) => {
-      const path = resolve(gateway.core.config.baseFolder, readQuery(context, backupQuery).path);
-      return context.json({ path, bytes: await file.backup(path).catch(conflict) });
+      const path = resolve(gateway.config.baseFolder, readQuery(context, backupQuery).path);
+      return context.json({ path, bytes: await gateway.backUpChannel(path).catch(conflict) });
     })
     .post("/move", async (context) => {
       const { from, to } = readQuery(context, moveQuery);
       await removedSink(from);
       if (!isConfigured(to)) refuse(404, `there is no sink "${to}" in the configuration`);
-      const { queued, parked, dead } = await betweenBatches(to, () => channel.store.move(from, to)).catch(conflict);
+      const { queued, parked, dead } = await sinks
+        .betweenBatches(to, () => channel.store.move(from, to))
+        .catch(conflict);
       return context.json({ queued, parked, dead });
     })
     .post("/forget", async (context) => {
       const sink = await removedSink(readQuery(context, forgetQuery).sink);
       const { queued, parked, dead } = channel.counts(sink);
       while (!(await channel.store.forgetStep(sink)));
-      await storePause(channel, sink, false);
+      await sinks.setPaused(sink, false);
       gateway.log.warn(`forgot sink "${sink}", and with it ${queued + parked} events and ${dead} dead letters`);
       return context.json({ queued, parked, dead });
     })
     .post("/skip", async (context) => {
       const { sink, eventId } = readQuery(context, skipQuery);
-      const result = await betweenBatches(knownSink(gateway, sink), () => channel.store.skip(sink, eventId));
+      const result = await sinks.betweenBatches(knownName("sink", sink, sinks.names()), () =>
+        channel.store.skip(sink, eventId),
+      );
       if (result === "notFound") refuse(404, `no event "${eventId}" is waiting for sink "${sink}"`);
       if (result === "noRoom") refuse(409, "there is no room for another dead letter: replay or purge some first");
       return context.json({ skipped: eventId });

@@ -6,9 +6,9 @@ import { described, duration, text } from "../base/options.ts";
 import type { Letter, LetterFilter } from "../channel/dead-letters.ts";
 import { publicEvent, stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
-import type { Gateway } from "../gateway/gateway.ts";
-import { eventOf, letterPages, purgeLetters, replayLetters } from "../intake/replay.ts";
-import { count, knownSink, type Query, readQuery } from "./request.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { eventOf, letterPages, purgeLetters } from "../intake/replay.ts";
+import { count, knownName, type Query, readQuery } from "../protocols/http/request.ts";
 
 export const letterFilterQuery = {
   id: described("One letter's id.", v.optional(count)),
@@ -42,7 +42,7 @@ function publicLetter(letter: Letter) {
 
 export type PublicLetter = ReturnType<typeof publicLetter>;
 
-export function deadLetterRoutes(gateway: Gateway): Hono {
+export function deadLetterRoutes(gateway: GatewayApi): Hono {
   // Two replays of one letter would deliver it twice.
   const mutex = new Mutex();
 
@@ -50,7 +50,7 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
     const ago = (ms: number | undefined) => (ms === undefined ? undefined : Date.now() - ms);
     return {
       id,
-      sink: sink && knownSink(gateway, sink),
+      sink: sink && knownName("sink", sink, gateway.sinks.names()),
       source,
       reason,
       beforeMs: ago(olderThan),
@@ -65,7 +65,7 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
     let bytes = 0;
     const page = (nextAfter: number | null) =>
       context.body(`{"letters":[${items}],"nextAfter":${nextAfter}}`, 200, { "content-type": "application/json" });
-    for await (const letters of letterPages(gateway.core.channel, filterOf(query), query.after)) {
+    for await (const letters of letterPages(gateway.channel, filterOf(query), query.after)) {
       for (const letter of letters) {
         const item = stringifyJson(publicLetter(letter));
         bytes += item.length;
@@ -79,12 +79,10 @@ export function deadLetterRoutes(gateway: Gateway): Hono {
     .get("/", list)
     .post("/replay", async (context) => {
       const filter = filterOf(readQuery(context, letterFilterQuery));
-      const { channel, committer, intakes, config } = gateway.core;
-      const parts = { channel, committer, intakes, sinks: Object.keys(config.sinks), redact: config.redact };
-      return context.json(await mutex.run(() => replayLetters(parts, filter)));
+      return context.json(await mutex.run(() => gateway.replayLetters(filter)));
     })
     .post("/purge", async (context) => {
       const filter = filterOf(readQuery(context, letterFilterQuery));
-      return context.json({ purged: await mutex.run(() => purgeLetters(gateway.core.channel, filter)) });
+      return context.json({ purged: await mutex.run(() => purgeLetters(gateway.channel, filter)) });
     });
 }

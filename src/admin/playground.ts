@@ -6,10 +6,10 @@ import { validate } from "../base/document/validate.ts";
 import { UsageError } from "../base/errors.ts";
 import { parseJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { exactJson, refuse } from "../protocols/http/request.ts";
 import { hasOneAddress, messageEntries, messageOf, ONE_ADDRESS, type WrittenMessage } from "../rules/examples.ts";
 import { explainMessage } from "./explaining.ts";
-import { exactJson, refuse } from "./request.ts";
 
 const MOST_BODY_BYTES = 256_000;
 const MOST_EVENTS_SHOWN = 100;
@@ -28,12 +28,12 @@ function readMessage(text: string): WrittenMessage {
   return hasOneAddress(output) ? output : refuse(400, `expected ${ONE_ADDRESS}`);
 }
 
-export function playgroundRoutes(gateway: Gateway): Hono {
+export function playgroundRoutes(gateway: GatewayApi): Hono {
   const limit = bodyLimit({ maxSize: MOST_BODY_BYTES, onError: () => refuse(400, "the body is over 256KB") });
   return new Hono().post("/", limit, async (context) => {
     const written = readMessage(await context.req.text());
-    const { config } = gateway.core;
-    const sinks = new Map(gateway.runners.entries().map(([name, { sink }]) => [name, sink]));
+    const { config } = gateway;
+    const sinks = gateway.sinks.instances();
     try {
       const { source, explanations } = await explainMessage(config, sinks, messageOf(written), written.source);
       const events = explanations.slice(0, MOST_EVENTS_SHOWN);

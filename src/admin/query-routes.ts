@@ -2,14 +2,14 @@ import { Hono } from "hono";
 import { errorText, UsageError } from "../base/errors.ts";
 import { uniqueParameters } from "../contracts/query/arguments.ts";
 import { QueryError } from "../contracts/query/prepared.ts";
-import type { Gateway } from "../gateway/gateway.ts";
-import { exactJson, refuse } from "./request.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { exactJson, refuse } from "../protocols/http/request.ts";
 
 const STATUSES = { rows: 422, store: 502, busy: 503, timeout: 504 } as const;
 
-export function queryRoutes(gateway: Gateway): Hono {
+export function queryRoutes(gateway: GatewayApi): Hono {
   return new Hono().get("/:name", async (context) => {
-    const { queries } = gateway.core;
+    const { queries } = gateway;
     const name = context.req.param("name");
     try {
       const parameters = uniqueParameters(new URL(context.req.url).searchParams);

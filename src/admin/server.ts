@@ -1,8 +1,10 @@
 // The admin port.
+
 import { randomBytes } from "node:crypto";
+import type { Hono } from "hono";
 import { errorText } from "../base/errors.ts";
 import type { HttpServer } from "../base/http-server.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { GatewayApi } from "../gateway/api.ts";
 import { cannotListen, hostAndPort } from "../protocols/listening/options.ts";
 import { type Caller, serveWeb } from "../protocols/listening/web-server.ts";
 import { leaveAdminToken, removeAdminToken } from "./admin-token.ts";
@@ -11,15 +13,19 @@ import { createAdminApp } from "./app.ts";
 export class AdminServer {
   readonly ownToken = randomBytes(32).toString("base64url");
   private server: HttpServer | undefined;
-  private app: ReturnType<typeof createAdminApp> | undefined;
-  private lastPass = "";
+  private app: Hono | undefined;
+  private lastNote = "";
 
-  constructor(private readonly gateway: Gateway) {}
+  constructor(
+    private readonly gateway: GatewayApi,
+    /** Routes from outside this folder, made anew after each reload. */
+    private readonly otherRoutes: (gateway: GatewayApi) => Hono,
+  ) {}
 
   async start(): Promise<void> {
-    const { core, log } = this.gateway;
-    const { admin } = core.config;
-    const settings = { options: () => core.config.admin, log: log.child("admin"), fetch: this.fetch };
+    const { config, log } = this.gateway;
+    const { admin } = config;
+    const settings = { options: () => this.gateway.config.admin, log: log.child("admin"), fetch: this.fetch };
     this.server = await serveWeb(settings).catch((error: unknown) => {
       throw new Error(`admin: ${cannotListen("admin", admin, error).message}`);
     });
@@ -28,44 +34,44 @@ export class AdminServer {
   }
 
   readonly fetch = (request: Request, caller?: Caller): Response | Promise<Response> => {
-    this.app ??= createAdminApp(this.gateway);
+    this.app ??= createAdminApp(this.gateway, this.ownToken, this.otherRoutes(this.gateway));
     return this.app.fetch(request, caller);
   };
 
   /** Call it when the configuration has changed, since routes may hold on to parts of it. */
   refresh(): void {
-    const { config } = this.gateway.core;
+    const { config } = this.gateway;
     const { host, tls } = config.admin;
     this.app = undefined;
     if (!this.server) return;
-    const pass = {
+    const note = {
       file: config.file,
       host,
       port: this.server.port,
       token: this.ownToken,
       tls: tls && { cert: tls.cert },
     };
-    if (JSON.stringify(pass) === this.lastPass) return;
+    if (JSON.stringify(note) === this.lastNote) return;
     try {
-      leaveAdminToken(config, pass);
-      this.lastPass = JSON.stringify(pass);
+      leaveAdminToken(config, note);
+      this.lastNote = JSON.stringify(note);
     } catch (error) {
       this.gateway.log.warn(`commands will need the configuration's own credentials: ${errorText(error)}`);
-      this.withdrawPass();
+      this.withdrawToken();
     }
   }
 
   async close(): Promise<void> {
     if (!this.server) return;
-    this.withdrawPass();
+    this.withdrawToken();
     await this.server.close();
   }
 
-  private withdrawPass(): void {
+  private withdrawToken(): void {
     try {
-      removeAdminToken(this.gateway.core.config);
+      removeAdminToken(this.gateway.config);
     } catch (error) {
-      this.gateway.log.debug(`cannot remove the commands' pass: ${errorText(error)}`);
+      this.gateway.log.debug(`cannot remove the commands' token: ${errorText(error)}`);
     }
   }
 }

@@ -3,9 +3,9 @@ import * as v from "valibot";
 import { systemClock } from "../base/clock.ts";
 import { described, duration, text } from "../base/options.ts";
 import { publicEvent } from "../event/json.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { count, knownName, type Query } from "../protocols/http/request.ts";
 import { compileEventFilter, eventFilterEntries } from "./event-filter.ts";
-import { count, knownName, knownSink, type Query } from "./request.ts";
 
 const MOST_EVENTS = 1000;
 const MOST_ATTRIBUTES = 50_000;
@@ -19,10 +19,10 @@ export const tapQuery = {
   wait: described("How long to wait for an event, up to 30s.", v.optional(duration, "10s")),
 };
 
-export async function tap(gateway: Gateway, query: Query<typeof tapQuery>) {
-  const { channel, activity, config } = gateway.core;
+export async function tap(gateway: GatewayApi, query: Query<typeof tapQuery>) {
+  const { channel, activity, config } = gateway;
   const { source, sink } = query;
-  if (sink !== undefined) knownSink(gateway, sink);
+  if (sink !== undefined) knownName("sink", sink, gateway.sinks.names());
   if (source !== undefined) knownName("source", source, [...Object.keys(config.sources), "heartbeat"]);
   const passes = compileEventFilter(query);
   const latest = channel.ledger.nextSequence - 1;

@@ -3,11 +3,10 @@ import { Hono } from "hono";
 import * as v from "valibot";
 import { Mutex } from "../base/mutex.ts";
 import { described, text } from "../base/options.ts";
-import type { Gateway } from "../gateway/gateway.ts";
-import { statusOf } from "../gateway/status.ts";
+import type { GatewayApi } from "../gateway/api.ts";
 import { SAMPLE_SECONDS, type Sample, waitingIn } from "../gateway/watching/history.ts";
+import { count, exactJson, type Query, readQuery, refuse } from "../protocols/http/request.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
-import { count, exactJson, type Query, readQuery, refuse, sinkNames } from "./request.ts";
 import { tap, tapQuery } from "./tap.ts";
 import { trace, traceQuery } from "./trace/trace.ts";
 
@@ -19,8 +18,8 @@ export const devicesQuery = {
 
 const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
-function devicesOf({ core }: Gateway, { search = "", order, limit }: Query<typeof devicesQuery>) {
-  const { devices } = core.activity;
+function devicesOf({ activity }: GatewayApi, { search = "", order, limit }: Query<typeof devicesQuery>) {
+  const { devices } = activity;
   const wanted = search.toLowerCase();
   const found = devices.list().filter((each) => `${each.entityId}\n${each.entityType}`.toLowerCase().includes(wanted));
   if (order === "stalest") found.reverse();
@@ -33,13 +32,13 @@ function devicesOf({ core }: Gateway, { search = "", order, limit }: Query<typeo
   return { devices: listed, total: found.length, partial: devices.isPartial };
 }
 
-function historyOf(gateway: Gateway) {
-  const samples = gateway.core.history.samples();
+function historyOf(gateway: GatewayApi) {
+  const samples = gateway.history.samples();
   const rates = (figure: (sample: Sample) => number) =>
     samples
       .slice(1)
       .map((sample, index) => Math.max(0, figure(sample) - figure(samples[index] ?? sample)) / SAMPLE_SECONDS);
-  const sinks = sinkNames(gateway).map((sink) => {
+  const sinks = gateway.sinks.names().map((sink) => {
     const deliveredPerSecond = rates((sample) => sample.sinks.get(sink)?.delivered ?? 0);
     return [sink, { deliveredPerSecond, waiting: samples.slice(1).map((sample) => waitingIn(sample, sink)) }] as const;
   });
@@ -47,18 +46,18 @@ function historyOf(gateway: Gateway) {
   return { stepSeconds: SAMPLE_SECONDS, acceptedPerSecond, sinks: Object.fromEntries(sinks) };
 }
 
-export function watchRoutes(gateway: Gateway): Hono {
+export function watchRoutes(gateway: GatewayApi): Hono {
   // One search at a time leaves the channel's thread to intake and delivery.
   const searches = new Mutex();
   return new Hono()
     .get("/metrics", async (context) =>
-      context.body(metricsOf(await statusOf(gateway)), 200, { "content-type": METRICS_TYPE }),
+      context.body(metricsOf(await gateway.status()), 200, { "content-type": METRICS_TYPE }),
     )
-    .get("/v1/status", async (context) => context.json(await statusOf(gateway)))
+    .get("/v1/status", async (context) => context.json(await gateway.status()))
     .get("/v1/history", (context) => context.json(historyOf(gateway)))
     .get("/v1/devices", (context) => exactJson(context, devicesOf(gateway, readQuery(context, devicesQuery))))
     .get("/v1/tap", async (context) => {
-      if (gateway.runners.size === 0 || gateway.isStopping) refuse(503, "the gateway is not running");
+      if (!gateway.isRunning) refuse(503, "the gateway is not running");
       return exactJson(context, await tap(gateway, readQuery(context, tapQuery)));
     })
     .get("/v1/trace", async (context) => {

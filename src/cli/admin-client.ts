@@ -1,11 +1,15 @@
 // Commands reach a running gateway through its admin port. With none running, they open the channel themselves and
 // call the same routes.
+
 import { existsSync } from "node:fs";
 import { findAdminToken, findAdminTokenBeside } from "../admin/admin-token.ts";
+import { AdminServer } from "../admin/server.ts";
 import { errorCode, errorText, UsageError } from "../base/errors.ts";
 import { CHANNEL_IN_USE } from "../channel/options.ts";
 import { type Config, loadConfig, USUAL_FILE } from "../config/load.ts";
+import { cygnusRoutes } from "../cygnus/admin-routes.ts";
 import { parseJson } from "../event/json.ts";
+import { apiOf } from "../gateway/api.ts";
 import { Gateway } from "../gateway/gateway.ts";
 import { callListener, ownAddress } from "./own-listener.ts";
 
@@ -24,7 +28,8 @@ function overNetwork(config: Config, preamble = ""): Send {
   };
 }
 
-function inProcess({ admin }: Gateway): Send {
+function inProcess(gateway: Gateway): Send {
+  const admin = new AdminServer(apiOf(gateway), cygnusRoutes);
   const headers = { authorization: `Bearer ${admin.ownToken}` };
   return async (method, path) => {
     const response = await admin.fetch(new Request(`http://localhost${path}`, { method, headers }));
@@ -48,9 +53,9 @@ function configOrGateway(configPath: string | undefined): Config | Ask {
   try {
     return loadConfig(configPath);
   } catch (mistake) {
-    const pass = findAdminTokenBeside(configPath ?? USUAL_FILE);
-    if (!pass) throw mistake;
-    return asker((method, path) => callListener(pass, method, path).catch(() => Promise.reject(mistake)));
+    const token = findAdminTokenBeside(configPath ?? USUAL_FILE);
+    if (!token) throw mistake;
+    return asker((method, path) => callListener(token, method, path).catch(() => Promise.reject(mistake)));
   }
 }
 

@@ -1,5 +1,8 @@
+import { AdminServer } from "../admin/server.ts";
 import { VERSION } from "../base/version.ts";
 import { loadConfig } from "../config/load.ts";
+import { cygnusRoutes } from "../cygnus/admin-routes.ts";
+import { apiOf } from "../gateway/api.ts";
 import { Gateway } from "../gateway/gateway.ts";
 import { checkFiles } from "../gateway/reload/preflight.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
@@ -32,7 +35,7 @@ export async function run(args: string[]): Promise<number> {
   for (const warning of config.warnings) log.warn(warning.replace(/\n\s*/g, " "));
   if (config.channel.unsafeNoSync) log.warn('"channel.unsafeNoSync" is on: a power cut will lose acknowledged events');
   try {
-    await gateway.start();
+    await gateway.start(new AdminServer(apiOf(gateway), cygnusRoutes));
   } catch (error) {
     await gateway.stop();
     throw error;

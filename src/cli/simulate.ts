@@ -32,7 +32,7 @@ const OWN_FLAGS = {
   source: TEXT_FLAG,
 } as const;
 
-const MOST_IN_FLIGHT = { http: 50, "mqtt-listener": 1000 };
+const MOST_IN_FLIGHT = { path: 50, topic: 1000 };
 const TICK_MS = 20;
 const LAST_ANSWERS_MS = 2000;
 
@@ -62,7 +62,7 @@ async function play(target: Target, { fleet, rate, count, stopped }: Plan, tally
 
   for (let sent = 0; (sent < count || inFlight.size > 0) && !stopped.aborted && !failure; ) {
     const due = Math.min(count, 1 + Math.floor((rate * (systemClock.monotonicMs() - startedMs)) / 1000));
-    for (; sent < due && inFlight.size < MOST_IN_FLIGHT[target.listener.type]; sent++) {
+    for (; sent < due && inFlight.size < MOST_IN_FLIGHT[target.kind]; sent++) {
       const sending: Promise<void> = sender
         .send(fleet[sent % fleet.length] as DemoDevice)
         .then(note, (error: unknown) => {

@@ -1,19 +1,18 @@
 // The routes of Cygnus's management API that monitoring and scripts use, in its reply shapes.
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
-import { refuse } from "../admin/request.ts";
 import { errorText } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import { noCounts, type SinkCounts } from "../channel/ledger.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { GatewayApi } from "../gateway/api.ts";
+import { refuse } from "../protocols/http/request.ts";
 import { ruleRoutes } from "./admin/rule-routes.ts";
 import { logLevelOf } from "./log-levels.ts";
 
 const METRICS = ["/v1/admin/metrics", "/admin/metrics"];
 
 /** The channel's counts outlive a restart and a reset, so Cygnus's are the difference from those at the last one. */
-function statsRoutes({ core, sources }: Gateway): Hono {
-  const { channel, config, traffic } = core;
+function statsRoutes({ channel, config, traffic, isSourceReady }: GatewayApi): Hono {
   const snapshot = () => new Map(Object.keys(config.sinks).map((name) => [name, { ...channel.counts(name) }]));
   let atReset = snapshot();
   const setupTime = new Date().toISOString();
@@ -34,8 +33,8 @@ function statsRoutes({ core, sources }: Gateway): Hono {
       0,
     );
     return {
-      sources: [...sources].map(([name, source]) => ({
-        ...item(name, source.status().ready),
+      sources: Object.keys(config.sources).map((name) => ({
+        ...item(name, isSourceReady(name)),
         num_received_events: traffic.sources.get(name)?.received ?? 0,
         num_processed_events: traffic.sources.get(name)?.processed ?? 0,
       })),
@@ -64,9 +63,8 @@ function statsRoutes({ core, sources }: Gateway): Hono {
     });
 }
 
-export function cygnusRoutes(gateway: Gateway): Hono {
-  const { logSettings, core } = gateway;
-  const { config, traffic } = core;
+export function cygnusRoutes(gateway: GatewayApi): Hono {
+  const { logSettings, config, traffic } = gateway;
   const app = new Hono();
   app.onError((error, context) => {
     const status = error instanceof HTTPException ? error.status : 500;

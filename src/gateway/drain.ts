@@ -6,8 +6,8 @@ import { errorText } from "../base/errors.ts";
 import { replicaText } from "../base/replica.ts";
 import { sourceDescriptor } from "../config/sources.ts";
 import { sourceSpace } from "../intake/intake.ts";
-import type { Gateway } from "./gateway.ts";
 import { checkOwner, releaseChannel } from "./membership.ts";
+import type { GatewayParts } from "./parts.ts";
 
 export interface DrainStatus {
   state: "stopping" | "delivering" | "handingOver" | "drained";
@@ -29,7 +29,7 @@ export class Drain {
   private problem: string | undefined;
   private running: Promise<void> | undefined;
 
-  constructor(private readonly gateway: Gateway) {}
+  constructor(private readonly gateway: GatewayParts) {}
 
   get hasBegun(): boolean {
     return this.state !== undefined;
@@ -59,18 +59,18 @@ export class Drain {
   }
 
   private async run(): Promise<void> {
-    const { core, log, sourceSet, sinkSet, runners } = this.gateway;
+    const { core, log, sources, sinks } = this.gateway;
     this.state = "stopping";
     log.info("draining: the sources stop, and stay so until the next start");
-    await sourceSet.stop();
+    await sources.stop();
     // The command has opened a stopped gateway's channel.
-    await this.persist(async () => runners.size === 0 && (await sinkSet.start()));
+    await this.persist(async () => sinks.current.size === 0 && (await sinks.start()));
     await this.persist(() => this.forEachSource("finish"));
     await this.persist(() => core.processing.closeWindows());
     this.state = "delivering";
     // The next owner may write at once, so an entity's order holds only if all of this has arrived before.
     while (this.backlogs().length > 0 && !this.gateway.isStopping) {
-      for (const runner of runners.values()) runner.hurry();
+      for (const runner of sinks.current.values()) runner.hurry();
       await sleep(clock, POLL_MS);
     }
     this.state = "handingOver";
@@ -122,7 +122,7 @@ export class Drain {
   private sinkProblem(): string | undefined {
     if (this.state !== "delivering") return undefined;
     for (const [name] of this.backlogs()) {
-      const state = this.gateway.runners.get(name)?.status().state;
+      const state = this.gateway.sinks.current.get(name)?.status().state;
       if (!state)
         return `sink "${name}" is no longer configured: see "cygnet channel move" and "cygnet channel forget"`;
       if (state !== "ok") return `sink "${name}" is ${state}`;

@@ -1,11 +1,8 @@
 // Wires the parts together, and starts and stops them in the order that loses nothing.
 
-import { AdminServer } from "../admin/server.ts";
 import { Alarm, systemClock as clock, waitAtMost } from "../base/clock.ts";
 import { createLog, type Log, type LogSettings } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import type { Source } from "../contracts/source.ts";
-import type { SinkRunner } from "../delivery/sink-runner.ts";
 import { type Core, openCore } from "./core.ts";
 import { Drain } from "./drain.ts";
 import { Heartbeat } from "./heartbeat.ts";
@@ -13,40 +10,39 @@ import { claimChannel } from "./membership.ts";
 import { Reloader } from "./reload/reloader.ts";
 import { Sinks } from "./sinks.ts";
 import { Sources } from "./sources.ts";
+import { statusOf } from "./status.ts";
 
 const UPKEEP_INTERVAL_MS = 1500;
 /** For each step of a stop. Together they stay within the ten seconds that Docker allows. */
 const GRACE_MS = 2000;
 
+/** The admin port, which is built on the gateway and so is handed to it. */
+export interface AdminPort {
+  start(): Promise<void>;
+  /** Called when the configuration has changed. */
+  refresh(): void;
+  close(): Promise<void>;
+}
+
 export class Gateway {
-  readonly sourceSet: Sources;
-  readonly sinkSet: Sinks;
-  readonly admin: AdminServer;
+  readonly sources: Sources;
+  readonly sinks: Sinks;
   readonly reloader: Reloader;
   readonly drain = new Drain(this);
   readonly startedAtMs = clock.monotonicMs();
   isStopping = false;
+  private admin: AdminPort | undefined;
   private readonly upkeepAlarm = new Alarm(clock);
   private upkeep: Promise<void> | undefined;
 
   private constructor(
     readonly core: Core,
     readonly log: Log,
-    /** Changing its `level` takes effect at once. */
     readonly logSettings: LogSettings,
   ) {
-    this.sourceSet = new Sources(core, log);
-    this.sinkSet = new Sinks(core, log);
-    this.admin = new AdminServer(this);
-    this.reloader = new Reloader(this);
-  }
-
-  get sources(): ReadonlyMap<string, Source> {
-    return this.sourceSet.current;
-  }
-
-  get runners(): ReadonlyMap<string, SinkRunner> {
-    return this.sinkSet.current;
+    this.sources = new Sources(core, log);
+    this.sinks = new Sinks(core, log);
+    this.reloader = new Reloader(this, () => this.admin?.refresh());
   }
 
   /** Opens the channel, and starts nothing. */
@@ -60,12 +56,13 @@ export class Gateway {
     return new Gateway(await openCore(config, log, isForCommand), log, logSettings);
   }
 
-  async start(): Promise<void> {
+  async start(admin: AdminPort): Promise<void> {
+    this.admin = admin;
     await claimChannel(this.core.channel, this.core.config);
-    await this.sinkSet.start();
+    await this.sinks.start();
     await this.core.processing.fitChannel();
-    await this.sourceSet.start();
-    await this.admin.start();
+    await this.sources.start();
+    await admin.start();
     this.upkeep = this.keepUp();
     void this.core.processing.run();
   }
@@ -77,17 +74,17 @@ export class Gateway {
     this.core.activity.recent.wake();
     this.core.processing.stop();
     committer.drain();
-    const sourcesStopped = this.sourceSet.stop();
+    const sourcesStopped = this.sources.stop();
     await waitAtMost(clock, GRACE_MS, sourcesStopped);
     await committer.close(GRACE_MS);
-    const runnersStopped = this.sinkSet.stop(GRACE_MS);
-    const othersStopped = Promise.allSettled([sourcesStopped, this.upkeep, this.admin.close()]);
+    const runnersStopped = this.sinks.stop(GRACE_MS);
+    const othersStopped = Promise.allSettled([sourcesStopped, this.upkeep, this.admin?.close()]);
     await Promise.all([runnersStopped, waitAtMost(clock, GRACE_MS, othersStopped)]);
     await this.core.close();
   }
 
   private async keepUp(): Promise<void> {
-    const heartbeat = new Heartbeat(this);
+    const heartbeat = new Heartbeat(this, () => statusOf(this));
     while (!this.isStopping) {
       heartbeat.tick();
       this.reloader.pollRuleFiles();

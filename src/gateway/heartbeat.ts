@@ -5,8 +5,8 @@ import { errorText } from "../base/errors.ts";
 import { noTotals } from "../channel/ledger.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Attribute, Reading } from "../event/event.ts";
-import type { Gateway } from "./gateway.ts";
-import { type Status, statusOf } from "./status.ts";
+import type { GatewayParts } from "./parts.ts";
+import type { Status } from "./status.ts";
 
 /** What a rule's `when.source` sees. */
 const SOURCE = "heartbeat";
@@ -45,7 +45,10 @@ function attributesOf(status: Status): Attribute[] {
 export class Heartbeat {
   private lastDueMs = Number.NEGATIVE_INFINITY;
 
-  constructor(private readonly gateway: Gateway) {}
+  constructor(
+    private readonly gateway: GatewayParts,
+    private readonly status: () => Promise<Status>,
+  ) {}
 
   /** Called from the gateway's round of upkeep. A beat that meets a full channel is left out. */
   tick(): void {
@@ -60,7 +63,7 @@ export class Heartbeat {
   }
 
   private async beat(entityType: string): Promise<void> {
-    const status = await statusOf(this.gateway);
+    const status = await this.status();
     const { config, committer, activity } = this.gateway.core;
     const { gatewayId: gateway, time: receivedAt } = status;
     const attrs = attributesOf(status);

@@ -1,11 +1,14 @@
 // Keeps one runner at work for each configured sink, and never two.
+
 import { isDeepStrictEqual } from "node:util";
 import { systemClock as clock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
 import { createSink, sinkDescriptor } from "../config/sinks.ts";
+import type { Sink } from "../contracts/sink.ts";
 import { helperFor } from "../delivery/helper/helper.ts";
+import { storePause } from "../delivery/pauses.ts";
 import { SinkRunner } from "../delivery/sink-runner.ts";
 import type { Core } from "./core.ts";
 
@@ -66,6 +69,25 @@ export class Sinks {
       runner.startAfter(Promise.all([this.gone(name), ...(this.local.has(runner) ? localOnes : [])]));
     }
     void Promise.all(removed.map((name) => this.gone(name))).then(() => this.warnOfBacklogs(removed));
+  }
+
+  /** The configured ones, and those that left with a backlog or counts. */
+  names(): string[] {
+    return [...new Set([...Object.keys(this.core.config.sinks), ...this.core.channel.ledger.sinks.keys()])];
+  }
+
+  instances(): Map<string, Sink> {
+    return new Map(this.current.entries().map(([name, { sink }]) => [name, sink]));
+  }
+
+  async setPaused(name: string, isPaused: boolean): Promise<void> {
+    await storePause(this.core.channel, name, isPaused);
+    await this.current.get(name)?.setPaused(isPaused);
+  }
+
+  /** Changes a sink's queue while none of its batches is under way. */
+  betweenBatches<T>(name: string, change: () => Promise<T>): Promise<T> {
+    return this.current.get(name)?.betweenBatches(change) ?? change();
   }
 
   /** Resolves once no former runner of this sink touches its events any more. */

@@ -1,4 +1,3 @@
-import { sinkNames } from "../admin/request.ts";
 import { systemClock } from "../base/clock.ts";
 import { replicaText } from "../base/replica.ts";
 import { VERSION } from "../base/version.ts";
@@ -6,8 +5,10 @@ import { databaseBytes } from "../channel/disk.ts";
 import { pausedSinks } from "../delivery/pauses.ts";
 import type { SinkStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
+import type { Drain } from "./drain.ts";
 import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
-import type { Gateway } from "./gateway.ts";
+import type { GatewayParts } from "./parts.ts";
+import type { Reloader } from "./reload/reloader.ts";
 import type { Sample } from "./watching/history.ts";
 
 type SinkState = Omit<SinkStatus, "state"> & { state: SinkStatus["state"] | "stopped" | "removed" };
@@ -15,14 +16,14 @@ type SinkState = Omit<SinkStatus, "state"> & { state: SinkStatus["state"] | "sto
 /** How long past its batch's time-out an event may wait before its sink counts as behind. */
 const SLACK_SECONDS = 3;
 
-function rate({ core }: Gateway, figure: (sample: Sample) => number | undefined): number {
+function rate({ core }: GatewayParts, figure: (sample: Sample) => number | undefined): number {
   const perSecond = core.history.perSecond((sample) => figure(sample) ?? 0, RATE_SECONDS);
   return Math.max(0, Math.round(100 * perSecond) / 100);
 }
 
-function sourceStatuses(gateway: Gateway) {
+function sourceStatuses(gateway: GatewayParts) {
   const { config, activity } = gateway.core;
-  return [...gateway.sources].map(([name, source]) => {
+  return [...gateway.sources.current].map(([name, source]) => {
     const { ready, address, problem } = source.status();
     const { messages, refused, lastMessageMs, lastRefusal } = activity.of(name);
     const status = {
@@ -43,11 +44,11 @@ function sourceStatuses(gateway: Gateway) {
   });
 }
 
-function sinkStatus(gateway: Gateway, name: string, oldest: string | undefined, isPaused: boolean) {
+function sinkStatus(gateway: GatewayParts, name: string, oldest: string | undefined, isPaused: boolean) {
   const { config, channel, history } = gateway.core;
   const options = Object.hasOwn(config.sinks, name) ? config.sinks[name] : undefined;
   const idle: SinkState = { state: !options ? "removed" : isPaused ? "paused" : "stopped", parkedDestinations: [] };
-  const delivery: SinkState = gateway.runners.get(name)?.status() ?? idle;
+  const delivery: SinkState = gateway.sinks.current.get(name)?.status() ?? idle;
   const counts = channel.counts(name);
   const waiting = counts.queued + counts.parked;
   const oldestSeconds =
@@ -66,20 +67,20 @@ function sinkStatus(gateway: Gateway, name: string, oldest: string | undefined, 
   return { backlog, status };
 }
 
-function ruleHits({ core: { config, activity } }: Gateway): Record<string, number> {
+function ruleHits({ core: { config, activity } }: GatewayParts): Record<string, number> {
   const unused = config.rules.files.flatMap(({ ruleSet }) => ruleSet.ruleNames ?? []).map((name) => [name, 0]);
   return Object.fromEntries([...unused, ...activity.ruleHits]);
 }
 
-export async function statusOf(gateway: Gateway) {
-  const running = gateway.runners.size > 0;
+export async function statusOf(gateway: GatewayParts & { startedAtMs: number; reloader: Reloader; drain: Drain }) {
+  const running = gateway.sinks.current.size > 0;
   const outlook = await gateway.core.backlogCache.outlook();
   const paused = running ? undefined : await pausedSinks(gateway.core.channel);
   const { config, channel, committer, history } = gateway.core;
   const { accepted, filtered, refused, shed, letters, damage } = channel.ledger;
-  const sinks = sinkNames(gateway).map((name) =>
-    sinkStatus(gateway, name, outlook?.oldest.get(name), paused?.has(name) ?? false),
-  );
+  const sinks = gateway.sinks
+    .names()
+    .map((name) => sinkStatus(gateway, name, outlook?.oldest.get(name), paused?.has(name) ?? false));
   const backlogs = sinks.map(({ backlog }) => backlog);
   return {
     version: VERSION,
@@ -114,12 +115,3 @@ export async function statusOf(gateway: Gateway) {
 }
 
 export type Status = Awaited<ReturnType<typeof statusOf>>;
-
-export function isReady({ isStopping, drain, core, sources }: Gateway): boolean {
-  return (
-    !isStopping &&
-    !drain.hasBegun &&
-    core.channel.blockedBy === undefined &&
-    sources.values().every((source) => source.status().ready)
-  );
-}

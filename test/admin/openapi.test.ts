@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { createAdminApp } from "../../src/admin/app.ts";
 import { loadConfig } from "../../src/config/load.ts";
+import { cygnusRoutes } from "../../src/cygnus/admin-routes.ts";
+import { apiOf } from "../../src/gateway/api.ts";
 import { Gateway } from "../../src/gateway/gateway.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { root } from "../support/programs.ts";
@@ -11,7 +13,7 @@ import { root } from "../support/programs.ts";
 test("routing/openapi.json lists exactly the routes that are served", async () => {
   await using prepared = await TestGateway.prepare({ sinks: { archive: { type: "file", path: "archive" } } });
   const gateway = await Gateway.open(loadConfig(prepared.configPath), { isForCommand: true });
-  const { routes } = createAdminApp(gateway);
+  const { routes } = createAdminApp(apiOf(gateway), "", cygnusRoutes(apiOf(gateway)));
   await gateway.stop();
   const served = routes
     .filter(({ path }) => path !== "/*")

@@ -4,10 +4,10 @@ import { described, duration, text } from "../../base/options.ts";
 import { type Event, withOriginalNames } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
 import { instantToMs } from "../../event/time.ts";
-import type { Gateway } from "../../gateway/gateway.ts";
+import type { GatewayApi } from "../../gateway/api.ts";
 import type { RecentEvent } from "../../gateway/watching/recent.ts";
+import { count, type Query, refuse } from "../../protocols/http/request.ts";
 import { placeIn } from "../browse.ts";
-import { count, type Query, refuse, sinkNames } from "../request.ts";
 import { searchLanes, searchLetters, type Wanted } from "./search.ts";
 
 export interface Whereabouts {
@@ -114,15 +114,15 @@ function elsewhere({ arrival }: Finding, sink: string, isSettled: boolean, dropp
 }
 
 /** The channel stores neither an event's rules nor its source, so rules that test the source can't be told. */
-function rulesOf({ core }: Gateway, { event, arrival }: Finding) {
+function rulesOf({ config }: GatewayApi, { event, arrival }: Finding) {
   if (arrival?.rules) return { source: arrival.source, rules: arrival.rules, rulesAre: "recorded" };
-  const sources = Object.keys(core.config.sources);
-  const { matched } = core.config.rules.apply(withOriginalNames(event), sources.length === 1 ? sources[0] : undefined);
+  const sources = Object.keys(config.sources);
+  const { matched } = config.rules.apply(withOriginalNames(event), sources.length === 1 ? sources[0] : undefined);
   return { source: undefined, rules: matched, rulesAre: "recomputed" };
 }
 
-export async function trace(gateway: Gateway, query: TraceQuery) {
-  const { channel, activity, config } = gateway.core;
+export async function trace(gateway: GatewayApi, query: TraceQuery) {
+  const { channel, activity, config } = gateway;
   const wanted = wantedBy(query);
   const budget = Math.min(Math.max(1, query.search), MOST_SEARCHED);
   const findings = new Findings(query.time);
@@ -135,7 +135,7 @@ export async function trace(gateway: Gateway, query: TraceQuery) {
   }
   // The order is that in which an event moves, so none slips past.
   const unsettled: string[] = [];
-  for (const sink of sinkNames(gateway)) {
+  for (const sink of gateway.sinks.names()) {
     const isSettled = await searchLanes(channel, sink, wanted, budget, (event, lane) => {
       if (event.sequence < end) findings.of(event).places.set(sink, placeIn(lane, config.redact));
     });
@@ -146,7 +146,7 @@ export async function trace(gateway: Gateway, query: TraceQuery) {
   });
 
   const events = findings.oldestFirst().map((finding) => {
-    const sinks = sinkNames(gateway).map((sink) => {
+    const sinks = gateway.sinks.names().map((sink) => {
       const { dead, dropped } = channel.counts(sink);
       const isSettled = !unsettled.includes(sink) && (hasAllLetters || dead === 0);
       return [sink, finding.places.get(sink) ?? elsewhere(finding, sink, isSettled, dropped)] as const;

@@ -1,14 +1,17 @@
 // Finds a source that can read the demo fleet's messages, and sends to it as a device would.
+
 import { explainMessage } from "../../admin/explaining.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Config } from "../../config/load.ts";
+import { sourceDescriptor } from "../../config/sources.ts";
 import type { ListenerOptions } from "../../protocols/listening/options.ts";
 import { callListener, connectToOwn, ownAccount } from "../own-listener.ts";
 import { type DemoDevice, demoDevice } from "./fleet.ts";
 
 export interface Target {
   source: string;
-  listener: ListenerOptions & { type: "http" | "mqtt-listener" };
+  listener: ListenerOptions;
+  kind: "path" | "topic";
   match: string;
 }
 
@@ -23,9 +26,8 @@ function addressOf(match: string, { entityId, entityType }: DemoDevice): string 
   return match.replace(/\{\w+\}|[+*#]+/g, (wildcard) => fillings[wildcard] ?? "demo");
 }
 
-async function isReadable(config: Config, { source, listener, match }: Target): Promise<boolean> {
+async function isReadable(config: Config, { source, kind, match }: Target): Promise<boolean> {
   const device = demoDevice(0);
-  const kind = listener.type === "http" ? "path" : "topic";
   const message = {
     kind,
     address: addressOf(match, device),
@@ -37,9 +39,11 @@ async function isReadable(config: Config, { source, listener, match }: Target): 
 
 /** It never publishes to an outside broker, where others would take the readings for real. */
 export async function findTarget(config: Config, wanted: string | undefined): Promise<Target> {
-  const targets = Object.entries(config.sources).flatMap(([source, listener]) => {
-    if ((listener.type !== "http" && listener.type !== "mqtt-listener") || source !== (wanted ?? source)) return [];
-    return listener.inputs.map(({ match }) => ({ source, listener, match }));
+  const targets = Object.entries(config.sources).flatMap(([source, options]): Target[] => {
+    const { claims, messageKind: kind } = sourceDescriptor(options);
+    const listener = claims?.(options).listener;
+    if (!listener || (kind !== "path" && kind !== "topic") || source !== (wanted ?? source)) return [];
+    return options.inputs.map(({ match }) => ({ source, listener, kind, match }));
   });
   const rank = ({ match }: Target) => Number(!match.includes("{entityType}"));
   for (const target of targets.sort((a, b) => rank(a) - rank(b))) if (await isReadable(config, target)) return target;
@@ -85,5 +89,5 @@ async function mqttSender({ listener, match }: Target): Promise<Sender> {
 }
 
 export async function connect(target: Target): Promise<Sender> {
-  return target.listener.type === "http" ? httpSender(target) : await mqttSender(target);
+  return target.kind === "path" ? httpSender(target) : await mqttSender(target);
 }

@@ -1,10 +1,10 @@
 // /v1/namemappings and /v1/groupingrules.
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
-import { refuse } from "../../admin/request.ts";
 import { type Document, isRecord } from "../../base/document/document.ts";
 import { errorText } from "../../base/errors.ts";
 import type { LoadedRules } from "../../config/rule-files.ts";
+import { refuse } from "../../protocols/http/request.ts";
 import { compileGroupingRules, groupingRuleFlaw } from "../../rules/cygnus/grouping-rules.ts";
 import { parseLenientDocument } from "../../rules/cygnus/lenient-json.ts";
 import { compileNameMappings } from "../../rules/cygnus/name-mappings.ts";

@@ -7,8 +7,9 @@ import type { Log } from "../../base/log.ts";
 import { Mutex } from "../../base/mutex.ts";
 import { type Config, loadConfig } from "../../config/load.ts";
 import { instantFromMs } from "../../event/time.ts";
-import type { Gateway } from "../gateway.ts";
+import type { Drain } from "../drain.ts";
 import { claimChannel } from "../membership.ts";
+import type { GatewayParts } from "../parts.ts";
 import { changedKeys, withinReach } from "./changes.ts";
 import { preflight } from "./preflight.ts";
 import { watchRuleFiles } from "./rule-watcher.ts";
@@ -47,7 +48,10 @@ export class Reloader {
   private readonly errors = new Map<string, string>();
   private needsRestart: string[] = [];
 
-  constructor(private readonly gateway: Gateway) {
+  constructor(
+    private readonly gateway: GatewayParts & { drain: Drain },
+    private readonly onConfigured: () => void,
+  ) {
     const { config } = gateway.core;
     this.log = gateway.log.child("reload");
     this.editedRuleFiles = watchRuleFiles(config.rules);
@@ -122,9 +126,9 @@ export class Reloader {
   }
 
   private async swap(running: Config, config: Config): Promise<{ problems: Promise<string[]> }> {
-    const { core, admin, logSettings, sinkSet, sourceSet } = this.gateway;
+    const { core, logSettings, sinks, sources } = this.gateway;
     await preflight(running, config);
-    const runners = await sinkSet.prepare(config, running);
+    const runners = await sinks.prepare(config, running);
     // A first kafka source makes the channel one that must be drained before it serves another replica.
     if (!this.gateway.drain.hasBegun) await claimChannel(core.channel, config);
     if (this.gateway.isStopping) throw new Error("the gateway is stopping");
@@ -132,8 +136,8 @@ export class Reloader {
     // A level that was set through the admin API stays, unless the file's own has changed.
     if (config.log.level !== running.log.level) logSettings.level = config.log.level;
     Object.assign(logSettings, { format: config.log.format, redact: config.redact });
-    admin.refresh();
-    if (!this.gateway.isStopping) sinkSet.swap(runners);
-    return { problems: sourceSet.swap() };
+    this.onConfigured();
+    if (!this.gateway.isStopping) sinks.swap(runners);
+    return { problems: sources.swap() };
   }
 }

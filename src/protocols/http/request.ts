@@ -1,8 +1,8 @@
+// What the routes of the admin port share: reading parameters, refusing, and exact JSON.
 import type { Context } from "hono";
 import { HTTPException } from "hono/http-exception";
 import * as v from "valibot";
-import { stringifyJson } from "../event/json.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import { stringifyJson } from "../../event/json.ts";
 
 export type Query<Entries extends v.ObjectEntries> = v.InferOutput<v.ObjectSchema<Entries, undefined>>;
 
@@ -21,13 +21,6 @@ export function knownName(kind: string, name: string, known: readonly string[]):
   if (known.includes(name)) return name;
   return refuse(404, `there is no ${kind} "${name}": the ${kind}s are ${known.join(", ")}`);
 }
-
-/** The configured ones, and those that left with a backlog or counts. */
-export function sinkNames({ core }: Gateway): string[] {
-  return [...new Set([...Object.keys(core.config.sinks), ...core.channel.ledger.sinks.keys()])];
-}
-
-export const knownSink = (gateway: Gateway, sink: string) => knownName("sink", sink, sinkNames(gateway));
 
 /** An unknown parameter is an error, since a misspelt filter would otherwise purge everything. */
 export function readQuery<Entries extends v.ObjectEntries>(context: Context, entries: Entries) {

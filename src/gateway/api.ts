@@ -1,0 +1,63 @@
+// What the admin routes may ask of the gateway. Starting, stopping and committing stay out of their reach.
+import type { Log, LogSettings } from "../base/log.ts";
+import type { LetterFilter } from "../channel/dead-letters.ts";
+import { replayLetters } from "../intake/replay.ts";
+import type { Core } from "./core.ts";
+import type { DrainStatus } from "./drain.ts";
+import type { Gateway } from "./gateway.ts";
+import type { ReloadReport } from "./reload/reloader.ts";
+import type { Sinks } from "./sinks.ts";
+import { type Status, statusOf } from "./status.ts";
+
+/** A reload replaces `config` and `queries`, so ask for them anew each time. */
+export interface GatewayApi extends Pick<Core, "config" | "channel" | "queries" | "activity" | "history" | "traffic"> {
+  readonly log: Log;
+  /** Changing its `level` takes effect at once. */
+  readonly logSettings: LogSettings;
+  readonly sinks: Pick<Sinks, "names" | "instances" | "setPaused" | "betweenBatches" | "gone">;
+  /** False while it stops, and for a command that has only opened the channel. */
+  readonly isRunning: boolean;
+  readonly isStopping: boolean;
+  isReady(): boolean;
+  isSourceReady(name: string): boolean;
+  status(): Promise<Status>;
+  reload(): Promise<ReloadReport>;
+  drain(): Promise<DrainStatus | undefined>;
+  replayLetters(filter: LetterFilter): ReturnType<typeof replayLetters>;
+  /** Gives the size of the copy. */
+  backUpChannel(path: string): Promise<number>;
+}
+
+export function apiOf(gateway: Gateway): GatewayApi {
+  const { core, log, logSettings, sources, sinks, reloader, drain } = gateway;
+  const { channel, activity, history, traffic, committer, intakes } = core;
+  const isSourceReady = (name: string) => sources.current.get(name)?.status().ready ?? false;
+  return {
+    ...{ channel, activity, history, traffic, log, logSettings, sinks, isSourceReady },
+    get config() {
+      return core.config;
+    },
+    get queries() {
+      return core.queries;
+    },
+    get isRunning() {
+      return sinks.current.size > 0 && !gateway.isStopping;
+    },
+    get isStopping() {
+      return gateway.isStopping;
+    },
+    isReady: () =>
+      !gateway.isStopping &&
+      !drain.hasBegun &&
+      channel.blockedBy === undefined &&
+      sources.current.keys().every(isSourceReady),
+    status: () => statusOf(gateway),
+    reload: () => reloader.reload(),
+    drain: () => drain.request(),
+    replayLetters(filter) {
+      const { sinks, redact } = core.config;
+      return replayLetters({ channel, committer, intakes, sinks: Object.keys(sinks), redact }, filter);
+    },
+    backUpChannel: (path) => core.file.backup(path),
+  };
+}
