@@ -18,15 +18,24 @@ export class BoundedCache<T> {
 
   /** For a key that `get` did not find. Gives the value back. */
   add(key: string, value: T): T {
-    const cost = this.cost(key);
-    if (cost > this.maxBytes / 100) return value;
+    if (this.cost(key) > this.maxBytes / 100) return value;
     // A fleet reports in turn. If it is larger than the cache, admitting every newcomer would evict each device just
     // before it came round again.
     if (this.hasFilled && ++this.missesWhileFull % ADMIT_ONE_IN !== 0) return value;
+    return this.set(key, value);
+  }
+
+  /** Adds or replaces an entry, even where `add` would pass it over. For values that are costly to get again. */
+  set(key: string, value: T): T {
+    this.delete(key);
     this.entries.set(key, value);
-    this.bytes += cost;
+    this.bytes += this.cost(key);
     if (this.bytes > this.maxBytes) this.evictOldest();
     return value;
+  }
+
+  delete(key: string): void {
+    if (this.entries.delete(key)) this.bytes -= this.cost(key);
   }
 
   get size(): number {
@@ -42,8 +51,7 @@ export class BoundedCache<T> {
     this.hasFilled = true;
     for (const key of this.entries.keys()) {
       if (this.bytes <= this.maxBytes * 0.99) return;
-      this.entries.delete(key);
-      this.bytes -= this.cost(key);
+      this.delete(key);
     }
   }
 }

@@ -1,5 +1,6 @@
 // Names of topics, indices and prefixes that are written like `cygnet.{service}.{entityType}`.
 import * as v from "valibot";
+import { BoundedCache } from "../base/cache.ts";
 import type { Destination } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
 import { destinationKey, type NameRules, storeName, withinBytes } from "./names.ts";
@@ -12,8 +13,6 @@ const FIELD = /\{([^{}]*)\}/g;
 
 /** Has room for the hash of a mended name. */
 const SHORTEST_ALLOWANCE = 20;
-const MOST_REMEMBERED = 20_000;
-const LONGEST_REMEMBERED = 512;
 
 const fieldsOf = (template: string) => [...template.matchAll(FIELD)].map(([, field = ""]) => field);
 const isName = (field: string): field is (typeof NAMES)[number] => NAMES.some((name) => name === field);
@@ -53,19 +52,16 @@ export interface TemplateRules extends Omit<NameRules, "fits"> {
 export function destinationsByTemplate(template: string, { word, mostBytes, ...rest }: TemplateRules) {
   const rules = { ...rest, fits: withinBytes(Math.min(allowanceOf(template, mostBytes), 200)) };
   const readers = fieldsOf(template).map(readerOf);
-  const known = new Map<string, Destination>();
+  const known = new BoundedCache<Destination>(8_000_000, 300);
   return (event: Event): Destination => {
     let id = "";
     for (const read of readers) {
       const text = read(event);
       id += `${text.length}:${text}`;
     }
-    let destination = known.get(id);
+    const destination = known.get(id);
     if (destination) return destination;
     const name = template.replace(FIELD, (_all, field: string) => storeName(readerOf(field)(event), rules));
-    destination = { key: destinationKey(word, name), names: { [word]: name } };
-    if (known.size >= MOST_REMEMBERED) known.clear();
-    if (id.length <= LONGEST_REMEMBERED) known.set(id, destination);
-    return destination;
+    return known.add(id, { key: destinationKey(word, name), names: { [word]: name } });
   };
 }

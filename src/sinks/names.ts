@@ -1,5 +1,6 @@
 // Turns users' text into names that a store can take.
 import { createHash } from "node:crypto";
+import { BoundedCache } from "../base/cache.ts";
 import type { Destination } from "../contracts/sink.ts";
 import type { Identity } from "../event/event.ts";
 import type { DataModel } from "./options.ts";
@@ -36,23 +37,18 @@ export const MODEL_FIELDS = {
   "by-service": "service",
 } as const satisfies Record<DataModel, keyof Identity>;
 
-const MOST_REMEMBERED = 20_000;
-const LONGEST_REMEMBERED = 512;
-
 /** Remembers, in bounded memory, the destination of each service and the name that the data model picks in it. */
 export function destinationsBy(model: DataModel, make: (service: string, name: string) => Destination) {
   const field = MODEL_FIELDS[model];
-  const services = new Map<string, Map<string, Destination>>();
-  let count = 0;
-  return (identity: Identity): Destination => {
-    const { service, [field]: name } = identity;
-    const known = services.get(service)?.get(name);
-    if (known) return known;
-    const destination = make(service, name);
-    if (service.length + name.length > LONGEST_REMEMBERED) return destination;
-    if (++count % MOST_REMEMBERED === 0) services.clear();
-    services.set(service, (services.get(service) ?? new Map()).set(name, destination));
-    return destination;
+  const known = new BoundedCache<Destination>(8_000_000, 300);
+  let last: { service: string; name: string; destination: Destination } | undefined;
+  return ({ service, [field]: name }: Identity): Destination => {
+    // Most events go where the one before went, and comparing is quicker than building a key.
+    if (last?.service !== service || last.name !== name) {
+      const key = `${service.length}:${service}${name}`;
+      last = { service, name, destination: known.get(key) ?? known.add(key, make(service, name)) };
+    }
+    return last.destination;
   };
 }
 

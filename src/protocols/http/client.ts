@@ -6,7 +6,7 @@ import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, parseJson } from "../../event/json.ts";
 import type { TlsOptions } from "../tls.ts";
 import { readCertificates } from "../tls.ts";
-import { bareHost, credentialsHeader, portOf, proxyFor, TunnelAgent, type Tunnelled } from "./proxy.ts";
+import { bareHost, credentialsHeader, failOnProxyRefusal, portOf, proxyFor, tunnelAgent } from "./proxy.ts";
 
 export interface HttpRequest {
   method: string;
@@ -34,8 +34,8 @@ export class HttpClient {
   private readonly agents = {
     http: new http.Agent({ keepAlive: true, timeout: IDLE_MS }),
     https: new https.Agent({ keepAlive: true, timeout: IDLE_MS }),
-    tunnel: new TunnelAgent({ keepAlive: true, timeout: IDLE_MS }),
   };
+  private tunnel: { ca: string | undefined; agent: http.Agent } | undefined;
 
   constructor(
     private readonly options: { headers: Record<string, string>; tls?: TlsOptions | undefined },
@@ -72,8 +72,9 @@ export class HttpClient {
     const certificates = await readCertificates(this.options.tls, this.baseFolder);
     const secure = { ...options, ...certificates, servername: isIP(options.host) ? "" : options.host };
     if (!proxy || relay) return https.request({ ...secure, agent: this.agents.https });
-    const tunnelled: Tunnelled = { tunnel: { proxy, url, certificates, signal } };
-    return https.request({ ...secure, ...tunnelled, agent: this.agents.tunnel });
+    const { ca } = certificates;
+    if (!this.tunnel || this.tunnel.ca !== ca) this.tunnel = { ca, agent: await tunnelAgent(proxy, ca) };
+    return failOnProxyRefusal(https.request({ ...secure, agent: this.tunnel.agent }), proxy);
   }
 
   private async sendOnce(url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpReply> {
@@ -102,6 +103,7 @@ export class HttpClient {
 
   close(): void {
     for (const agent of Object.values(this.agents)) agent.destroy();
+    this.tunnel?.agent.destroy();
   }
 }
 

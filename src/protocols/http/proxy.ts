@@ -1,12 +1,7 @@
 // HTTPS_PROXY, HTTP_PROXY and NO_PROXY, read as curl reads them.
-import * as http from "node:http";
-import * as https from "node:https";
+import type * as http from "node:http";
 import { BlockList, isIP } from "node:net";
 import { unescape as percentDecoded } from "node:querystring";
-import type { Duplex } from "node:stream";
-import * as tls from "node:tls";
-import { errorText } from "../../base/errors.ts";
-import type { Certificates } from "../tls.ts";
 
 type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -57,41 +52,20 @@ export function credentialsHeader(name: string, { username, password }: URL): Re
   return { [name]: basicAuthorization(percentDecoded(username), percentDecoded(password)) };
 }
 
-function openTunnel(proxy: URL, target: string, ca: string | undefined, signal: AbortSignal): Promise<Duplex> {
-  return new Promise((resolve, reject) => {
-    const headers = { host: target, ...credentialsHeader("proxy-authorization", proxy) };
-    const host = bareHost(proxy);
-    const options = { host, port: portOf(proxy), method: "CONNECT", path: target, headers, signal, agent: false };
-    const request =
-      proxy.protocol === "https:"
-        ? https.request({ ...options, ...(ca && { ca }), servername: isIP(host) ? "" : host })
-        : http.request(options);
-    function settle({ statusCode = 0 }: http.IncomingMessage, socket: Duplex) {
-      if (statusCode >= 200 && statusCode < 300) return resolve(socket);
-      socket.destroy();
-      reject(new Error(`the proxy ${proxy.host} answered ${statusCode} ${http.STATUS_CODES[statusCode] ?? ""}`));
-    }
-    request.on("connect", settle).on("response", (response) => settle(response, response.socket));
-    request.on("error", (error) => reject(new Error(`the proxy ${proxy.host} failed: ${errorText(error)}`))).end();
+/** How long a proxy may take to answer CONNECT. */
+const TUNNEL_TIMEOUT_MS = 30_000;
+
+/** Keeps connections that run through a proxy's CONNECT. `ca` is for the proxy's own certificate. */
+export async function tunnelAgent(proxy: URL, ca: string | undefined): Promise<http.Agent> {
+  const { HttpsProxyAgent } = await import("https-proxy-agent");
+  const headers = credentialsHeader("proxy-authorization", proxy);
+  return new HttpsProxyAgent(proxy.origin, { keepAlive: true, timeout: TUNNEL_TIMEOUT_MS, headers, ...(ca && { ca }) });
+}
+
+/** The agent passes a proxy's refusal on as if the server had sent it. This makes it an error instead. */
+export function failOnProxyRefusal(request: http.ClientRequest, proxy: URL): http.ClientRequest {
+  return request.once("proxyConnect", ({ statusCode, statusText }: { statusCode: number; statusText: string }) => {
+    if (statusCode !== 200)
+      request.emit("error", new Error(`the proxy ${proxy.host} answered ${statusCode} ${statusText}`));
   });
-}
-
-/** What a request through a `TunnelAgent` adds to its options. */
-export interface Tunnelled {
-  tunnel: { proxy: URL; url: URL; certificates: Certificates; signal: AbortSignal };
-}
-
-/** Keeps TLS connections that run through a proxy's CONNECT. */
-export class TunnelAgent extends https.Agent {
-  override createConnection(options: https.RequestOptions, done?: (error: Error | null, socket: Duplex) => void) {
-    const { proxy, url, certificates, signal } = (options as Tunnelled).tunnel;
-    const host = bareHost(url);
-    openTunnel(proxy, `${url.hostname}:${portOf(url)}`, certificates.ca, signal)
-      .then((socket) => tls.connect({ socket, host, ...(!isIP(host) && { servername: host }), ...certificates }))
-      .then(
-        (socket) => done?.(null, socket),
-        (error) => (done as (error: Error) => void)(error),
-      );
-    return undefined;
-  }
 }

@@ -1,3 +1,4 @@
+import { BoundedCache } from "../../base/cache.ts";
 import {
   type Destination,
   type Outcome,
@@ -16,7 +17,6 @@ import type { CkanSinkOptions } from "./options.ts";
 
 /** The bytes are what nginx takes by default. */
 const LIMITS = { count: 1000, bytes: 1_000_000 };
-const MOST_REMEMBERED = 10_000;
 
 interface DatastoreTable {
   /** The resource's. */
@@ -30,7 +30,7 @@ const fieldList = (fields: Fields) => [...fields].map(([id, type]) => ({ id, typ
 export function createCkanSink(options: CkanSinkOptions, context: SinkContext): Sink {
   const api = new CkanApi(options, context.baseFolder);
   const layout = (options.layout === "columns" ? columnsLayout : cygnusCkanLayout)(options);
-  const tables = new Map<string, DatastoreTable>();
+  const tables = new BoundedCache<DatastoreTable>(20_000_000, 2000);
   /** CKAN adds a resource by rewriting its package, so two at once could lose one. */
   let opening: Promise<unknown> = Promise.resolve();
   let newResources = 0;
@@ -102,7 +102,6 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
       return WRITTEN;
     }
     const outcome = await sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);
-    if (tables.size >= MOST_REMEMBERED) tables.clear();
     if (outcome.verdicts.every((verdict) => verdict === WRITTEN)) tables.set(destination.key, { id, fields });
     return outcome;
   }

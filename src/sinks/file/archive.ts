@@ -1,6 +1,7 @@
 // The folder of a file sink: which file takes the next lines, and which are deleted.
 import { readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
@@ -23,7 +24,7 @@ const LEAST_FILES_KEPT = 4;
 
 export class Archive {
   /** The file that each subfolder appends to. A new run starts new files. */
-  private readonly current = new Map<string, { file: DataFile; startedAtMs: number }>();
+  private readonly current = new BoundedCache<{ file: DataFile; startedAtMs: number }>(MOST_OPEN * 1000, 600);
   /** Oldest first. Empty without retention. */
   private readonly kept = new Set<DataFile>();
   private keptBytes = 0;
@@ -108,7 +109,6 @@ export class Archive {
     const stamp = new Date(systemClock.wallMs()).toISOString().replace(/[-:]|\.\d+/g, "");
     const file = { path: join(folder, `${String(number).padStart(10, "0")}-${stamp}.jsonl`), number, bytes: 0 };
     await createFile(file.path);
-    if (this.current.size >= MOST_OPEN) this.current.clear();
     this.current.set(folder, { file, startedAtMs: nowMs });
     this.keep(file);
     return file;

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { BoundedCache } from "../../base/cache.ts";
 import { errorText } from "../../base/errors.ts";
 import {
   type Outcome,
@@ -23,7 +24,7 @@ export function createHdfsSink(options: HdfsSinkOptions, context: SinkContext): 
       ? eventsLayout(options.dataModel ?? "by-entity-type")
       : cygnusHdfsLayout(options.layout, options.cygnus ?? v.parse(cygnusHdfsOptions, {}), base);
   /** The length at which each file was left. At another, a write was cut off or someone else wrote. */
-  const lengths = new Map<string, number>();
+  const lengths = new BoundedCache<number>(4_000_000, 100);
 
   async function append(path: string, lines: Line[], signal: AbortSignal): Promise<void> {
     const length = await hdfs.lengthOf(path, signal);
@@ -31,7 +32,6 @@ export function createHdfsSink(options: HdfsSinkOptions, context: SinkContext): 
     const isTorn = length && length !== lengths.get(path) && (await hdfs.lastByte(path, length, signal)) !== "\n";
     const body = `${isTorn ? "\n" : ""}${lines.map(({ text }) => text).join("\n")}\n`;
     await hdfs.write(length === undefined ? "CREATE" : "APPEND", path, body, signal);
-    if (lengths.size >= 10_000) lengths.clear();
     lengths.set(path, (length ?? 0) + Buffer.byteLength(body));
   }
 

@@ -6,7 +6,7 @@ import { fitsInt64, percentEscaper, placeAttributes } from "../flat.ts";
 import { newTypeOf, type Present } from "../sql/cells.ts";
 
 /** By field: `float`, `integer`, `unsigned`, `string` or `boolean`, as the server's messages call them. */
-export type FieldTypes = Map<string, string>;
+type FieldTypes = Map<string, string>;
 
 const TAGS = [
   ["entity_id", "entityId"],
@@ -61,12 +61,13 @@ export class Lines {
   /** Some value made way for a type that is only guessed. */
   restsOnGuess = false;
   readonly text: string;
+  private readonly used: FieldTypes = new Map();
   private readonly stems = new Map<string, string>();
 
   constructor(
     measurement: string,
     events: readonly Event[],
-    private readonly known: FieldTypes,
+    private readonly knownType: (field: string) => string | undefined,
     private readonly uniqueTimes: boolean,
   ) {
     this.text = events.map((event) => `${escaped(measurement)}${this.pointOf(event)}\n`).join("");
@@ -84,6 +85,15 @@ export class Lines {
     return `${tags} ${text} ${nanosecondsOf(event, this.uniqueTimes)}`;
   }
 
+  private typeOf(field: string, guess: string): string {
+    let type = this.used.get(field);
+    if (type !== undefined) return type;
+    type = this.knownType(field);
+    if (type === undefined) this.guessed.set(field, guess);
+    this.used.set(field, type ?? guess);
+    return type ?? guess;
+  }
+
   private put(fields: Map<string, string>, { name, value }: Attribute): boolean {
     if (value === null || name === "" || (typeof value === "string" && NOT_IN_STRINGS.test(value))) return false;
     if (typeof value === "bigint" && !fitsInt64(value)) return false;
@@ -92,8 +102,7 @@ export class Lines {
     const kind = newTypeOf(value);
     // Under the plain name, JSON would pass for a text.
     for (const field of kind === "json" ? [`${stem}_json`] : [stem, `${stem}_${kind}`]) {
-      if (!this.known.has(field) && !this.guessed.has(field)) this.guessed.set(field, NEW_TYPES[kind]);
-      const literal = literalOf(value, this.known.get(field) ?? this.guessed.get(field) ?? "");
+      const literal = literalOf(value, this.typeOf(field, NEW_TYPES[kind]));
       if (literal === undefined) this.restsOnGuess ||= this.guessed.has(field);
       else if (!fields.has(field)) {
         fields.set(field, literal);

@@ -1,35 +1,16 @@
+import { BoundedCache } from "../../base/cache.ts";
 import type { Sink, SinkContext, Verdict } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { writeInTurn } from "../chunks.ts";
 import { destinationsByTemplate } from "../name-template.ts";
 import { InfluxApi, influxVerdict } from "./api.ts";
-import { type FieldTypes, Lines, OWN_FIELDS } from "./lines.ts";
+import { Lines, OWN_FIELDS } from "./lines.ts";
 import { type InfluxdbSinkOptions, LONGEST_MEASUREMENT } from "./options.ts";
-
-const MOST_KNOWN_BYTES = 4_000_000;
-const ENTRY_BYTES = 100;
 
 export function createInfluxdbSink(options: InfluxdbSinkOptions, { baseFolder }: SinkContext): Sink {
   const api = new InfluxApi(options, baseFolder);
-  /** By measurement. It is learnt from replies, since a token may have the right to write and none to read. */
-  const known = new Map<string, FieldTypes>();
-  let knownBytes = 0;
-
-  function typesOf(measurement: string): FieldTypes {
-    if (knownBytes > MOST_KNOWN_BYTES) {
-      known.clear();
-      knownBytes = 0;
-    }
-    const types = known.get(measurement) ?? new Map();
-    if (!known.has(measurement)) knownBytes += ENTRY_BYTES + measurement.length;
-    known.set(measurement, types);
-    return types;
-  }
-
-  function learn(types: FieldTypes, field: string, type: string): void {
-    types.set(field, type);
-    knownBytes += ENTRY_BYTES + field.length;
-  }
+  /** Fields' types. They are learnt from replies, since a token may have the right to write and none to read. */
+  const types = new BoundedCache<string>(8_000_000, 100);
 
   async function post(lines: Lines, signal: AbortSignal) {
     const reply = await api.write(lines.text, signal);
@@ -40,10 +21,11 @@ export function createInfluxdbSink(options: InfluxdbSinkOptions, { baseFolder }:
 
   /** A point that is written again replaces itself, so a partial write needs no bookkeeping. */
   async function write(measurement: string, events: readonly Event[], signal: AbortSignal): Promise<Verdict> {
-    const types = typesOf(measurement);
+    const typeOf = (field: string) => types.get(`${measurement}\n${field}`);
+    const learn = (field: string, type: string) => types.set(`${measurement}\n${field}`, type);
     const corrected = new Set<string>();
     for (;;) {
-      const lines = new Lines(measurement, events, types, options.uniqueTimes);
+      const lines = new Lines(measurement, events, typeOf, options.uniqueTimes);
       // If the guess were wrong, that value would be stored now under one name, and then again under another.
       if (lines.restsOnGuess && events.length > 1) {
         const middle = Math.ceil(events.length / 2);
@@ -51,14 +33,14 @@ export function createInfluxdbSink(options: InfluxdbSinkOptions, { baseFolder }:
         return first.kind === "written" ? await write(measurement, events.slice(middle), signal) : first;
       }
       const verdict = await post(lines, signal);
-      if (verdict.kind === "written") for (const [field, type] of lines.guessed) learn(types, field, type);
+      if (verdict.kind === "written") for (const [field, type] of lines.guessed) learn(field, type);
       if (verdict.kind !== "conflict") return verdict;
       const { field, type, reason } = verdict;
       if (OWN_FIELDS.includes(field)) return { kind: "failed", reason };
       // Each shard has its own types, so events that are far apart in time may have to go separately.
       if (corrected.has(field)) return { kind: "rejected", reason };
       corrected.add(field);
-      learn(types, field, type);
+      learn(field, type);
     }
   }
 

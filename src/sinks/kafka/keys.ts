@@ -1,4 +1,5 @@
 import { murmur2 } from "@platformatic/kafka";
+import { BoundedCache } from "../../base/cache.ts";
 
 export interface Key {
   readonly bytes: Buffer;
@@ -6,21 +7,15 @@ export interface Key {
   readonly hash: number;
 }
 
-const MOST_REMEMBERED = 20_000;
-const LONGEST_REMEMBERED = 256;
-
 /** Remembers entities' keys, since the library's hash is slow. */
 export class Keys {
-  private readonly known = new Map<string, Key>();
+  private readonly known = new BoundedCache<Key>(6_000_000, 250);
 
   of(entityId: string): Key {
     const known = this.known.get(entityId);
     if (known) return known;
     // Not a slice of the shared pool, all of which it would keep alive.
     const bytes = Buffer.alloc(Buffer.byteLength(entityId), entityId);
-    const key = { bytes, hash: murmur2(bytes) & 0x7fffffff };
-    if (this.known.size >= MOST_REMEMBERED) this.known.clear();
-    if (entityId.length <= LONGEST_REMEMBERED) this.known.set(entityId, key);
-    return key;
+    return this.known.add(entityId, { bytes, hash: murmur2(bytes) & 0x7fffffff });
   }
 }

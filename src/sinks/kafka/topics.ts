@@ -1,6 +1,7 @@
 // Finds who leads each partition of a topic, and creates the topics that are missing.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Broker, createTopicsV4, metadataV4 } from "@platformatic/kafka";
+import { BoundedCache } from "../../base/cache.ts";
 import type { Verdict } from "../../contracts/sink.ts";
 import { type Brokers, replyOf } from "../../protocols/kafka/connection.ts";
 import { errorName } from "../../protocols/kafka/errors.ts";
@@ -17,13 +18,12 @@ export interface Topic {
 
 /** Added partitions are noticed this late. */
 const FRESH_MS = 60_000;
-const MOST_REMEMBERED = 20_000;
 
 /** Word of a new topic takes a moment to reach every broker. */
 export const SETTLING = { looks: 40, pauseMs: 50 };
 
 export class Topics {
-  private readonly known = new Map<string, { topic: Topic; untilMs: number }>();
+  private readonly known = new BoundedCache<{ topic: Topic; untilMs: number }>(8_000_000, 300);
   private created = 0;
 
   constructor(private readonly options: KafkaSinkOptions) {}
@@ -54,7 +54,6 @@ export class Topics {
   private async describe(brokers: Brokers, names: string[], found: Map<string, Topic | Verdict>, isNew: boolean) {
     if (names.length === 0) return [];
     const reply = await replyOf(metadataV4.api.async(await brokers.any(), names, false));
-    if (this.known.size >= MOST_REMEMBERED) this.known.clear();
     for (const { name, errorCode, partitions } of reply.topics) {
       if (errorCode !== 0) {
         found.set(name, refusalOf(errorCode, `use the topic "${name}"`));

@@ -1,5 +1,6 @@
 // Deletes the oldest rows of a local file. Each write notes how far its tables reach, so no row's own time is trusted.
 import type Database from "libsql";
+import { BoundedCache } from "../../base/cache.ts";
 import type { RetentionOptions } from "../options.ts";
 import { runningTime, SAVE_INTERVAL_MS } from "../running-time.ts";
 import { quoted } from "../sql/statements.ts";
@@ -23,7 +24,7 @@ const OUR_TABLES = `SELECT name FROM sqlite_schema AS t WHERE type = 'table' AND
   SELECT count(*) FROM pragma_table_info(t.name) WHERE name IN ('gateway', 'received_at', 'event_id', 'extra'))`;
 
 export class Retention {
-  private readonly statements = new Map<string, Database.Statement>();
+  private readonly statements = new BoundedCache<Database.Statement>(4_000_000, 3500);
   private readonly nowMs: () => number;
   private readonly maxBytes: number;
   private readonly maxAgeMs: number;
@@ -53,10 +54,7 @@ export class Retention {
   }
 
   private prepared(sql: string): Database.Statement {
-    if (this.statements.size > 1000) this.statements.clear();
-    const statement = this.statements.get(sql) ?? this.database.prepare(sql);
-    this.statements.set(sql, statement);
-    return statement;
+    return this.statements.get(sql) ?? this.statements.set(sql, this.database.prepare(sql));
   }
 
   private rows(sql: string, ...args: unknown[]): unknown[][] {

@@ -1,5 +1,6 @@
 // Makes collections and their indexes.
 import { type Collection, type CollectionInfo, type Db, type MongoClient, MongoServerError } from "mongodb";
+import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
 import { Judged, verdictOf } from "./errors.ts";
@@ -11,12 +12,11 @@ const INDEX_OPTIONS_CONFLICT = 85;
 
 /** An insert makes a collection that someone dropped again, but bare, so each is looked at anew now and then. */
 const TRUSTED_FOR_MS = 60_000;
-const MOST_REMEMBERED = 20_000;
 
 const hasCode = (error: unknown, code: number) => error instanceof MongoServerError && error.code === code;
 
 export class Collections {
-  private readonly preparedAtMs = new Map<string, number>();
+  private readonly preparedAtMs = new BoundedCache<number>(4_000_000, 100);
   private created = 0;
 
   constructor(
@@ -31,7 +31,6 @@ export class Collections {
     const nowMs = systemClock.monotonicMs();
     if (nowMs - (this.preparedAtMs.get(key) ?? -TRUSTED_FOR_MS) >= TRUSTED_FOR_MS) {
       await this.prepare(db, name);
-      if (this.preparedAtMs.size >= MOST_REMEMBERED) this.preparedAtMs.clear();
       this.preparedAtMs.set(key, nowMs);
     }
     return db.collection(name);

@@ -1,3 +1,4 @@
+import { BoundedCache } from "../../base/cache.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
 import { eachOutcome } from "../../contracts/verdicts.ts";
@@ -21,7 +22,6 @@ interface Item extends Piece {
 /** The small instances of Amazon's service take 10 MB. */
 const LIMITS = { count: 10_000, bytes: 5_000_000 };
 const MOST_REPLY_BYTES = 32_000_000;
-const MOST_REMEMBERED = 10_000;
 /** An index that is deleted comes back with the server's own mapping unless it is created again in time. */
 const CREATED_FOR_MS = 60_000;
 
@@ -37,7 +37,7 @@ function clientOf(options: OpensearchSinkOptions, baseFolder: string) {
 export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolder, log }: SinkContext): Sink {
   const layout = options.cygnus ? cygnusLayout(options.cygnus) : ownLayout(options.index ?? DEFAULT_INDEX);
   const client = clientOf(options, baseFolder);
-  const createdUntilMs = new Map<string, number>();
+  const createdUntilMs = new BoundedCache<number>(2_000_000, 100);
 
   async function send(method: string, path: string, content: Partial<HttpRequest>, signal: AbortSignal) {
     try {
@@ -55,7 +55,6 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
     const reply = isThere ? undefined : await send("PUT", path, await packed(body, "application/json", false), signal);
     const verdict = reply && verdictOf(reply);
     if (verdict?.kind === "unavailable" && reply?.status !== 403) throw new Halt(verdict);
-    if (createdUntilMs.size >= MOST_REMEMBERED) createdUntilMs.clear();
     createdUntilMs.set(index, performance.now() + CREATED_FOR_MS);
   }
 

@@ -1,5 +1,6 @@
 // What is known of one database's tables, and the changes to them. Other gateways may make the same ones at any time.
 
+import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
@@ -9,7 +10,6 @@ import { addColumns, createSchema, createTable, tableLabel } from "./statements.
 
 /** After this long a table is looked at again, to notice columns and rights that were given meanwhile. */
 const FRESH_MS = 60_000;
-const MOST_TABLES = 20_000;
 
 const keyOf = ({ schema = "", table }: TableName) => `${schema}\0${table}`;
 
@@ -23,7 +23,7 @@ function tableOf(columns: readonly Column[]): KnownTable {
 }
 
 export class Catalog {
-  private readonly tables = new Map<string, { table: KnownTable; readAtMs: number }>();
+  private readonly tables = new BoundedCache<{ table: KnownTable; readAtMs: number }>(40_000_000, 2000);
 
   constructor(
     private readonly dialect: Dialect,
@@ -41,7 +41,6 @@ export class Catalog {
       else unknown.push(name);
     }
     const described = unknown.length ? await session.describe(unknown) : [];
-    if (this.tables.size > MOST_TABLES) this.tables.clear();
     unknown.forEach((name, index) => {
       const columns = described[index];
       if (!columns) return;

@@ -1,5 +1,6 @@
 // The one SQL sink. A store brings a dialect and its connections.
 
+import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import { QUERIES_AT_ONCE } from "../../contracts/query/gate.ts";
@@ -36,7 +37,7 @@ export function createSqlSink(
   };
   const pool = new Pool((database) => store.session(database, progressTable), options.workers + 1);
   const readers = new Pool((database) => store.session(database, undefined), QUERIES_AT_ONCE);
-  const catalogs = new Map<string | undefined, Catalog>();
+  const catalogs = new BoundedCache<Catalog>(MOST_DATABASES * 1000, 1000);
   /** The databases written to since their marks were last pruned. */
   const unpruned = new Set<string | undefined>();
   let pruneAtMs = 0;
@@ -46,9 +47,7 @@ export function createSqlSink(
     signal: AbortSignal,
     work: (on: Session, known: Catalog) => Promise<T>,
   ) {
-    if (catalogs.size > MOST_DATABASES) catalogs.clear();
-    const catalog = catalogs.get(database) ?? new Catalog(dialect, context.log);
-    catalogs.set(database, catalog);
+    const catalog = catalogs.get(database ?? "") ?? catalogs.set(database ?? "", new Catalog(dialect, context.log));
     return pool.use(database, signal, (session) => work(session, catalog));
   }
 
