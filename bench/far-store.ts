@@ -1,5 +1,5 @@
 // Drains a backlog into a PostgreSQL that is a 150 ms round trip away, against a local one.
-import { startDistantLink } from "./harness/distant-link.ts";
+import { TestProxy } from "../test/support/proxy.ts";
 import { makeBacklog } from "./harness/draining.ts";
 import { readFlags } from "./harness/flags.ts";
 import { atLeast, compare, heading, shown } from "./harness/report.ts";
@@ -16,7 +16,7 @@ async function drainThrough(port: number) {
 
 heading(`A backlog of ${shown(readings)} readings, for at most ${seconds} s after a warm-up`);
 await using postgres = await startPostgres();
-using link = await startDistantLink(postgres.port, ROUND_TRIP_MS);
+await using link = await TestProxy.start(postgres.port, { roundTripMs: ROUND_TRIP_MS });
 await using backlog = await makeBacklog(readings);
 const { local, far } = await compare("rows/s", rounds, {
   local: () => drainThrough(postgres.port),

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import type { Value } from "../../src/event/event.ts";
 import { parseJson } from "../../src/event/json.ts";
 import { until } from "../support/basics.ts";
-import { startLink } from "./link.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 
 export interface StoredEvent {
@@ -158,20 +158,20 @@ export function sinkContract(name: string, { repeatsNothing, open, skip, lacks =
     });
 
     scenario("meets its deadline when the server hangs, and then connects anew", lacks.link, async (place) => {
-      using link = await startLink(place.port);
+      await using link = await TestProxy.start(place.port);
       await using rig = await startRig({ ...place.sink({ port: link.port }), timeout: "1s" });
       await rig.send(numbered(0, 5));
       await rig.drained();
-      link.isDark = true;
+      link.blackHole();
       await rig.send(numbered(5, 5));
       assert.equal((await rig.becomes("waiting")).queued, 5);
-      link.isDark = false;
+      link.reopen();
       assert.equal((await rig.drained()).dead, 0);
       await assertHolds(place, range(0, 10), { afterFault: true });
     });
 
     scenario("loses nothing when the reply to a write is lost", lacks.link, async (place) => {
-      using link = await startLink(place.port);
+      await using link = await TestProxy.start(place.port);
       await using rig = await startRig(place.sink({ port: link.port }));
       await rig.send({ seq: 0, note: "first" });
       await rig.drained();

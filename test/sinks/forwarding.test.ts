@@ -10,9 +10,9 @@ import { inputOptions } from "../../src/formats/options.ts";
 import { archivedIn } from "../support/archive.ts";
 import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { AWKWARD_READING } from "./contract.ts";
 import { TIME } from "./direct.ts";
-import { startLink } from "./link.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 
 const ARCHIVE = { type: "file", path: "archive", batch: { timeout: "20ms" } };
@@ -38,7 +38,7 @@ for (const [name, { source, sink }] of Object.entries(WAYS)) {
         history: { type: "libsql", url: "file:history.db", batch: { timeout: "20ms" } },
       };
       await using hub = await TestGateway.start({ gatewayId: "hub", sources: { in: { type: source, port } }, sinks });
-      using link = await startLink(port);
+      await using link = await TestProxy.start(port);
       await using edge = await startRig(
         { ...sink(link.port), batch: { size: 25, timeout: "20ms" } },
         { gatewayId: "edge" },

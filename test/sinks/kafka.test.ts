@@ -3,10 +3,10 @@ import { after, describe, test } from "node:test";
 import { parseJson } from "../../src/event/json.ts";
 import { until } from "../support/basics.ts";
 import { KAFKA_ACCOUNT, startKafkaDoor, TestKafka, withoutKafka } from "../support/kafka.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { fromPublicEvent, sinkContract } from "./contract.ts";
 import { directSink, TIME } from "./direct.ts";
 import { noise } from "./flat-records.ts";
-import { startLink } from "./link.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 
 const kafka = withoutKafka ? undefined : await TestKafka.start();
@@ -114,7 +114,7 @@ describe("with a Kafka broker", { skip: withoutKafka }, () => {
     test(title, SLOW, async () => {
       const topic = newTopic();
       await using door = await startKafkaDoor(kafka.ports.open);
-      using link = await startLink(door.port);
+      await using link = await TestProxy.start(door.port);
       door.advertised = link.port;
       await using store = await directSink({ ...at(link.port), topic, compression: "none" });
       await store.store([{ seq: 0 }]);

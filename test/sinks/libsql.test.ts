@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { until } from "../support/basics.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink } from "./direct.ts";
-import { startLink } from "./link.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 import { localLibsqlPlace, remoteLibsqlPlace } from "./sql-stores.ts";
 
@@ -94,7 +94,7 @@ test("a file that is no database is left alone, and the events wait", SLOW, asyn
 for (const later of ["retry", "reading of the mark"]) {
   test(`a commit that reaches the server only after the ${later} writes nothing`, SLOW, async () => {
     await using place = await remoteLibsqlPlace();
-    using link = await startLink(place.port);
+    await using link = await TestProxy.start(place.port);
     await using sink = await directSink(place.sink({ port: link.port }));
     await sink.store([{ seq: 0, note: "" }]);
     const events = sink.events([{ seq: 1, note: "held-up" }]);

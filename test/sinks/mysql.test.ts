@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../support/basics.ts";
 import { withoutMariadb as skip } from "../support/mariadb.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink } from "./direct.ts";
-import { startLink } from "./link.ts";
 import { range, SLOW } from "./rig.ts";
 import { mariadbPlaces } from "./sql-stores.ts";
 
@@ -42,7 +42,7 @@ test("a database that the account may not use fails alone", options, async () =>
 
 test("a connection left in its transaction behind a dead link frees its lock in time", options, async () => {
   const place = await open();
-  using link = await startLink(place.port);
+  await using link = await TestProxy.start(place.port);
   await using sink = await directSink({ ...place.sink({ port: link.port }), timeout: "2s" });
   await sink.store([{ note: "first" }]);
   const events = sink.events([{ note: "dies-here" }]);

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../support/basics.ts";
 import { withoutPostgres as skip } from "../support/postgres.ts";
+import { TestProxy } from "../support/proxy.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink } from "./direct.ts";
-import { startLink } from "./link.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 import { eventsOf, postgresPlaces } from "./sql-stores.ts";
 
@@ -195,7 +195,7 @@ for (const [state, marker, maxRetries] of [
 ]) {
   test(`a connection left ${state} behind a dead link does not block the next`, options, async () => {
     const place = await open();
-    using link = await startLink(place.port);
+    await using link = await TestProxy.start(place.port);
     await using sink = await directSink({ ...place.sink({ port: link.port }), timeout: "1h", retry: { maxRetries } });
     await sink.store([{ seq: 0, note: "" }]);
     const events = sink.events([{ seq: 1, note: `${"x".repeat(2e6)}dies-here` }]);
