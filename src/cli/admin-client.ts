@@ -7,7 +7,7 @@ import { AdminServer } from "../admin/server.ts";
 import { errorCode, errorText, UsageError } from "../base/errors.ts";
 import { CHANNEL_IN_USE } from "../channel/options.ts";
 import { type Config, loadConfig, USUAL_FILE } from "../config/load.ts";
-import { cygnusRoutes } from "../cygnus/admin-routes.ts";
+import { cygnusRoutes } from "../cygnus/routes/routes.ts";
 import { parseJson } from "../event/json.ts";
 import { apiOf } from "../gateway/api.ts";
 import { Gateway } from "../gateway/gateway.ts";

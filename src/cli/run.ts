@@ -1,7 +1,7 @@
 import { AdminServer } from "../admin/server.ts";
 import { VERSION } from "../base/version.ts";
 import { loadConfig } from "../config/load.ts";
-import { cygnusRoutes } from "../cygnus/admin-routes.ts";
+import { cygnusRoutes } from "../cygnus/routes/routes.ts";
 import { apiOf } from "../gateway/api.ts";
 import { Gateway } from "../gateway/gateway.ts";
 import { checkFiles } from "../gateway/reload/preflight.ts";

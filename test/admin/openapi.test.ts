@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { createAdminApp } from "../../src/admin/app.ts";
 import { loadConfig } from "../../src/config/load.ts";
-import { cygnusRoutes } from "../../src/cygnus/admin-routes.ts";
+import { cygnusRoutes } from "../../src/cygnus/routes/routes.ts";
 import { apiOf } from "../../src/gateway/api.ts";
 import { Gateway } from "../../src/gateway/gateway.ts";
 import { TestGateway } from "../support/gateway.ts";

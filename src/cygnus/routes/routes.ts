@@ -1,13 +1,13 @@
 // The routes of Cygnus's management API that monitoring and scripts use, in its reply shapes.
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
-import { errorText } from "../base/errors.ts";
-import { VERSION } from "../base/version.ts";
-import { noCounts, type SinkCounts } from "../channel/ledger.ts";
-import type { GatewayApi } from "../gateway/api.ts";
-import { refuse } from "../protocols/http/request.ts";
-import { ruleRoutes } from "./admin/rule-routes.ts";
-import { logLevelOf } from "./log-levels.ts";
+import { errorText } from "../../base/errors.ts";
+import { VERSION } from "../../base/version.ts";
+import { noCounts, type SinkCounts } from "../../channel/ledger.ts";
+import type { GatewayApi } from "../../gateway/api.ts";
+import { refuse } from "../../protocols/http/request.ts";
+import { logLevelOf } from "../import/log-levels.ts";
+import { ruleRoutes } from "./rule-routes.ts";
 
 const METRICS = ["/v1/admin/metrics", "/admin/metrics"];
 
