@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import { type JsonSchema, toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { configSchema } from "../src/config/schema.ts";
-import { rulesFile } from "../src/rules/options.ts";
+import { RULE_EXTENSIONS } from "../src/processing/registry.ts";
+import { rulesFileWith } from "../src/rules/options.ts";
 import { openApi } from "./openapi.ts";
 import { optionsPage } from "./options-page.ts";
 
@@ -21,7 +22,7 @@ function allowVariables(_key: string, node: JsonSchema | null): unknown {
 }
 
 const config = jsonSchemaOf(configSchema);
-const rules = jsonSchemaOf(rulesFile);
+const rules = jsonSchemaOf(rulesFileWith(RULE_EXTENSIONS));
 const files = {
   "routing/config.schema.json": `${JSON.stringify(JSON.parse(JSON.stringify(config), allowVariables))}\n`,
   "routing/rules.schema.json": `${JSON.stringify(rules)}\n`,

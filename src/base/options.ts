@@ -51,3 +51,9 @@ export const secondOrLonger = v.pipe(duration, v.minValue(1000, "a duration of a
 export function described<S extends v.GenericSchema>(description: string, schema: S) {
   return v.pipe(schema, v.description<v.InferOutput<S>, string>(description));
 }
+
+/** Names end up in URLs, metrics, progress marks and commands. */
+export const componentName = v.pipe(
+  v.string(),
+  v.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,63}$/u, "up to 64 letters, digits, dots, hyphens and underscores"),
+);

@@ -6,7 +6,7 @@ import { type Config, loadConfig } from "../config/load.ts";
 import { createSink, type SinkOptions } from "../config/sinks.ts";
 import { type SourceOptions, sourceDescriptor } from "../config/sources.ts";
 import { checkFiles } from "../gateway/reload/preflight.ts";
-import { Enricher } from "../processing/enrich/enricher.ts";
+import { createPreview } from "../processing/preview.ts";
 import { CONFIG_FLAG, parseCall, print } from "./command.ts";
 
 export const help = `Usage: cygnet check [--config FILE] [--connect]
@@ -64,7 +64,7 @@ export async function run(args: string[]): Promise<number> {
   const { values } = parseCall(args, { ...CONFIG_FLAG, connect: { type: "boolean", default: false } });
   const config = loadConfig(values.config);
   await checkFiles(config);
-  await Enricher.open(config, { log: createLog({ level: "off" }) });
+  await createPreview(config, createLog({ level: "off" }));
   const [sources, sinks] = [Object.entries(config.sources), Object.entries(config.sinks)];
   for (const warning of config.warnings) process.stderr.write(`warning: ${printable(warning)}\n`);
   const ruleCount = config.rules.files.reduce((sum, { ruleSet }) => sum + ruleSet.ruleCount, 0);

@@ -8,8 +8,9 @@ import { errorText } from "../base/errors.ts";
 import { loadConfig } from "../config/load.ts";
 import { stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { RULE_EXTENSIONS } from "../processing/registry.ts";
 import { type Example, messageOf } from "../rules/examples.ts";
-import { rulesFile } from "../rules/options.ts";
+import { rulesFileWith } from "../rules/options.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 
 export const help = `Usage: cygnet test [--config FILE] [--json]
@@ -24,7 +25,7 @@ An example, beside "rules":
 
 function examplesIn(file: string) {
   const document = parseDocument(file, readNamedFile(file));
-  return v.parse(rulesFile, document.value).examples.map((example, index) => {
+  return v.parse(rulesFileWith(RULE_EXTENSIONS), document.value).examples.map((example, index) => {
     const name = example.name ?? example.topic ?? example.path ?? example.file;
     return { example, name, file, line: document.lineOf(["examples", index]) };
   });

@@ -11,7 +11,7 @@ import {
 } from "../base/document/document.ts";
 import { createRedactor, secretsIn } from "../base/document/secrets.ts";
 import { parseReplica, REPLICA_VARIABLE, type Replica } from "../base/replica.ts";
-import { processingMistakes } from "../processing/cross-checks.ts";
+import { processingMistakes } from "../processing/registry.ts";
 import { resolveTlsFiles } from "../protocols/listening/options.ts";
 import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./cross-checks.ts";
 import { queryMistakes } from "./query-checks.ts";
@@ -21,11 +21,7 @@ import { type Environment, validateWithVariables } from "./variables.ts";
 
 export const USUAL_FILE = "cygnet.json";
 
-export interface Config
-  extends Pick<
-    ConfigOptions,
-    "channel" | "admin" | "log" | "heartbeat" | "sources" | "sinks" | "rollups" | "enrich" | "queries"
-  > {
+export interface Config extends Omit<ConfigOptions, "rules"> {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
   /** Relative paths start here. The channel's and the listeners' are already absolute. */
@@ -64,7 +60,7 @@ export function loadConfig(path: string | undefined, given: Environment = proces
   ]);
 
   for (const listener of listenersOf(options)) resolveTlsFiles(listener.options, baseFolder);
-  const { gatewayId = hostname(), channel, admin, log, sources, sinks, rollups, enrich } = options;
+  const { gatewayId = hostname(), channel, admin, sources, sinks, rollups } = options;
   /** Throws if no sink at all would get events. Gives the sinks that would get none. */
   function checkRoutes(routesTo: readonly string[]) {
     const unreachable = unreachableSinks(options, [...routesTo, ...Object.values(rollups).flatMap(({ to }) => to)]);
@@ -85,20 +81,13 @@ export function loadConfig(path: string | undefined, given: Environment = proces
     ...rules.files.flatMap(({ ruleSet }) => ruleSet.warnings),
   ];
   return {
+    ...options,
     file: file && resolve(file),
     baseFolder,
     gatewayId,
     replica,
     channel: { ...channel, path: resolve(baseFolder, channel.path) },
-    admin,
-    log,
-    heartbeat: options.heartbeat,
-    sources,
-    sinks,
     rules,
-    rollups,
-    enrich,
-    queries: options.queries,
     warnings,
     redact: createRedactor([...secrets, ...secretsIn({ admin, sources, sinks })]),
   };

@@ -10,6 +10,7 @@ import {
   refuseMistakes,
 } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
+import { RULE_EXTENSIONS } from "../processing/registry.ts";
 import { compileRules, type Known } from "../rules/compile.ts";
 import { compileIfCygnus } from "../rules/cygnus/recognise.ts";
 import type { RulesOption } from "../rules/options.ts";
@@ -43,7 +44,9 @@ export interface RulesContext {
 }
 
 export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
-  return compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), known);
+  return (
+    compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), { ...known, extensions: RULE_EXTENSIONS })
+  );
 }
 
 type FileStage = Stage & { path?: string; text?: string };

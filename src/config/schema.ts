@@ -1,19 +1,13 @@
 import * as v from "valibot";
 import { LOG_FORMATS, LOG_LEVELS } from "../base/log.ts";
-import { described, text } from "../base/options.ts";
+import { componentName, described, text } from "../base/options.ts";
 import { channelOptions } from "../channel/options.ts";
 import { queryOptions } from "../contracts/query/options.ts";
-import { enrichOptions, rollupOptions } from "../processing/options.ts";
+import { stepEntries } from "../processing/registry.ts";
 import { rulesOption } from "../rules/options.ts";
 import { adminOptions, heartbeatOptions } from "./admin-options.ts";
 import { sinkOptions } from "./sinks.ts";
 import { sourceOptions } from "./sources.ts";
-
-/** Names end up in URLs, metrics, progress marks and commands. */
-const componentName = v.pipe(
-  v.string(),
-  v.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,63}$/u, "up to 64 letters, digits, dots, hyphens and underscores"),
-);
 
 export const configSchema = v.strictObject({
   $schema: v.optional(v.string()),
@@ -30,8 +24,7 @@ export const configSchema = v.strictObject({
   heartbeat: described("Sends the status upstream as an event. Unset, none is sent.", v.optional(heartbeatOptions)),
   sources: described("Where messages come from, by name.", v.optional(v.record(componentName, sourceOptions), {})),
   rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
-  rollups: described("Summaries of windows of time, by name.", v.optional(v.record(componentName, rollupOptions), {})),
-  enrich: described("Joins that add attributes, by name.", v.optional(v.record(componentName, enrichOptions), {})),
+  ...stepEntries,
   queries: described("Questions that a store answers, by name.", v.optional(v.record(componentName, queryOptions), {})),
   sinks: described("Where events go, by name.", v.optional(v.record(componentName, sinkOptions), {})),
 });

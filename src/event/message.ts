@@ -26,14 +26,8 @@ export interface Reply {
   body: Uint8Array;
 }
 
-/** The same object for each message on a topic. The rules find their answer here sooner than in a map of a whole fleet. */
-export interface Memo {
-  plan: unknown;
-}
-
 export interface Decoded {
   readings: Reading[];
-  memo?: Memo | undefined;
   state?: StateChange[] | undefined;
   replies?: Reply[] | undefined;
 }

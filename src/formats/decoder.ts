@@ -30,7 +30,7 @@ function decodeMatched(matched: Matched, message: Message, arrival: Arrival, sta
     context = new DecodeContext(matched, message, arrival, conventions);
     readBody(bytes, format, context);
   }
-  return { readings: context.readings, memo: matched };
+  return { readings: context.readings };
 }
 
 const KNOWN_TOPICS_BYTES = 3_000_000;

@@ -1,6 +1,6 @@
 // Inputs, compiled once, and the choice of one for a message.
 
-import { type Memo, type Message, Refusal } from "../event/message.ts";
+import { type Message, Refusal } from "../event/message.ts";
 import type { InputOptions, TEMPLATES } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
@@ -26,7 +26,7 @@ export interface Input {
   timeFormat: TimeFormat | undefined;
 }
 
-export interface Matched extends Memo {
+export interface Matched {
   input: Input;
   captures: readonly string[];
 }
@@ -85,7 +85,7 @@ export function compileInput(options: InputOptions, kind: Message["kind"]): Inpu
 export function findInput(inputs: readonly Input[], address: string): Matched | undefined {
   for (const input of inputs) {
     const captures = input.match(address);
-    if (captures) return { input, captures, plan: undefined };
+    if (captures) return { input, captures };
   }
   return undefined;
 }

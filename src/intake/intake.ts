@@ -187,7 +187,7 @@ export class SourceIntake implements Intake {
     return part;
   }
 
-  private route({ readings, memo }: Decoded, receivedAtMs: number, bodyBytes: number): Submission & { totals: Totals } {
+  private route({ readings }: Decoded, receivedAtMs: number, bodyBytes: number): Submission & { totals: Totals } {
     const { processing, activity, gatewayId: gateway } = this.parts;
     const { rules } = processing;
     const receivedAt = instantFromMs(receivedAtMs);
@@ -195,7 +195,7 @@ export class SourceIntake implements Intake {
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
     for (const decoded of readings) {
-      const { reading, to, matched, filters } = rules.apply(decoded, this.source, memo);
+      const { reading, to, matched, filters } = rules.apply(decoded, this.source);
       activity?.matched(matched);
       const isSelected = to !== DROPPED && processing.selects(reading);
       if (to.length === 0 && !isSelected) continue;

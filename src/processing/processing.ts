@@ -1,26 +1,20 @@
-// The steps that remember. They run while a commit is put together, so their state lands with its events or not at all.
+// Takes the events of each commit through the steps, and wakes the steps when something of theirs is due.
 
 import { Alarm } from "../base/clock.ts";
-import { errorText, UsageError } from "../base/errors.ts";
-import type { Processor, RoutedEntry, Submission } from "../channel/group.ts";
+import { errorText } from "../base/errors.ts";
+import type { Processor, Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
-import type { Config } from "../config/load.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Reading, Via } from "../event/event.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Queries } from "../queries/queries.ts";
-import type { Routed, Rules } from "../rules/rules.ts";
-import { Deadbands } from "./deadband.ts";
-import { Deduplicator } from "./dedupe.ts";
-import { type EnrichConfig, Enricher, type EnricherParts } from "./enrich/enricher.ts";
-import { QueryLookup } from "./enrich/query-lookup.ts";
-import { Marks } from "./marks.ts";
-import { Memory, type MemoryParts } from "./memory.ts";
-import { Rollups } from "./rollups.ts";
-import { processingStatus } from "./status.ts";
+import type { Rules } from "../rules/rules.ts";
+import { STEPS, type StepsConfig } from "./registry.ts";
+import { Memory, type MemoryParts } from "./state/memory.ts";
+import type { Step, StepContext, StepEvent } from "./step.ts";
+import { raiseMarks } from "./steps/repeats.ts";
 
-export type ProcessingConfig = EnrichConfig &
-  Pick<Config, "rollups" | "gatewayId" | "sinks" | "redact"> & { rules: Rules };
+export type ProcessingConfig = StepsConfig & { rules: Rules };
 
 export interface ProcessingParts extends MemoryParts {
   /** Resolves once the submission is synced, however long the channel is blocked. */
@@ -34,13 +28,19 @@ const MARKS_AT_ONCE = 200;
 /** While something waits on the running time, a restart loses at most this much of it. */
 const SAVE_TIME_EVERY_MS = 60_000;
 
+function passAll(steps: readonly Step[], events: readonly StepEvent[]): StepEvent[] {
+  const passed: StepEvent[] = [];
+  for (const given of events) {
+    let event: StepEvent | undefined = given;
+    for (const step of steps) event &&= step.pass(event);
+    if (event && event.to.length > 0) passed.push(event);
+  }
+  return passed;
+}
+
 export class Processing implements Processor {
-  private readonly marks: Marks;
-  private readonly deduplicator: Deduplicator;
-  private readonly deadbands: Deadbands;
-  private readonly rollups: Rollups;
-  private enricher = new Enricher();
-  /** The rollups' results for the commit in the making. */
+  private readonly steps: Step[];
+  /** What the steps have emitted for the commit in the making. */
   private results: { reading: Reading; to: readonly string[] }[] = [];
   private readonly alarm: Alarm;
   private readonly stopping = new AbortController();
@@ -50,17 +50,21 @@ export class Processing implements Processor {
     private readonly memory: Memory,
     private readonly parts: ProcessingParts,
   ) {
-    this.marks = new Marks(memory);
-    this.deduplicator = new Deduplicator(memory);
-    this.deadbands = new Deadbands(memory);
-    this.rollups = new Rollups(memory, (reading, to) => this.results.push({ reading, to }));
-    this.rollups.configure(config.rollups);
+    const context: StepContext = {
+      ...parts,
+      memory,
+      stopped: this.stopping.signal,
+      emit: (reading, to) => this.results.push({ reading, to }),
+      chore: (work) => this.chore(work),
+    };
+    this.steps = STEPS.map((step) => step.open(context));
     this.alarm = new Alarm(parts.clock);
   }
 
-  /** Reads the stored state. It enriches nothing until `configure` has been called. */
+  /** Reads the stored state. Call `configure` next. */
   static async open(config: ProcessingConfig, parts: ProcessingParts): Promise<Processing> {
-    return new Processing(config, await Memory.load(parts), parts);
+    const shares = Object.assign({}, ...STEPS.map(({ tables }) => tables));
+    return new Processing(config, await Memory.load(parts, shares), parts);
   }
 
   private get isStopped(): boolean {
@@ -72,45 +76,25 @@ export class Processing implements Processor {
     return this.config.rules;
   }
 
-  /**
-   * Swaps in new rules, rollups and enrichment, and keeps all state. The windows of a rollup that is gone, or has
-   * another length, close as partial. Rejects with a UsageError, having changed nothing, if a file can't be read.
-   */
+  /** Swaps in new rules and options, and keeps all state. If a file can't be read, rejects and changes nothing. */
   async configure(config: ProcessingConfig, queries?: Queries): Promise<void> {
-    const { log, clock, copyFolder } = this.parts;
-    const shared = {
-      memory: this.memory,
-      clock,
-      stopped: this.stopping.signal,
-      redact: config.redact,
-      chore: this.chore.bind(this),
-    };
-    const queryLookup: EnricherParts["queryLookup"] = (query, options, log) => {
-      if (!queries?.parametersOf(query)) throw new UsageError(`"enrich": there is no query "${query}"`);
-      return new QueryLookup(query, options, { ...shared, queries, log });
-    };
-    const onMiss = (name: string) => this.memory.count(`missed:${name}`);
-    this.enricher = await Enricher.open(config, { log, copyFolder, queryLookup, onMiss });
-    this.rollups.configure(config.rollups);
+    for (const apply of await Promise.all(this.steps.map((step) => step.prepare?.(config, queries)))) apply?.();
     this.config = config;
   }
 
   /** Closes every open window as partial, and resolves once the results are in the channel. Stop the sources first. */
   async closeWindows(): Promise<void> {
     let hasMore = true;
-    const step = () => {
-      this.rollups.cutShort();
-      hasMore = this.rollups.hasOpenWindows;
+    const flush = () => {
+      hasMore = this.steps.some((step) => step.flush?.());
     };
-    while (hasMore) await this.chore(step);
+    while (hasMore) await this.chore(flush);
   }
 
   /** Takes over marks from another replica. */
   async recall(marks: readonly Via[]): Promise<void> {
     for (let start = 0; start < marks.length; start += MARKS_AT_ONCE) {
-      await this.chore(() => {
-        for (const mark of marks.slice(start, start + MARKS_AT_ONCE)) this.marks.raise(mark);
-      });
+      await this.chore(() => raiseMarks(this.memory, marks.slice(start, start + MARKS_AT_ONCE)));
     }
   }
 
@@ -135,60 +119,51 @@ export class Processing implements Processor {
     this.alarm.ring();
   }
 
-  status() {
-    return processingStatus(this.memory, this.rollups.names, this.enricher);
+  /** The counts are those of synced commits, and go on from run to run. */
+  status(): Record<string, unknown> {
+    const { counts } = this.memory.committed();
+    const count = (name: string) => counts[name] ?? 0;
+    return Object.assign({}, ...this.steps.map((step) => step.status(count)), { memory: this.memory.usage(count) });
   }
 
-  /** Whether a rollup or an enrichment wants it. */
+  /** Whether a step wants an event for which the rules set nothing. */
   selects(reading: Reading): boolean {
-    return this.rollups.selects(reading) || this.enricher.selects(reading);
+    for (const step of this.steps) if (step.selects?.(reading)) return true;
+    return false;
   }
 
   process(submissions: readonly Submission[]): Submission[] {
     this.memory.begin();
-    this.rollups.begin();
+    for (const step of this.steps) step.begin?.();
     const processed = submissions.map((each) => (each.needsProcessing ? this.processOne(each) : each));
     // After the events, which may show that an entity is not silent after all.
     for (const { chore } of submissions) chore?.();
-    this.rollups.seal();
-    const results = this.storeResults();
-    return [...processed, { ...results, state: this.memory.seal() }];
+    // A row that is evicted may still give a result.
+    this.memory.evict();
+    return [...processed, { ...this.storeResults(), state: this.memory.seal() }];
   }
 
   end(isStored: boolean): void {
     this.results = [];
-    this.deduplicator.end(isStored);
+    for (const step of this.steps) step.end?.(isStored);
     this.memory.end(isStored);
   }
 
   private processOne(submission: Submission): Submission {
-    const entries: RoutedEntry[] = [];
-    for (const entry of submission.entries) {
-      const reading = this.pass(entry);
-      if (reading) entries.push(reading === entry.reading ? entry : { ...entry, reading });
-    }
+    const entries = passAll(this.steps, submission.entries);
     const totals = { ...(submission.totals ?? noTotals()) };
     totals.filtered += submission.entries.length - entries.length;
     return { ...submission, entries, totals };
   }
 
-  /** Rollups come before deadbands, which would skew their counts and averages. */
-  private pass({ reading, receivedAt, to, via, filters }: RoutedEntry & Pick<Routed, "filters">): Reading | undefined {
-    if (via && this.marks.isRepeat(via)) return undefined;
-    if (filters?.dedupe && this.deduplicator.isDuplicate(reading, filters.dedupe)) return undefined;
-    this.rollups.add(reading, receivedAt);
-    if (to.length === 0) return undefined;
-    const changed = filters?.hasDeadband ? this.deadbands.filter(reading, receivedAt) : reading;
-    return changed && this.enricher.apply(changed);
-  }
-
   private storeResults(): Submission {
     const { gatewayId: gateway, sinks } = this.config;
     const receivedAt = instantFromMs(this.memory.wallMs);
-    const entries = this.results.flatMap(({ reading, to: wanted }) => {
-      const to = wanted.filter((sink) => Object.hasOwn(sinks, sink));
-      return to.length > 0 ? [{ reading: this.enricher.apply(reading), gateway, receivedAt, to }] : [];
-    });
+    const isConfigured = (sink: string) => Object.hasOwn(sinks, sink);
+    const entries = passAll(
+      this.steps.filter((_, index) => STEPS[index]?.takesResults),
+      this.results.map(({ reading, to }) => ({ reading, gateway, receivedAt, to: to.filter(isConfigured) })),
+    );
     const accepted = this.results.length;
     return { entries, totals: { ...noTotals(), accepted, filtered: accepted - entries.length }, bytes: 0 };
   }
@@ -199,16 +174,13 @@ export class Processing implements Processor {
 
   private async tend(): Promise<void> {
     const nowMs = this.memory.readRunningMs();
-    for (const { lookup } of this.enricher.joins) lookup.refresh(nowMs);
-    const isDue = () => this.memory.nextDueMs(nowMs) <= nowMs || this.rollups.hasRetired;
+    const isDue = () =>
+      this.steps.map((step) => step.tick?.(nowMs)).includes(true) || this.memory.nextDueMs(nowMs) <= nowMs;
     const isWaiting = Number.isFinite(this.memory.nextDueMs(nowMs));
     if (!isDue() && !(isWaiting && nowMs - this.memory.nowMs >= SAVE_TIME_EVERY_MS)) return;
     do {
       await this.chore(() => {
-        this.deduplicator.expire();
-        // One or the other, since each may change as much of the table as a commit should.
-        if (this.rollups.hasRetired) this.rollups.retire();
-        else this.rollups.closeSilent();
+        for (const step of this.steps) step.tend?.();
       });
     } while (isDue() && !this.isStopped);
   }

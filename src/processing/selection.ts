@@ -1,8 +1,36 @@
+// The `when` of the steps that are set in the configuration.
+import * as v from "valibot";
 import { BoundedCache } from "../base/cache.ts";
+import { errorText } from "../base/errors.ts";
+import { described } from "../base/options.ts";
 import type { Identity } from "../event/event.ts";
 import { compilePattern } from "../rules/pattern.ts";
 import { IDENTITY_FIELDS } from "../rules/rule-set.ts";
-import type { Selection } from "./options.ts";
+
+export const pattern = v.pipe(
+  v.string(),
+  v.rawCheck<string>(({ dataset, addIssue }) => {
+    try {
+      if (dataset.typed) compilePattern(dataset.value);
+    } catch (error) {
+      addIssue({ message: errorText(error).replace(/^expected /, "") });
+    }
+  }),
+);
+
+export const when = described(
+  "Patterns for the names that the rules gave, each of which must match its whole field. Unset, every event matches.",
+  v.optional(
+    v.strictObject({
+      service: described("The service.", v.optional(pattern)),
+      servicePath: described("The service path.", v.optional(pattern)),
+      entityId: described("The entity's id.", v.optional(pattern)),
+      entityType: described("The entity's type.", v.optional(pattern)),
+    }),
+    {},
+  ),
+);
+export type Selection = v.InferOutput<typeof when>;
 
 const CACHE_BYTES = 2_000_000;
 

@@ -1,19 +1,13 @@
 import { BoundedCache } from "../base/cache.ts";
 import type { Attribute } from "../event/event.ts";
-import type { AttributeChange, AttributeStep, BandedAttribute } from "./rule-set.ts";
+import { type MarkedAttribute, mergeSettings } from "./extension.ts";
+import type { AttributeChange, AttributeStep } from "./rule-set.ts";
 
 const CACHE_BYTES = 4_000_000;
-const RECENT_FOR_A_NAME = 4;
-const LONGEST_RECENT = 100;
 
 type Change = AttributeChange | "drop" | "keep";
 
-interface Recent {
-  stepKey: string;
-  type: string | undefined;
-  change: Change;
-}
-
+/** An attribute, what a rule wants for it, and the name that it gets once clashes are settled. */
 interface Claim {
   attribute: Attribute;
   wanted: AttributeChange;
@@ -48,9 +42,9 @@ function settleNames(claims: readonly Claim[]): void {
 
 function granted({ attribute, wanted, name }: Claim): Attribute {
   if (wanted === attribute) return attribute;
-  const result: BandedAttribute = { ...attribute, name };
+  const result: MarkedAttribute = { ...attribute, name };
   if (wanted.convert) result.value = wanted.convert(attribute.value);
-  if (wanted.deadband) result.deadband = wanted.deadband;
+  if (wanted.settings) result.settings = mergeSettings(result.settings, wanted.settings);
   if (wanted.type !== undefined) result.type = wanted.type;
   if (name !== wanted.name) result.wantedName = wanted.name;
   else if (result.wantedName !== undefined && name !== attribute.name) delete result.wantedName;
@@ -64,8 +58,6 @@ function granted({ attribute, wanted, name }: Claim): Attribute {
 /** Applies steps to attributes, and remembers what each step made of each name. */
 export class AttributeChanger {
   private readonly changes = new BoundedCache<Change>(CACHE_BYTES, 150);
-  /** By the name alone, which needs no key to be built and hashed. */
-  private readonly recent = new BoundedCache<Recent[]>(CACHE_BYTES / 2, 1000);
 
   /** Gives the same array if nothing changes. */
   apply(step: AttributeStep, attrs: Attribute[]): Attribute[] {
@@ -83,22 +75,12 @@ export class AttributeChanger {
     return claims.map(granted);
   }
 
-  private changeOf(step: AttributeStep, attribute: Attribute): Change {
-    const { name, type } = attribute;
-    const recent = this.recent.get(name) ?? this.recent.add(name, []);
-    for (const known of recent) if (known.stepKey === step.key && known.type === type) return known.change;
-    const change = this.lookUp(step, attribute);
-    if (step.key.length + (type?.length ?? 0) > LONGEST_RECENT) return change;
-    if (recent.push({ stepKey: step.key, type, change }) > RECENT_FOR_A_NAME) recent.shift();
-    return change;
-  }
-
-  private lookUp(step: AttributeStep, { name, type }: Attribute): Change {
+  private changeOf(step: AttributeStep, { name, type }: Attribute): Change {
     const key = type === undefined ? `${step.key}:${name}` : `${step.key}${type.length}:${type}${name}`;
     const known = this.changes.get(key);
     if (known) return known;
     const change = step.change({ name, type });
     const isSame = change !== "drop" && change.name === name && change.type === type;
-    return this.changes.add(key, isSame && !change.convert && !change.deadband ? "keep" : change);
+    return this.changes.add(key, isSame && !change.convert && !change.settings ? "keep" : change);
   }
 }

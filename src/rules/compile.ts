@@ -3,19 +3,19 @@ import { basename } from "node:path";
 import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
 import { validate } from "../base/document/validate.ts";
-import type { Value } from "../event/event.ts";
 import { compileCondition } from "./conditions.ts";
-import { compileField } from "./fields.ts";
-import { type AttributeRuleOptions, type RuleOptions, rulesFile } from "./options.ts";
+import { mergeSettings, type RuleExtension } from "./extension.ts";
+import { type AttributeRuleOptions, type RuleOptions, rulesFileWith } from "./options.ts";
 import { compilePattern, type Groups, type Pattern, PatternSet } from "./pattern.ts";
 import { deciderOf, type Named, namedGroups, type Rule, TESTED_FIELDS } from "./rule.ts";
-import { type AttributeStep, type Dedupe, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
+import { type AttributeStep, IDENTITY_FIELDS, newStepKey, type RuleSet } from "./rule-set.ts";
 import { compileTemplate } from "./template.ts";
 import { compileConversion } from "./values.ts";
 
 export interface Known {
   gatewayId: string;
   sinks: readonly string[];
+  extensions?: readonly RuleExtension[];
 }
 
 /** What the rules of one file share. */
@@ -31,7 +31,16 @@ function matchIfSet(pattern: Pattern | undefined, text: string): Groups | undefi
   return pattern ? pattern.match(text) : [text];
 }
 
-function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, outer: string[], mistakes: Mistakes) {
+function compileSettings(level: RuleExtension["level"], options: { drop: boolean }, path: KeyPath, parts: FileParts) {
+  const settings = (parts.known.extensions ?? []).flatMap((extension) => {
+    const setting = extension.level === level && extension.compile(options, { path, mistakes: parts.mistakes });
+    return setting ? [[extension.name, setting] as const] : [];
+  });
+  return settings.length > 0 ? Object.fromEntries(settings) : undefined;
+}
+
+function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, outer: string[], parts: FileParts) {
+  const { mistakes } = parts;
   const before = mistakes.all.length;
   const name = mistakes.attempt([...path, "name"], options.name, compilePattern);
   const type = mistakes.attempt([...path, "type"], options.type, compilePattern);
@@ -45,28 +54,13 @@ function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, oute
     mistakes.add([...path, "drop"], 'a dropped attribute gets no new name: remove "drop", or "rename" and "retype"');
   }
   const [rename, retype] = [template("rename", name, "name"), template("retype", type, "type")];
-  const { drop, deadband: width, atLeastEvery: atLeastEveryMs = Number.POSITIVE_INFINITY } = options;
-  if (width === undefined && options.atLeastEvery !== undefined) {
-    mistakes.add([...path, "atLeastEvery"], 'this goes with "deadband": add one, or 0 to store every change');
-  }
-  const deadband = width === undefined ? undefined : { width, atLeastEveryMs };
+  const { drop } = options;
+  const settings = compileSettings("attribute", options, path, parts);
   const convert = compileConversion(options);
-  if (drop && (convert || deadband)) {
+  if (drop && (convert || settings)) {
     mistakes.add([...path, "drop"], 'a dropped attribute has no value to change: remove "drop", or the changes');
   }
-  return { name, type, rename, retype, drop, convert, deadband };
-}
-
-function compileDedupe({ by, window }: NonNullable<RuleOptions["dedupe"]>): Dedupe {
-  const readers = by.map(compileField);
-  return {
-    key: newStepKey(),
-    windowMs: window,
-    fieldsOf(reading) {
-      const values = readers.map((read) => read(reading) ?? undefined);
-      return values.includes(undefined) ? undefined : [by, values as Value[]];
-    },
-  };
+  return { name, type, rename, retype, drop, convert, settings };
 }
 
 function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[]): (named: Named) => AttributeStep {
@@ -77,7 +71,7 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
   const stepFor = (outer: Named): AttributeStep => ({
     key: outer.size ? prefix + JSON.stringify([...outer.values()]) : prefix,
     change(attribute) {
-      for (const { name, type, rename, retype, drop, convert, deadband } of rules) {
+      for (const { name, type, rename, retype, drop, convert, settings } of rules) {
         const nameGroups = matchIfSet(name, attribute.name);
         const typeGroups = nameGroups && matchIfSet(type, attribute.type ?? "");
         if (!nameGroups || !typeGroups) continue;
@@ -87,7 +81,7 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
           name: rename?.fill(nameGroups, named) || attribute.name,
           type: retype?.fill(typeGroups, named) || attribute.type,
           convert,
-          deadband,
+          settings,
         };
       }
       return attribute;
@@ -101,12 +95,8 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
 }
 
 /** Undefined if a pattern has a mistake. */
-function compileRule(
-  options: RuleOptions,
-  label: string,
-  path: KeyPath,
-  { known, mistakes, patterns }: FileParts,
-): Rule | undefined {
+function compileRule(options: RuleOptions, label: string, path: KeyPath, parts: FileParts): Rule | undefined {
+  const { known, mistakes, patterns } = parts;
   const before = mistakes.all.length;
   const tests = TESTED_FIELDS.flatMap((field) => {
     const pattern = mistakes.attempt([...path, "when", field], options.when[field], patterns[field].add);
@@ -117,9 +107,7 @@ function compileRule(
   if (options.drop && (options.to || options.continue)) {
     mistakes.add([...path, "drop"], 'a dropped event goes no further: remove "drop", or "to" and "continue"');
   }
-  if (options.drop && options.dedupe) {
-    mistakes.add([...path, "drop"], 'every such event is dropped, not just the repeats: remove "drop", or "dedupe"');
-  }
+  const settings = compileSettings("rule", options, path, parts);
   if (!arePatternsSound) return undefined;
 
   const groups = tests.flatMap(({ pattern }) => groupNames(pattern));
@@ -132,16 +120,16 @@ function compileRule(
     return template ? [{ field, template }] : [];
   });
   const attributeRules = options.attributes.map((rule, index) =>
-    compileAttributeRule(rule, [...path, "attributes", index], names, mistakes),
+    compileAttributeRule(rule, [...path, "attributes", index], names, parts),
   );
+  const marked = attributeRules.flatMap((rule) => Object.keys(rule.settings ?? {}).map((name) => [name, true]));
   return {
     label,
     tests,
     condition: options.when.attrs && compileCondition(options.when.attrs),
     setters: setters.length > 0 ? setters : undefined,
     stepFor: attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined,
-    dedupe: options.dedupe && compileDedupe(options.dedupe),
-    hasDeadband: options.attributes.some(({ deadband }) => deadband !== undefined),
+    settings: mergeSettings(settings, marked.length > 0 ? Object.fromEntries(marked) : undefined),
     to: options.to,
     drops: options.drop,
     continues: options.continue,
@@ -156,7 +144,7 @@ function unreachableRules(document: Document, rules: readonly RuleOptions[]): st
 }
 
 export function compileRules(document: Document, known: Known): RuleSet {
-  const { output, mistakes: invalid = [] } = validate(rulesFile, document.value);
+  const { output, mistakes: invalid = [] } = validate(rulesFileWith(known.extensions ?? []), document.value);
   refuseMistakes(document, invalid);
   const options = output?.rules ?? [];
   const mistakes = new Mistakes();

@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { described, duration, text } from "../base/options.ts";
 import { example } from "./examples.ts";
+import type { RuleExtension } from "./extension.ts";
 
 const optionalString = (description: string) => described(description, v.optional(v.string()));
 const flag = (description: string) => described(description, v.optional(v.boolean(), false));
@@ -9,7 +10,10 @@ export const sinkNames = v.pipe(v.array(text), v.nonEmpty('at least one sink; to
 
 export const someTime = v.pipe(duration, v.minValue(1, "a duration above zero"));
 
-const finite = v.pipe(v.number(), v.finite("a finite number"));
+export const someOf = <S extends v.GenericSchema>(item: S, noun: string) =>
+  v.pipe(v.array(item), v.nonEmpty(`at least one ${noun}`));
+
+export const finite = v.pipe(v.number(), v.finite("a finite number"));
 const optionalNumber = (description: string) => described(description, v.optional(finite));
 const scalar = v.union([v.string(), finite, v.boolean(), v.null()], "text, a number, true, false or null");
 
@@ -29,85 +33,75 @@ const valueTest = v.pipe(
 );
 export type ValueTestOptions = v.InferOutput<typeof valueTest>;
 
-const dedupe = v.strictObject({
-  by: described(
-    "The fields that are the same in a resend: `time`, attributes' names, or `attrs` for all of those.",
-    v.optional(v.pipe(v.array(text), v.nonEmpty("at least one field")), ["time", "attrs"]),
-  ),
-  window: described("How long after its arrival an event is remembered.", v.optional(someTime, "10m")),
-});
-
-const attributeRule = v.strictObject({
-  name: optionalString("A pattern for the attribute's name. Unset, any name."),
-  type: optionalString('A pattern for its type, which is "" when the sender stated none.'),
-  rename: described("A template for the new name.", v.optional(text)),
-  retype: described("A template for the new type.", v.optional(text)),
-  map: described(
-    "Values to replace, and what replaces each. These are not scaled or cast.",
-    v.optional(v.record(v.string(), scalar)),
-  ),
-  scale: optionalNumber("Multiplies a number, or text that spells one."),
-  offset: optionalNumber("Is added after `scale`."),
-  cast: described(
-    "Converts the value, after `scale` and `offset`. One that can't be converted stays as it is.",
-    v.optional(v.picklist(["number", "integer", "string", "boolean"])),
-  ),
-  deadband: described(
-    "Leaves the attribute out until it differs by more than this from the value that was last stored.",
-    v.optional(v.pipe(finite, v.minValue(0, "a number from 0 up"))),
-  ),
-  atLeastEvery: described(
-    "With `deadband`: also stores a value whose time is this far from that of the last one stored.",
-    v.optional(someTime),
-  ),
-  drop: flag("Removes the attribute."),
-});
-
-const rule = v.strictObject({
-  name: described("What `cygnet explain` calls the rule. By default its file and number.", v.optional(text)),
-  when: described(
-    "Patterns, each of which must match its whole field. Unset, every event matches.",
-    v.optional(
-      v.strictObject({
-        source: optionalString("The name of the source that took the message."),
-        service: optionalString("The service."),
-        servicePath: optionalString("The service path."),
-        entityId: optionalString("The entity's id."),
-        entityType: optionalString("The entity's type."),
-        attrs: described("Tests on values, by the attribute's name.", v.optional(v.record(v.string(), valueTest))),
-      }),
-      {},
+const attributeRule = (added: v.ObjectEntries) =>
+  v.strictObject({
+    name: optionalString("A pattern for the attribute's name. Unset, any name."),
+    type: optionalString('A pattern for its type, which is "" when the sender stated none.'),
+    rename: described("A template for the new name.", v.optional(text)),
+    retype: described("A template for the new type.", v.optional(text)),
+    map: described(
+      "Values to replace, and what replaces each. These are not scaled or cast.",
+      v.optional(v.record(v.string(), scalar)),
     ),
-  ),
-  set: described(
-    "Templates for the new names.",
-    v.optional(
-      v.strictObject({
-        service: optionalString("The new service."),
-        servicePath: optionalString("The new service path."),
-        entityId: optionalString("The new id."),
-        entityType: optionalString("The new type."),
-      }),
-      {},
+    scale: optionalNumber("Multiplies a number, or text that spells one."),
+    offset: optionalNumber("Is added after `scale`."),
+    cast: described(
+      "Converts the value, after `scale` and `offset`. One that can't be converted stays as it is.",
+      v.optional(v.picklist(["number", "integer", "string", "boolean"])),
     ),
-  ),
-  attributes: described(
-    "Each attribute takes the first of these that matches.",
-    v.optional(v.array(attributeRule), []),
-  ),
-  dedupe: described("Stores once what an entity sends again.", v.optional(dedupe)),
-  to: described("The sinks that get the event.", v.optional(sinkNames)),
-  drop: flag("Discards the event. It is acknowledged and counted."),
-  continue: flag("Lets later rules see the event too, with this rule's changes."),
-});
+    ...(added as object),
+    drop: flag("Removes the attribute."),
+  });
 
-export const rulesFile = v.strictObject({
-  $schema: v.optional(v.string()),
-  rules: v.array(rule),
-  examples: described("Messages and what they must become, for `cygnet test`.", v.optional(v.array(example), [])),
-});
-export type RuleOptions = v.InferOutput<typeof rule>;
-export type AttributeRuleOptions = v.InferOutput<typeof attributeRule>;
+const rule = (added: (level: RuleExtension["level"]) => v.ObjectEntries) =>
+  v.strictObject({
+    name: described("What `cygnet explain` calls the rule. By default its file and number.", v.optional(text)),
+    when: described(
+      "Patterns, each of which must match its whole field. Unset, every event matches.",
+      v.optional(
+        v.strictObject({
+          source: optionalString("The name of the source that took the message."),
+          service: optionalString("The service."),
+          servicePath: optionalString("The service path."),
+          entityId: optionalString("The entity's id."),
+          entityType: optionalString("The entity's type."),
+          attrs: described("Tests on values, by the attribute's name.", v.optional(v.record(v.string(), valueTest))),
+        }),
+        {},
+      ),
+    ),
+    set: described(
+      "Templates for the new names.",
+      v.optional(
+        v.strictObject({
+          service: optionalString("The new service."),
+          servicePath: optionalString("The new service path."),
+          entityId: optionalString("The new id."),
+          entityType: optionalString("The new type."),
+        }),
+        {},
+      ),
+    ),
+    attributes: described(
+      "Each attribute takes the first of these that matches.",
+      v.optional(v.array(attributeRule(added("attribute"))), []),
+    ),
+    ...(added("rule") as object),
+    to: described("The sinks that get the event.", v.optional(sinkNames)),
+    drop: flag("Discards the event. It is acknowledged and counted."),
+    continue: flag("Lets later rules see the event too, with this rule's changes."),
+  });
+
+export const rulesFileWith = (extensions: readonly RuleExtension[]) =>
+  v.strictObject({
+    $schema: v.optional(v.string()),
+    rules: v.array(
+      rule((level) => Object.assign({}, ...extensions.map((each) => each.level === level && each.options))),
+    ),
+    examples: described("Messages and what they must become, for `cygnet test`.", v.optional(v.array(example), [])),
+  });
+export type RuleOptions = v.InferOutput<ReturnType<typeof rule>>;
+export type AttributeRuleOptions = v.InferOutput<ReturnType<typeof attributeRule>>;
 
 const stage = v.strictObject({
   file: described("A rules, name-mappings or grouping-rules file.", v.optional(text)),

@@ -77,18 +77,6 @@ class Member implements Pattern {
   }
 }
 
-/** Drops the parsed patterns and shares equal character ranges, which each garbage collection would otherwise walk. */
-function compileCompactly(set: RE2Set): void {
-  set.compile();
-  set.regexps = [];
-  const shared = new Map<string, Int32Array>();
-  for (const instruction of set.prog.inst as { runes: Int32Array }[]) {
-    const key = instruction.runes.join();
-    instruction.runes = shared.get(key) ?? instruction.runes;
-    shared.set(key, instruction.runes);
-  }
-}
-
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
 export class PatternSet {
   private readonly all = new RE2Set(RE2Set.ANCHOR_BOTH, RE2JS.DOTALL);
@@ -102,7 +90,7 @@ export class PatternSet {
   };
 
   matching(text: string): ReadonlySet<number> {
-    if (!this.last) compileCompactly(this.all);
+    if (!this.last) this.all.compile();
     if (this.last?.text !== text) this.last = { text, matching: new Set(this.all.match(text)) };
     return this.last.matching;
   }

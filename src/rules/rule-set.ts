@@ -1,32 +1,15 @@
 // What a rules file of any kind compiles to. The engine caches the answers, so nothing here has to be quick.
-import type { Attribute, Identity, Reading, Value } from "../event/event.ts";
+import type { Attribute, Identity, Value } from "../event/event.ts";
+import type { StepSettings } from "./extension.ts";
 
 export interface AttributeNames {
   name: string;
   type: string | undefined;
 }
 
-export interface Deadband {
-  width: number;
-  atLeastEveryMs: number;
-}
-
-/** The rules remember nothing, so they only mark the attribute for processing. */
-export interface BandedAttribute extends Attribute {
-  deadband?: Deadband | undefined;
-}
-
 export interface AttributeChange extends AttributeNames {
   convert?: ((value: Value) => Value) | undefined;
-  deadband?: Deadband | undefined;
-}
-
-export interface Dedupe {
-  /** No other rule has it. */
-  key: string;
-  windowMs: number;
-  /** The names of the chosen fields and their values, or undefined if the reading lacks one. */
-  fieldsOf(reading: Reading): Value[] | undefined;
+  settings?: StepSettings | undefined;
 }
 
 export type Condition = (attrs: Attribute[]) => boolean;
@@ -47,8 +30,7 @@ export interface Draft {
   readonly matched: string[];
   readonly to: Set<string>;
   readonly steps: AttributeStep[];
-  dedupe?: Dedupe;
-  hasDeadband?: boolean;
+  settings?: StepSettings | undefined;
   /** Tests the event at hand, as the steps so far leave it. The engine keeps a draft for each way that this goes. */
   holds(condition: Condition): boolean;
 }

@@ -2,8 +2,9 @@
 
 import type { Identity } from "../event/event.ts";
 import { withLeadingSlash } from "../event/values.ts";
+import { mergeSettings, type StepSettings } from "./extension.ts";
 import type { Groups, Pattern } from "./pattern.ts";
-import { type AttributeStep, type Condition, type Dedupe, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
+import { type AttributeStep, type Condition, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
 import type { Template } from "./template.ts";
 
 export const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
@@ -19,8 +20,7 @@ export interface Rule {
   condition: Condition | undefined;
   setters: readonly { field: keyof Identity; template: Template }[] | undefined;
   stepFor: ((named: Named) => AttributeStep) | undefined;
-  dedupe: Dedupe | undefined;
-  hasDeadband: boolean;
+  settings: StepSettings | undefined;
   to: readonly string[] | undefined;
   drops: boolean;
   continues: boolean;
@@ -32,14 +32,14 @@ export function namedGroups(pattern: Pattern | undefined, groups: Groups): [stri
   return [...(pattern?.groupNumbers ?? [])].map(([name, number]) => [name, groups[number] ?? ""]);
 }
 
-/** A miss allocates nothing, since a new entity may meet a thousand. */
+/** Allocates nothing for a rule that does not match, since a new entity may be tested against thousands. */
 function isMet({ tests, condition }: Rule, draft: Draft): boolean {
   for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return false;
   return !condition || draft.holds(condition);
 }
 
 function apply(rule: Rule, draft: Draft, gateway: string): void {
-  const { tests, setters = [], stepFor, dedupe, to = [] } = rule;
+  const { tests, setters = [], stepFor, to = [] } = rule;
   const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field)) ?? []);
   const named = new Map([
     ...Object.entries({ ...draft.identity, source: draft.source, gateway }),
@@ -54,8 +54,7 @@ function apply(rule: Rule, draft: Draft, gateway: string): void {
   draft.matched.push(rule.label);
   draft.isDropped = rule.drops;
   if (stepFor) draft.steps.push(stepFor(named));
-  if (dedupe) draft.dedupe = dedupe;
-  draft.hasDeadband ||= rule.hasDeadband;
+  draft.settings = mergeSettings(draft.settings, rule.settings);
   for (const sink of to) draft.to.add(sink);
 }
 

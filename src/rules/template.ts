@@ -7,7 +7,7 @@ export interface Template {
   fill(groups: Groups, named: ReadonlyMap<string, string>): string;
 }
 
-export interface Scope {
+export interface TemplateScope {
   /** The pattern that `$1` refers to. */
   pattern: Pattern | undefined;
   /** How a message calls that pattern. */
@@ -26,7 +26,7 @@ export function leadingGroup(digits: string, groupCount: number): { group: numbe
   return { group: Number(digits.slice(0, length)), rest: digits.slice(length) };
 }
 
-function numbered(digits: string, { pattern, patternKey }: Scope): Part[] {
+function numbered(digits: string, { pattern, patternKey }: TemplateScope): Part[] {
   const groupCount = pattern?.groupCount ?? 0;
   const { group, rest } = leadingGroup(digits, groupCount);
   if (group <= groupCount) return [group, rest];
@@ -35,7 +35,7 @@ function numbered(digits: string, { pattern, patternKey }: Scope): Part[] {
 }
 
 /** Throws the reason if it refers to something that the scope lacks. */
-export function compileTemplate(source: string, scope: Scope): Template {
+export function compileTemplate(source: string, scope: TemplateScope): Template {
   const parts = [...source.matchAll(TOKEN)].flatMap(([token, digits, name]): Part[] => {
     if (digits !== undefined) return numbered(digits, scope);
     if (name !== undefined) {

@@ -3,8 +3,8 @@ import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import * as v from "valibot";
 import { createLog } from "../../src/base/log.ts";
-import { Enricher } from "../../src/processing/enrich/enricher.ts";
-import { enrichOptions } from "../../src/processing/options.ts";
+import { Enricher } from "../../src/processing/steps/enrich/enricher.ts";
+import { enrichOptions } from "../../src/processing/steps/enrich/options.ts";
 import { folderWith } from "../config/support.ts";
 import { at, Rig, valuesOf } from "./rig.ts";
 

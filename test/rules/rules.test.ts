@@ -178,7 +178,7 @@ test("rules are asked once for each identity and each attribute name", () => {
   assert.equal(new Set(routes).size, 1);
 });
 
-test("a plan noted beside a topic is used only for the same rules, source, identity and answers", () => {
+test("a remembered plan is used only for the same rules, source, identity and answers", () => {
   const filesWith = (prefix: string) => ({
     rules: [
       { when: { entityType: "Meter", attrs: { x: { gt: 1 } } }, to: ["c"] },
@@ -203,17 +203,15 @@ test("a plan noted beside a topic is used only for the same rules, source, ident
   const noting = { old_: rulesWith("old_"), new_: rulesWith("new_") };
   const random = seededRandom(9);
   const picked = Object.fromEntries(Object.entries(choices).map(([name, [first]]) => [name, first]));
-  const memo = {};
   for (let step = 0; step < 150; step++) {
-    // One thing changes at a time, so that the noted plan is right in all else.
+    // One thing changes at a time, so that the last plan is right in all else.
     const [name, [first, second]] = Object.entries(choices)[Math.floor(random() * 7)];
     picked[name] = picked[name] === first ? second : first;
     const { prefix, source, value, ...identity } = picked;
     const input = { ...identity, attrs: [{ name: "x", value }] };
     const expected = rulesWith(prefix).apply(input, source);
-    for (let repeat = 0; repeat < 4; repeat++) assert.deepEqual(noting[prefix].apply(input, source, memo), expected);
+    for (let repeat = 0; repeat < 4; repeat++) assert.deepEqual(noting[prefix].apply(input, source), expected);
   }
-  assert.ok(memo.plan);
 });
 
 test("the cache stays within its bound, and still serves a fleet that is larger", () => {

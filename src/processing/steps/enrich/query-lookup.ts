@@ -1,30 +1,22 @@
 // The answers of a named query, kept in the channel. An event takes the one that is there, and never waits for it.
 
-import type { Clock } from "../../base/clock.ts";
-import { withDeadline } from "../../base/deadline.ts";
-import { errorText, UsageError } from "../../base/errors.ts";
-import type { Log } from "../../base/log.ts";
-import type { Reading, Value, ValueObject } from "../../event/event.ts";
-import { stringifyJson } from "../../event/json.ts";
-import type { Queries } from "../../queries/queries.ts";
-import { compileField, type FieldReader } from "../../rules/fields.ts";
-import type { Memory } from "../memory.ts";
-import type { EnrichOptions } from "../options.ts";
-import type { Table } from "../table.ts";
+import { withDeadline } from "../../../base/deadline.ts";
+import { errorText, UsageError } from "../../../base/errors.ts";
+import type { Reading, Value, ValueObject } from "../../../event/event.ts";
+import { stringifyJson } from "../../../event/json.ts";
+import type { Queries } from "../../../queries/queries.ts";
+import { compileField, type FieldReader } from "../../../rules/fields.ts";
+import type { StateTable } from "../../state/table.ts";
+import type { StepContext } from "../../step.ts";
 import { isKeyPart, type Lookup } from "./lookup.ts";
+import type { EnrichOptions } from "./options.ts";
 
 /** The query's first row, or null if it had none, and the running time at which it came. */
 type Answer = [row: ValueObject | null, atMs: number];
 
-export interface QueryParts {
+interface QueryParts extends StepContext {
   queries: Queries;
-  memory: Memory;
-  clock: Clock;
-  log: Log;
-  stopped: AbortSignal;
   redact(text: string): string;
-  /** Runs the work as part of a commit, and resolves once that is synced. */
-  chore(work: () => void): Promise<void>;
 }
 
 const MOST_WANTED = 10_000;
@@ -37,7 +29,7 @@ const PAUSE_AFTER_FAILURE_MS = 5000;
 
 export class QueryLookup implements Lookup {
   problem: string | undefined;
-  private readonly answers: Table<Answer>;
+  private readonly answers: StateTable<Answer>;
   private readonly parameters: { name: string; read: FieldReader; isNeeded: boolean }[];
   /** The parameters to ask with, by the key of their answer. */
   private readonly wanted = new Map<string, Record<string, Value>>();

@@ -1,15 +1,13 @@
 // All that processing remembers: a table for each step, its counters, and the time that the gateway has run.
 
-import type { Clock } from "../base/clock.ts";
-import type { Log } from "../base/log.ts";
-import type { Channel } from "../channel/channel.ts";
-import type { SpacedChange } from "../channel/state.ts";
-import { Table } from "./table.ts";
+import type { Clock } from "../../base/clock.ts";
+import type { Log } from "../../base/log.ts";
+import type { Channel } from "../../channel/channel.ts";
+import type { SpacedChange } from "../../channel/state.ts";
+import { StateTable } from "./table.ts";
 
 /** Each table's eighths of the whole. They are apart so that a flood of one kind pushes out no other. */
-const SHARES = { forwarded: 1, dedupe: 2, deadband: 1, rollups: 3, enrich: 1 };
-type TableName = keyof typeof SHARES;
-export const TABLE_NAMES = Object.keys(SHARES) as TableName[];
+type Shares = Readonly<Record<string, number>>;
 
 /**
  * Replacing every row at once then still fits a transaction (3/40 of the channel, see space.ts), and the pages that
@@ -39,34 +37,36 @@ export class Memory {
   /** The wall clock at that moment. No timer goes by it. */
   wallMs = 0;
   /** Small rows that are never evicted. */
-  readonly notes: Table<unknown>;
-  private readonly tables = new Map<TableName, Table<unknown>>();
+  readonly notes: StateTable<unknown>;
+  private readonly tables = new Map<string, StateTable<unknown>>();
   private readonly counted = new Map<string, number>();
   private runningMs: number;
   private readAtMs: number;
 
   private constructor(
     private readonly parts: MemoryParts,
+    shares: Shares,
     stored: ReadonlyMap<string, ReadonlyMap<string, string>>,
   ) {
     const allBytes = Math.min(parts.channelBytes * CHANNEL_SHARE, MOST_BYTES);
-    const table = (name: string, bytes: number) => new Table(spaceOf(name), bytes, stored.get(name) ?? new Map());
-    for (const name of TABLE_NAMES) this.tables.set(name, table(name, Math.floor((allBytes * SHARES[name]) / 8)));
+    const table = (name: string, bytes: number) => new StateTable(spaceOf(name), bytes, stored.get(name) ?? new Map());
+    for (const [name, share] of Object.entries(shares))
+      this.tables.set(name, table(name, Math.floor((allBytes * share) / 8)));
     this.notes = table(NOTES, Number.POSITIVE_INFINITY);
     this.runningMs = this.committed().runningMs;
     this.nowMs = this.runningMs;
     this.readAtMs = parts.clock.monotonicMs();
   }
 
-  static async load(parts: MemoryParts): Promise<Memory> {
-    const names = [...TABLE_NAMES, NOTES];
+  static async load(parts: MemoryParts, shares: Shares): Promise<Memory> {
+    const names = [...Object.keys(shares), NOTES];
     const stored = names.map(async (name) => [name, await parts.channel.store.state(spaceOf(name))] as const);
-    return new Memory(parts, new Map(await Promise.all(stored)));
+    return new Memory(parts, shares, new Map(await Promise.all(stored)));
   }
 
   /** `loss` ends a warning that says what an eviction means. `evicted` tells whether the row still mattered. */
-  table<T>(name: TableName, loss: string, evicted?: (key: string, value: T) => boolean): Table<T> {
-    const table = this.tables.get(name) as Table<T>;
+  table<T>(name: string, loss: string, evicted?: (key: string, value: T) => boolean): StateTable<T> {
+    const table = this.tables.get(name) as StateTable<T>;
     table.hooks.evicted = (key, value) => {
       if (evicted && !evicted(key, value)) return;
       this.count(`evicted:${name}`);
@@ -103,14 +103,21 @@ export class Memory {
     return (this.notes.committed(NOTES) as Notes | undefined) ?? { runningMs: 0, counts: {} };
   }
 
-  usage(name: TableName): { bytes: number; maxBytes: number } {
-    const { bytes, maxBytes } = this.tables.get(name) as Table<unknown>;
-    return { bytes, maxBytes };
+  usage(count: (name: string) => number) {
+    const usages = [...this.tables].map(
+      ([name, { bytes, maxBytes }]) => [name, { bytes, maxBytes, evicted: count(`evicted:${name}`) }] as const,
+    );
+    return Object.fromEntries(usages);
   }
 
   begin(): void {
     this.nowMs = this.readRunningMs();
     this.wallMs = this.parts.clock.wallMs();
+  }
+
+  /** Ends the changes to the tables, and evicts what does not fit. */
+  evict(): void {
+    for (const table of this.tables.values()) table.seal();
   }
 
   seal(): SpacedChange[] {

@@ -1,15 +1,17 @@
 // Adds to an event the columns of the row that its fields lead to.
 import { resolve } from "node:path";
-import { errorText, UsageError } from "../../base/errors.ts";
-import type { Log } from "../../base/log.ts";
-import type { Config } from "../../config/load.ts";
-import type { Attribute, Reading, ValueObject } from "../../event/event.ts";
-import { columnIndex } from "../../formats/csv/columns.ts";
-import type { EnrichOptions } from "../options.ts";
-import { compileSelection } from "../selection.ts";
+import { errorText, UsageError } from "../../../base/errors.ts";
+import type { Log } from "../../../base/log.ts";
+import type { Attribute, Reading, ValueObject } from "../../../event/event.ts";
+import { columnIndex } from "../../../formats/csv/columns.ts";
+import { compileSelection } from "../../selection.ts";
 import type { Lookup } from "./lookup.ts";
+import type { EnrichOptions } from "./options.ts";
 
-export type EnrichConfig = Pick<Config, "enrich" | "baseFolder">;
+interface EnrichConfig {
+  enrich: Readonly<Record<string, EnrichOptions>>;
+  baseFolder: string;
+}
 
 export interface EnricherParts {
   log: Log;

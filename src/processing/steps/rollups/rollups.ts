@@ -1,11 +1,12 @@
 // Tumbling windows of event time. Each entity's own events say how far its time has come.
-import type { Reading } from "../event/event.ts";
-import { type Instant, instantFromMs, instantToMs } from "../event/time.ts";
-import type { Memory } from "./memory.ts";
+import type { Reading } from "../../../event/event.ts";
+import { type Instant, instantFromMs, instantToMs } from "../../../event/time.ts";
+import { compileSelection, matcherOf } from "../../selection.ts";
+import type { Memory } from "../../state/memory.ts";
+import type { StateTable } from "../../state/table.ts";
+import type { Step, StepContext, StepEvent } from "../../step.ts";
 import type { RollupOptions } from "./options.ts";
-import { compileSelection, matcherOf } from "./selection.ts";
 import { addValue, isSummable, resultAttributes, type Summaries } from "./summary.ts";
-import type { Table } from "./table.ts";
 
 /** What it takes to make a result. It is stored, for the windows that outlive their rollup's configuration. */
 interface Output extends Pick<RollupOptions, "functions" | "to"> {
@@ -53,14 +54,16 @@ function compileRollup(name: string, options: RollupOptions): Rollup {
   };
 }
 
-export class Rollups {
-  private rollups: Rollup[] = [];
-  private readonly series: Table<Series>;
+type RollupsConfig = { rollups: Readonly<Record<string, RollupOptions>> };
 
-  constructor(
-    private readonly memory: Memory,
-    private readonly emit: (result: Reading, to: readonly string[]) => void,
-  ) {
+export class Rollups implements Step<RollupsConfig> {
+  private rollups: Rollup[] = [];
+  private readonly series: StateTable<Series>;
+  private readonly memory: Memory;
+
+  constructor(private readonly context: StepContext) {
+    const { memory } = context;
+    this.memory = memory;
     this.series = memory.table<Series>("rollups", "some windows close early, as partial", (key, series) => {
       const wasOpen = series.open.length > 0;
       this.close(key, series, Number.POSITIVE_INFINITY, true);
@@ -70,20 +73,20 @@ export class Rollups {
   }
 
   /** The windows of a rollup that is gone, or has another length now, stay until `retire` closes them. */
-  configure(options: Readonly<Record<string, RollupOptions>>): void {
-    this.rollups = Object.entries(options).map(([name, each]) => compileRollup(name, each));
+  prepare({ rollups }: RollupsConfig): () => void {
+    const next = Object.entries(rollups).map(([name, each]) => compileRollup(name, each));
+    return () => {
+      this.rollups = next;
+    };
   }
 
-  get names(): string[] {
-    return this.rollups.map(({ output }) => output.name);
-  }
-
-  get hasRetired(): boolean {
-    return Object.keys(this.outputs).some((id) => !this.isConfigured(id));
-  }
-
-  get hasOpenWindows(): boolean {
-    return this.series.entries().some(([, { open }]) => open.length > 0);
+  status(count: (name: string) => number) {
+    const countsOf = (name: string) => ({
+      results: count(`results:${name}`),
+      partial: count(`partial:${name}`),
+      late: count(`late:${name}`),
+    });
+    return { rollups: Object.fromEntries(this.rollups.map(({ output: { name } }) => [name, countsOf(name)])) };
   }
 
   selects(reading: Reading): boolean {
@@ -91,23 +94,30 @@ export class Rollups {
     return false;
   }
 
-  /** Comes first in each commit. */
   begin(): void {
     const current = Object.fromEntries(this.rollups.map(({ id, output }) => [id, output]));
     const outputs = { ...this.outputs, ...current };
     if (JSON.stringify(outputs) !== JSON.stringify(this.outputs)) this.memory.notes.set(OUTPUTS, outputs);
   }
 
-  add(reading: Reading, receivedAt: Instant): void {
+  pass(event: StepEvent): StepEvent {
+    const { reading, receivedAt } = event;
     for (const rollup of this.rollups) if (rollup.selects(reading)) this.addTo(rollup, reading, receivedAt);
+    return event;
   }
 
-  /** Comes last in each commit, and may give more results. */
-  seal(): void {
-    this.series.seal();
+  /** Whether a rollup that is no longer configured has left something. */
+  tick(): boolean {
+    return Object.keys(this.outputs).some((id) => !this.isConfigured(id));
   }
 
-  closeSilent(): void {
+  /** One or the other, since each may change as much of the table as a commit should. */
+  tend(): void {
+    if (this.tick()) this.retire();
+    else this.closeSilent();
+  }
+
+  private closeSilent(): void {
     for (const [key, series] of this.series.due(this.memory.nowMs)) {
       const endMs = this.close(key, series, Number.POSITIVE_INFINITY, false);
       series.closedMs = Math.max(series.closedMs, endMs);
@@ -115,17 +125,18 @@ export class Rollups {
     }
   }
 
-  /** Closes as many as one commit holds. What comes later for the same windows is not late, and gives more parts. */
-  cutShort(): void {
+  /** What comes later for the same windows is not late, and gives more parts. */
+  flush(): boolean {
     for (const [key, series] of this.series.some(({ open }) => open.length > 0)) {
       const endMs = this.close(key, series, Number.POSITIVE_INFINITY, true);
       series.cutMs = Math.max(series.cutMs ?? endMs, endMs);
       this.series.set(key, series);
     }
+    return this.series.entries().some(([, { open }]) => open.length > 0);
   }
 
   /** Takes a step at closing and forgetting what belongs to no configured rollup. */
-  retire(): void {
+  private retire(): void {
     const retired = this.series.some((_, key) => !this.isConfigured((JSON.parse(key) as SeriesKey)[0]));
     for (const [key, series] of retired) {
       this.close(key, series, Number.POSITIVE_INFINITY, true);
@@ -202,7 +213,7 @@ export class Rollups {
       this.memory.count(`results:${name}`);
       if (isPartial) this.memory.count(`partial:${name}`);
       const time = instantFromMs(Math.max(startMs, EARLIEST_MS));
-      this.emit({ service, servicePath, entityId, entityType, time, attrs }, to);
+      this.context.emit({ service, servicePath, entityId, entityType, time, attrs }, to);
     }
     return (closing.at(-1)?.[0] ?? EARLIEST_MS) + windowMs;
   }

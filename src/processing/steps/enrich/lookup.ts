@@ -1,4 +1,4 @@
-import type { Reading, Value, ValueObject } from "../../event/event.ts";
+import type { Reading, Value, ValueObject } from "../../../event/event.ts";
 
 /** Where an `enrich` finds its rows. */
 export interface Lookup {

@@ -1,10 +1,35 @@
 // Remembers a fingerprint of each event for its rule's window.
-import type { Reading } from "../event/event.ts";
-import type { Dedupe } from "../rules/rule-set.ts";
-import { identityKey } from "../rules/rules.ts";
-import { fingerprint } from "./fingerprint.ts";
-import type { Memory } from "./memory.ts";
-import type { Table } from "./table.ts";
+import * as v from "valibot";
+import { described, text } from "../../base/options.ts";
+import type { Reading } from "../../event/event.ts";
+import { ruleExtension } from "../../rules/extension.ts";
+import { compileField } from "../../rules/fields.ts";
+import { someTime } from "../../rules/options.ts";
+import { identityKey } from "../../rules/rules.ts";
+import { fingerprint } from "../fingerprint.ts";
+import type { Memory } from "../state/memory.ts";
+import type { StateTable } from "../state/table.ts";
+import type { Step, StepDescriptor, StepEvent } from "../step.ts";
+
+const dedupeOptions = v.strictObject({
+  by: described(
+    "The fields that are the same in a resend: `time`, attributes' names, or `attrs` for all of those.",
+    v.optional(v.pipe(v.array(text), v.nonEmpty("at least one field")), ["time", "attrs"]),
+  ),
+  window: described("How long after its arrival an event is remembered.", v.optional(someTime, "10m")),
+});
+
+const inRules = ruleExtension({
+  name: "dedupe",
+  level: "rule",
+  options: { dedupe: described("Stores once what an entity sends again.", v.optional(dedupeOptions)) },
+  compile({ dedupe, drop }, { path, mistakes }) {
+    if (drop && dedupe) {
+      mistakes.add([...path, "drop"], 'every such event is dropped, not just the repeats: remove "drop", or "dedupe"');
+    }
+    return dedupe && { ...dedupe, readers: dedupe.by.map(compileField) };
+  },
+});
 
 /** Fingerprints of one window length, oldest first. They are stored in runs, since a row each would be slow. */
 type Run = [print: string, untilMs: number][];
@@ -16,8 +41,8 @@ const EXPIRY_STEP_MS = 10_000;
 
 const lastMs = (run: Run) => run.at(-1)?.[1] ?? 0;
 
-export class Deduplicator {
-  private readonly runs: Table<Run>;
+class Deduplicator implements Step {
+  private readonly runs: StateTable<Run>;
   private readonly untilMs = new Map<string, number>();
   /** What `untilMs` had before each change of the commit in the making. */
   private journal: [print: string, untilMs: number | undefined][] = [];
@@ -37,9 +62,19 @@ export class Deduplicator {
     }
   }
 
-  isDuplicate(reading: Reading, { fieldsOf, windowMs }: Dedupe): boolean {
-    const fields = fieldsOf(reading);
-    if (!fields) return false;
+  pass(event: StepEvent): StepEvent | undefined {
+    const setting = inRules.settingIn(event.filters);
+    if (!setting) return event;
+    const values = setting.readers.map((read) => read(event.reading) ?? undefined);
+    if (values.includes(undefined)) return event;
+    return this.isDuplicate(event.reading, [setting.by, values], setting.window) ? undefined : event;
+  }
+
+  status(count: (name: string) => number) {
+    return { duplicates: count("duplicates") };
+  }
+
+  private isDuplicate(reading: Reading, fields: unknown, windowMs: number): boolean {
     const { nowMs } = this.memory;
     const print = fingerprint([identityKey("", reading), fields]);
     const knownUntilMs = this.untilMs.get(print);
@@ -53,7 +88,7 @@ export class Deduplicator {
     return false;
   }
 
-  expire(): void {
+  tend(): void {
     for (const [key, run] of this.runs.due(this.memory.nowMs)) {
       this.runs.delete(key);
       this.forget(run);
@@ -88,3 +123,9 @@ export class Deduplicator {
     }
   }
 }
+
+export const dedupe: StepDescriptor = {
+  tables: { dedupe: 2 },
+  inRules,
+  open: ({ memory }) => new Deduplicator(memory),
+};

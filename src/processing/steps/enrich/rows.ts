@@ -1,21 +1,21 @@
 // From the bytes of a CSV or JSON file to its rows, by their key.
 
 import { stripComments } from "jsonc-parser";
-import type { Value, ValueObject } from "../../event/event.ts";
-import { isValueObject, stringifyJson } from "../../event/json.ts";
-import { scalarValue } from "../../event/values.ts";
-import { Convention } from "../../formats/conventions.ts";
-import { cellsOf, rowSpan } from "../../formats/csv/cells.ts";
-import { columnIndex } from "../../formats/csv/columns.ts";
-import { declaredDelimiter, repeatsHeader, rowsOf } from "../../formats/csv/header.ts";
-import { regionalValue } from "../../formats/csv/numbers.ts";
-import { invalidJson, readLooseJsonIfValid } from "../../formats/json-text.ts";
-import { quoted } from "../../formats/limits.ts";
-import { linesAhead, recordAt } from "../../formats/lines.ts";
-import { isBlank, readText, splitLines, unpack } from "../../formats/text.ts";
-import { withUniqueNames } from "../../formats/values.ts";
-import type { EnrichOptions } from "../options.ts";
+import type { Value, ValueObject } from "../../../event/event.ts";
+import { isValueObject, stringifyJson } from "../../../event/json.ts";
+import { scalarValue } from "../../../event/values.ts";
+import { Convention } from "../../../formats/conventions.ts";
+import { cellsOf, rowSpan } from "../../../formats/csv/cells.ts";
+import { columnIndex } from "../../../formats/csv/columns.ts";
+import { declaredDelimiter, repeatsHeader, rowsOf } from "../../../formats/csv/header.ts";
+import { regionalValue } from "../../../formats/csv/numbers.ts";
+import { invalidJson, readLooseJsonIfValid } from "../../../formats/json-text.ts";
+import { quoted } from "../../../formats/limits.ts";
+import { linesAhead, recordAt } from "../../../formats/lines.ts";
+import { isBlank, readText, splitLines, unpack } from "../../../formats/text.ts";
+import { withUniqueNames } from "../../../formats/values.ts";
 import { keyOf } from "./lookup.ts";
+import type { EnrichOptions } from "./options.ts";
 
 interface Row {
   /** For messages: "line 3". */

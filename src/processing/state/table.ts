@@ -1,7 +1,7 @@
 // A map that is kept in the channel, within a size, and whose changes can be taken back until their commit is synced.
 import { Buffer } from "node:buffer";
-import type { SpacedChange } from "../channel/state.ts";
-import { parseJson, stringifyJson } from "../event/json.ts";
+import type { SpacedChange } from "../../channel/state.ts";
+import { parseJson, stringifyJson } from "../../event/json.ts";
 
 interface Row<T> {
   value: T;
@@ -25,7 +25,7 @@ const NEVER = Number.POSITIVE_INFINITY;
 const rowBytes = (key: string, text: string) => ROW_BYTES + Buffer.byteLength(JSON.stringify(key) + text);
 const parseRow = <T>(text: string) => parseJson(text) as unknown as [turn: number, value: T];
 
-export class Table<T> {
+export class StateTable<T> {
   bytes = 0;
   hooks: TableHooks<T> = {};
   /** The one that was changed longest ago comes first. */

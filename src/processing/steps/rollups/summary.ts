@@ -1,8 +1,8 @@
 // What a window holds for each attribute, and the attributes of its result.
 
-import type { Attribute, Value } from "../event/event.ts";
-import { exactInteger, finiteOrNull } from "../event/values.ts";
-import { isNumber } from "../rules/values.ts";
+import type { Attribute, Value } from "../../../event/event.ts";
+import { exactInteger, finiteOrNull } from "../../../event/values.ts";
+import { isNumber } from "../../../rules/values.ts";
 import type { RollupOptions } from "./options.ts";
 
 type Exact = number | bigint;

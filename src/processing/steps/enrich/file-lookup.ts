@@ -1,14 +1,14 @@
 // The rows of a file, which is read again when it changes. A copy of the last good version outlasts a restart.
 import { mkdir, readFile, rename, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { fileProblem } from "../../base/document/document.ts";
-import { errorText } from "../../base/errors.ts";
-import type { Log } from "../../base/log.ts";
-import type { Reading, ValueObject } from "../../event/event.ts";
-import { tooLarge } from "../../formats/limits.ts";
-import { compileField, type FieldReader } from "../../rules/fields.ts";
-import type { EnrichOptions } from "../options.ts";
+import { fileProblem } from "../../../base/document/document.ts";
+import { errorText } from "../../../base/errors.ts";
+import type { Log } from "../../../base/log.ts";
+import type { Reading, ValueObject } from "../../../event/event.ts";
+import { tooLarge } from "../../../formats/limits.ts";
+import { compileField, type FieldReader } from "../../../rules/fields.ts";
 import { keyOf, type Lookup } from "./lookup.ts";
+import type { EnrichOptions } from "./options.ts";
 import { readRows } from "./rows.ts";
 
 const MOST_BYTES = 16 * 2 ** 20;
