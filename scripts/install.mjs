@@ -16,6 +16,11 @@ function isInstalled([name, version]) {
 if (!Object.entries(readPackage(root).devDependencies).every(isInstalled)) {
   // The flags undo what npm passes down from `npm install -g`, `npm pack --dry-run` or NODE_ENV=production.
   const flags = ["--global=false", "--prefix=.", "--include=dev", "--dry-run=false", "--no-audit", "--no-fund"];
-  const { status } = spawnSync("npm", ["ci", ...flags], { cwd: root, stdio: ["ignore", 2, 2] });
-  process.exit(status ?? 1);
+  console.error("installing the dependencies");
+  // Nothing runs on Node, so npm's warnings about its version don't apply. Only Bun and Deno need their install
+  // scripts, and running all would build the binary too.
+  const npm = (...args) =>
+    spawnSync("npm", [...args, ...flags, "--loglevel=error"], { cwd: root, stdio: ["ignore", "ignore", 2] }).status ??
+    1;
+  process.exit(npm("ci", "--ignore-scripts") || npm("rebuild", "bun", "deno"));
 }
