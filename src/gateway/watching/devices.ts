@@ -1,4 +1,5 @@
 // Each entity's last values. This runs for every event, so it updates in place and seldom allocates.
+import { BoundedCache } from "../../base/cache.ts";
 import type { RoutedEntry } from "../../channel/group.ts";
 import { type Identity, isSameKind, type Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
@@ -19,7 +20,6 @@ const MOST_VALUES = 50_000;
 const MOST_VALUES_A_DEVICE = 40;
 const LONGEST_TEXT = 120;
 const LONGEST_KEY = 600;
-const MOST_SHARED_TEXTS = 500;
 /** A flood of new ids pays for a sweep only once in this many events. */
 const EVENTS_BETWEEN_SWEEPS = 10_000;
 
@@ -33,7 +33,7 @@ export class Devices {
   /** Spares building a key, since an id seldom has a second type or service. */
   private readonly byId = new Map<string, Device>();
   /** The few words that most names and text values are. One copy of each stays in the processor's cache. */
-  private readonly texts = new Map<string, string>();
+  private readonly texts = new BoundedCache<string>(100_000, 100);
   private valueCount = 0;
   private order = 0;
   private sweepAtOrder = 0;
@@ -80,10 +80,8 @@ export class Devices {
   private shared(text: string): string {
     const known = this.texts.get(text);
     if (known !== undefined) return known;
-    if (this.texts.size >= MOST_SHARED_TEXTS) this.texts.clear();
     const copy = detached(text);
-    this.texts.set(copy, copy);
-    return copy;
+    return this.texts.add(copy, copy);
   }
 
   private slotFor(names: string[], name: string): number {

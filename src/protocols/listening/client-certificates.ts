@@ -1,11 +1,12 @@
 // Decides what a client's certificate proves.
+
 import { X509Certificate } from "node:crypto";
 import type { TLSSocket } from "node:tls";
+import { BoundedCache } from "../../base/cache.ts";
 import { errorText } from "../../base/errors.ts";
 import type { ClientCertificate } from "./access.ts";
 import { certificatesIn } from "./certificates.ts";
 
-const MOST_REMEMBERED = 50_000;
 const CLIENT_AUTHENTICATION = "1.3.6.1.5.5.7.3.2";
 
 function isInDate({ validFrom, validTo }: X509Certificate): boolean {
@@ -15,7 +16,7 @@ function isInDate({ validFrom, validTo }: X509Certificate): boolean {
 export class ClientCertificates {
   private readonly authorities: X509Certificate[];
   /** The fingerprints of those that passed a full handshake. */
-  private readonly passed = new Set<string>();
+  private readonly passed = new BoundedCache<true>(25e6, 100);
 
   constructor(readonly authoritiesText: string) {
     this.authorities = certificatesIn(authoritiesText);
@@ -35,12 +36,11 @@ export class ClientCertificates {
     try {
       const certificate = new X509Certificate(Buffer.from(raw));
       if (!isResumed) {
-        if (this.passed.size >= MOST_REMEMBERED) this.passed.clear();
-        this.passed.add(certificate.fingerprint256);
+        this.passed.set(certificate.fingerprint256, true);
         return undefined;
       }
       if (!isInDate(certificate)) return "it is out of date";
-      const isKnown = this.passed.has(certificate.fingerprint256) || this.isIssuedDirectly(certificate);
+      const isKnown = this.passed.get(certificate.fingerprint256) || this.isIssuedDirectly(certificate);
       return isKnown ? undefined : "it came in a resumed session, and has passed no full handshake here";
     } catch (error) {
       return errorText(error);

@@ -1,5 +1,7 @@
 // Checks passwords and tokens against the configuration's, which are plain or scrypt hashes.
+
 import { createHash, randomBytes, scrypt, timingSafeEqual } from "node:crypto";
+import { BoundedCache } from "../../base/cache.ts";
 import { Mutex } from "../../base/mutex.ts";
 
 const PREFIX = "$scrypt$";
@@ -8,7 +10,6 @@ const HASH = /^\$scrypt\$ln=(\d\d?),r=(\d\d?),p=([1-9]|1[0-6])\$([A-Za-z0-9+/]{1
 const USUAL_COST = { N: 2 ** 14, r: 8, p: 1 };
 const MOST_MEMORY_BYTES = 128 * 2 ** 20;
 const MOST_WAITING = 200;
-const MOST_REMEMBERED = 50_000;
 
 type Cost = typeof USUAL_COST;
 
@@ -44,7 +45,7 @@ export async function hashPassword(password: string): Promise<string> {
 const digestOf = (secret: string) => createHash("sha256").update(secret).digest();
 
 /** For each hash, the digest of the secret that matched it, so that only a first login is slow. */
-const proven = new Map<string, Buffer>();
+const proven = new BoundedCache<Buffer>(25e6, 200);
 const waiting = new Map<string, Promise<boolean>>();
 /** One at a time, so that logins never take more than one core. */
 const mutex = new Mutex();
@@ -52,7 +53,6 @@ const mutex = new Mutex();
 async function verify(given: string, stored: string): Promise<boolean> {
   const hash = parseHash(stored);
   if (!hash || !timingSafeEqual(await derive(given, hash.salt, hash.key.length, hash.cost), hash.key)) return false;
-  if (proven.size >= MOST_REMEMBERED) proven.clear();
   proven.set(stored, digestOf(given));
   return true;
 }

@@ -35,14 +35,14 @@ export class SocketListener {
 
   /** Rejects with the system's `code` when the address can't be bound. */
   static async open(settings: SocketListenerSettings): Promise<SocketListener> {
-    const door = new SocketListener(settings);
+    const listener = new SocketListener(settings);
     const { host, port, tls } = settings.options();
-    if (tls) door.#secureServer(tls);
-    await once(door.#server.listen({ host, port, backlog: 4096 }), "listening");
-    door.#server.on("error", (error) =>
+    if (tls) listener.#secureServer(tls);
+    await once(listener.#server.listen({ host, port, backlog: 4096 }), "listening");
+    listener.#server.on("error", (error) =>
       settings.log.warnRarely("accept", `cannot accept a connection: ${errorText(error)}`),
     );
-    return door;
+    return listener;
   }
 
   get port(): number {

@@ -1,7 +1,9 @@
-// An HTTP server behind a door. The runtimes' own servers are faster, but show no client's certificate, can't renew
+// An HTTP server on a SocketListener. The runtimes' own servers are faster, but show no client's certificate, can't renew
 // their own, and limit neither connections nor slow senders.
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+
+import { createServer, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
+import { getRequestListener } from "@hono/node-server";
 import { systemClock, waitAtMost } from "../../base/clock.ts";
 import { CLOSING_GRACE_MS, type HttpServer } from "../../base/http-server.ts";
 import type { Log } from "../../base/log.ts";
@@ -28,60 +30,15 @@ interface Visit {
 
 const SWEEP_INTERVAL_MS = 500;
 
-function requestOf(incoming: IncomingMessage, signal: AbortSignal): Request {
-  const { method = "GET", url = "/", rawHeaders, socket } = incoming;
-  const headers = new Headers();
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    headers.append(rawHeaders[index] ?? "", rawHeaders[index + 1] ?? "");
-  }
-  const { origin } = new URL(`${"encrypted" in socket ? "https" : "http"}://${headers.get("host") ?? "localhost"}`);
-  const body = method === "GET" || method === "HEAD" ? null : bodyOf(incoming);
-  return new Request(url.startsWith("/") ? origin + url : url, { method, headers, body, signal, duplex: "half" });
-}
-
-/** Reads only when asked to, and leaves the connection open if the reader gives up. */
-function bodyOf(incoming: IncomingMessage): ReadableStream<Uint8Array> {
-  const chunks = incoming[Symbol.asyncIterator]();
-  const pull = async (controller: ReadableStreamDefaultController<Uint8Array>) => {
-    const { done, value } = await chunks.next();
-    if (!done) controller.enqueue(value);
-    else if (incoming.complete) controller.close();
-    else controller.error(new Error("the body was cut short"));
-  };
-  return new ReadableStream({ pull }, { highWaterMark: 0 });
-}
-
-async function send(response: Response, outgoing: ServerResponse, isLast: boolean): Promise<void> {
-  const body = Buffer.from(await response.arrayBuffer());
-  const headers = Object.fromEntries(response.headers);
-  if (isLast) headers.connection = "close";
-  if (outgoing.req.method !== "HEAD") headers["content-length"] = String(body.length);
-  outgoing.writeHead(response.status, headers);
-  const { req: incoming } = outgoing;
-  if (incoming.complete || incoming.destroyed) return void outgoing.end(body);
-  // What is left of a refused body is thrown away first, since a connection that is reset could lose the answer.
-  outgoing.write(body);
-  await new Promise((done) => incoming.once("end", done).once("close", done).removeAllListeners("readable").resume());
-  outgoing.end();
-}
-
-/** Replies are sent whole, so `fetch` can't stream. Rejects with the system's `code` if the address can't be bound. */
+/** Rejects with the system's `code` if the address can't be bound. */
 export async function serveWeb({ options, log, fetch }: WebSettings): Promise<HttpServer> {
   const visits = new Map<Socket, Visit>();
   let isClosing = false;
 
-  async function answer(incoming: IncomingMessage, outgoing: ServerResponse, visit: Visit): Promise<void> {
-    const left = new AbortController();
-    outgoing.once("close", () => outgoing.writableEnded || left.abort());
-    let request: Request;
-    try {
-      request = requestOf(incoming, left.signal);
-    } catch {
-      return await send(Response.json({ error: "the request is malformed" }, { status: 400 }), outgoing, true);
-    }
-    const response = await fetch(request, { certificate: visit.certificate });
-    await send(response, outgoing, isClosing);
-  }
+  const answer = getRequestListener(
+    (request, { incoming }) => fetch(request, { certificate: visits.get(incoming.socket)?.certificate }),
+    { hostname: "localhost", overrideGlobalObjects: false },
+  );
 
   const http = createServer({ requestTimeout: 0, headersTimeout: 0, keepAliveTimeout: 0 }, (incoming, outgoing) => {
     const { socket } = incoming;
@@ -89,13 +46,12 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
     if (!visit) return void socket.destroy();
     if (visit.requests.size === 0) visit.sinceMs = systemClock.monotonicMs();
     visit.requests.add(incoming);
-    answer(incoming, outgoing, visit).then(
-      () => {
-        visit.requests.delete(incoming);
-        visit.sinceMs = systemClock.monotonicMs();
-      },
-      () => socket.destroy(),
-    );
+    outgoing.once("close", () => {
+      visit.requests.delete(incoming);
+      visit.sinceMs = systemClock.monotonicMs();
+      if (isClosing && visit.requests.size === 0) socket.end(() => socket.destroy());
+    });
+    void answer(incoming, outgoing);
   });
 
   /** A request that has arrived whole may wait as long as its answer takes. */
@@ -109,7 +65,7 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
     }
   }
 
-  const door = await SocketListener.open({
+  const listener = await SocketListener.open({
     options,
     log,
     limit: () => ({ option: "maxConnections", connections: options().maxConnections ?? WEB_LIMITS.connections }),
@@ -122,14 +78,14 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
   const sweeper = setInterval(dropSlowSenders, SWEEP_INTERVAL_MS);
 
   return {
-    port: door.port,
+    port: listener.port,
     async close() {
       isClosing = true;
       clearInterval(sweeper);
-      door.stopListening();
+      listener.stopListening();
       for (const [socket, { requests }] of visits) if (requests.size === 0) socket.end(() => socket.destroy());
-      await waitAtMost(systemClock, CLOSING_GRACE_MS, door.emptied());
-      door.dropConnections();
+      await waitAtMost(systemClock, CLOSING_GRACE_MS, listener.emptied());
+      listener.dropConnections();
     },
   };
 }

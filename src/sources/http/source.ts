@@ -6,7 +6,7 @@ import { createApp } from "./app.ts";
 import type { HttpSourceOptions } from "./options.ts";
 
 /** Without any of these, the runtime's own, faster server will do. */
-const needsDoor = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
+const needsLimits = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
   (tls ?? maxConnections ?? requestTimeout) !== undefined;
 
 export async function startHttpSource(
@@ -15,11 +15,11 @@ export async function startHttpSource(
 ): Promise<Source<HttpSourceOptions>> {
   let options = given;
   const { host, port } = options;
-  const hasDoor = needsDoor(options);
+  const hasLimits = needsLimits(options);
   const { fetch } = createApp(() => options, context);
   let server: HttpServer;
   try {
-    server = hasDoor
+    server = hasLimits
       ? await serveWeb({ options: () => options, log: context.log, fetch })
       : serveHttp({ host, port, fetch });
   } catch (error) {
@@ -28,7 +28,7 @@ export async function startHttpSource(
   return {
     status: () => ({ ready: true, address: `${options.tls ? "https" : "http"}://${hostAndPort(host, server.port)}` }),
     update(next) {
-      if (!isSameAddress(options, next) || (needsDoor(next) && !hasDoor)) return false;
+      if (!isSameAddress(options, next) || (needsLimits(next) && !hasLimits)) return false;
       options = next;
       return true;
     },
