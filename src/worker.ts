@@ -3,7 +3,10 @@ import { serveThread } from "./base/threads.ts";
 
 serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
-  deliveryHelper: async (settings) => (await import("./delivery/helper/writer.ts")).openHelperWriter(settings),
+  async deliveryHelper(settings) {
+    const { createSink } = await import("./config/sinks.ts");
+    return await (await import("./delivery/helper/writer.ts")).openHelperWriter(settings, createSink);
+  },
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
   spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),
   spoolFiles: async (folders) => (await import("./sources/spool/disk/handler.ts")).fileHandler(folders),

@@ -21,6 +21,8 @@ export interface SinkDescriptor<Options> {
   claims?(options: Options): Claims;
   /** Gives the sink's constructor, which does no I/O. */
   load(): Promise<(options: Options, context: SinkContext) => Sink>;
+  /** The options for a second instance in a helper thread. Only where a batch that is offered twice is stored once. */
+  helperOptions?(options: Options): Options | undefined;
   /** Set if it answers named queries. `noSchema` says why a query can't name a schema. */
   queries?: { noSchema?: string };
 }

@@ -7,12 +7,13 @@ import type { Log } from "../base/log.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
 import type { DeliveryOptions } from "../contracts/delivery-options.ts";
-import type { Failed, Outcome, Sink, SubBatch, Unavailable, Verdict } from "../contracts/sink.ts";
+import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
 import { encodeSegment, entryOf } from "../event/segment-text.ts";
 import type { Batch } from "./batch.ts";
 import type { Helper } from "./helper/helper.ts";
 import { inShares, type Part } from "./parts.ts";
+import { countWrites, type WriteCount } from "./write-counts.ts";
 
 export interface DeliveryParts {
   name: string;
@@ -25,7 +26,7 @@ export interface DeliveryParts {
   redact(text: string): string;
   helper?: Helper | undefined;
   /** Told what the store answered to each write. */
-  onAnswer?(batches: readonly SubBatch[], outcomes: readonly Outcome[], wallMs: number): void;
+  onAnswer?(counts: readonly WriteCount[]): void;
 }
 
 export type Hindrance = Unavailable | Failed;
@@ -115,7 +116,7 @@ export class Attempt {
     try {
       const outcomes = await withDeadline(clock, options.timeout, this.stopped, (signal) => sink.write(parts, signal));
       if (outcomes.length !== parts.length) throw new Error("the sink did not answer for every destination");
-      this.parts.onAnswer?.(parts, outcomes, clock.wallMs());
+      this.parts.onAnswer?.(countWrites(parts, outcomes, clock.wallMs()));
       return outcomes;
     } catch (error) {
       this.wasTooMuch ||= error instanceof DeadlinePassed;

@@ -3,7 +3,7 @@ import { encodeSegment, entryOf } from "../event/segment-text.ts";
 import type { Attempt, Leftover } from "./attempt.ts";
 import type { Batch } from "./batch.ts";
 
-/** Packs events for parking, one parkedBatch a destination. */
+/** Packs events for parking, one batch a destination. */
 export function parkedBatchesOf(
   leftovers: Omit<Leftover, "why">[],
   { epoch, routedAs }: Batch,

@@ -38,7 +38,7 @@ export class Sinks {
   async prepare(next: Config, running: Config | undefined): Promise<Map<string, SinkRunner>> {
     const { core } = this;
     const { channel, traffic } = core;
-    const onAnswer = traffic.countWrites.bind(traffic);
+    const onAnswer = traffic.addWrites.bind(traffic);
     const ownRedact = next.redact;
     const redact = (text: string) => core.config.redact(ownRedact(text));
     const runners = new Map<string, SinkRunner>();
@@ -49,7 +49,9 @@ export class Sinks {
       const sink = await createSink(options, context).catch((error: unknown) => {
         throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
       });
-      const helper = helperFor({ name, baseFolder: next.baseFolder, options }, { channel, traffic, log });
+      const forHelper = sinkDescriptor(options).helperOptions?.(options);
+      const helper =
+        forHelper && helperFor({ name, baseFolder: next.baseFolder, options: forHelper }, { channel, onAnswer, log });
       const parts = { name, sink, helper, options, channel, clock, log, random: Math.random, redact, onAnswer };
       const runner = new SinkRunner(parts);
       if (sinkDescriptor(options).claims?.(options).path) this.local.add(runner);

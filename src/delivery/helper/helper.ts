@@ -8,7 +8,7 @@ import { startThread, type Thread } from "../../base/threads.ts";
 import type { Channel } from "../../channel/channel.ts";
 import type { Queue } from "../../channel/holds.ts";
 import type { QueueHead } from "../../channel/reading.ts";
-import type { Traffic } from "../../gateway/watching/traffic.ts";
+import type { WriteCount } from "../write-counts.ts";
 import type { Helped, HelperSettings, HelperWriter } from "./writer.ts";
 
 const BUSY_EVENTS_PER_SECOND = 5000;
@@ -20,7 +20,7 @@ const LONGEST_IDLE_MS = 10_000;
 
 interface HelperParts {
   channel: Channel;
-  traffic: Traffic;
+  onAnswer(counts: readonly WriteCount[]): void;
   log: Log;
 }
 
@@ -62,7 +62,7 @@ export class Helper {
     aborted.addEventListener("abort", close);
     try {
       const helped = await this.thread.remote.write(queue, front);
-      this.parts.traffic.add(helped.traffic);
+      this.parts.onAnswer(helped.counts);
       for (const [kind, text] of helped.warnings) this.parts.log.warnRarely(kind, text);
       if (helped.written.length < helped.events) this.notBeforeMs = clock.monotonicMs() + REST_MS;
       this.closeWhenIdle();
@@ -109,13 +109,9 @@ export class Helper {
   }
 }
 
-/**
- * Only for a sink whose marks make it harmless to offer a batch twice, and that never gives up on one. New tables are
- * left to the runner's own sink, which counts them.
- */
-export function helperFor({ name, baseFolder, options }: HelperSettings, parts: HelperParts): Helper | undefined {
-  if (options.type !== "postgres" && options.type !== "mysql") return undefined;
-  const isPlain = options.retry.maxRetries < 0 && options.maxBytesPerSecond === undefined;
-  if (!isPlain || options.progressTable === false || availableParallelism() < 2) return undefined;
-  return new Helper({ name, baseFolder, options: { ...options, maxNewTables: 0 } }, parts);
+/** A sink that gives up on batches or paces them needs every write to pass through its runner. */
+export function helperFor(settings: HelperSettings, parts: HelperParts): Helper | undefined {
+  const { retry, maxBytesPerSecond } = settings.options;
+  const isPlain = retry.maxRetries < 0 && maxBytesPerSecond === undefined;
+  return isPlain && availableParallelism() > 1 ? new Helper(settings, parts) : undefined;
 }

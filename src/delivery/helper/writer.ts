@@ -5,16 +5,16 @@ import { withDeadline } from "../../base/deadline.ts";
 import { createLog } from "../../base/log.ts";
 import type { Queue } from "../../channel/holds.ts";
 import type { QueueHead } from "../../channel/reading.ts";
-import { createSink, type SinkOptions } from "../../config/sinks.ts";
-import type { Sink } from "../../contracts/sink.ts";
-import { Traffic, type TrafficCounts } from "../../gateway/watching/traffic.ts";
+import type { DeliveryOptions } from "../../contracts/delivery-options.ts";
+import { type Sink, type SinkContext, WRITTEN } from "../../contracts/sink.ts";
 import { BatchDecoder } from "../batch.ts";
 import { inShares, type Part, splitBatch } from "../parts.ts";
+import { countWrites, type WriteCount } from "../write-counts.ts";
 
-export interface HelperSettings {
+export interface HelperSettings<Options = DeliveryOptions> {
   name: string;
   baseFolder: string;
-  options: SinkOptions;
+  options: Options;
 }
 
 export interface Helped {
@@ -22,7 +22,7 @@ export interface Helped {
   written: number[];
   /** How many the batch had. */
   events: number;
-  traffic: TrafficCounts;
+  counts: WriteCount[];
   warnings: [kind: string, text: string][];
 }
 
@@ -31,7 +31,7 @@ export class HelperWriter {
 
   constructor(
     private readonly sink: Sink,
-    private readonly options: SinkOptions,
+    private readonly options: DeliveryOptions,
     private readonly warnings: Helped["warnings"],
   ) {}
 
@@ -39,20 +39,16 @@ export class HelperWriter {
     const { sink, options } = this;
     const batch = new BatchDecoder().batchOf(queue, front, options.batch.maxBytes);
     const parts = splitBatch(batch, sink, options.names).filter((part) => part.refusal === undefined);
-    const traffic = new Traffic();
-    const written: number[] = [];
+    const done: Part[] = [];
     let isHindered = false;
     await inShares(parts, options.workers, async (share) => {
       const stored = isHindered ? [] : await this.storedOf(share);
       isHindered ||= stored.length < share.length;
-      for (const { events } of stored) for (const { sequence } of events) written.push(sequence);
-      traffic.countWrites(
-        stored,
-        stored.map(() => ({ kind: "written" })),
-        clock.wallMs(),
-      );
+      done.push(...stored);
     });
-    return { written, events: batch.events.length, traffic: traffic.counts, warnings: this.warnings.splice(0) };
+    const written = done.flatMap(({ events }) => events.map(({ sequence }) => sequence));
+    const counts = countWrites(done, Array(done.length).fill(WRITTEN), clock.wallMs());
+    return { written, events: batch.events.length, counts, warnings: this.warnings.splice(0) };
   }
 
   async close(): Promise<void> {
@@ -60,7 +56,7 @@ export class HelperWriter {
     await this.sink.close();
   }
 
-  /** Why the others were not is left for the runner's own attempt to find. */
+  /** The parts that were written. An ordinary round finds out what is wrong with the others. */
   private async storedOf(share: Part[]): Promise<Part[]> {
     const write = (signal: AbortSignal) => this.sink.write(share, signal);
     const outcomes = await withDeadline(clock, this.options.timeout, this.closing.signal, write).catch(() => []);
@@ -68,7 +64,10 @@ export class HelperWriter {
   }
 }
 
-export async function openHelperWriter({ name, baseFolder, options }: HelperSettings): Promise<HelperWriter> {
+export async function openHelperWriter<Options extends DeliveryOptions>(
+  { name, baseFolder, options }: HelperSettings<Options>,
+  createSink: (options: Options, context: SinkContext) => Promise<Sink>,
+): Promise<HelperWriter> {
   const warnings: Helped["warnings"] = [];
   const warnRarely = (kind: string, text: string) => warnings.push([kind, text]) > 0;
   const log = { ...createLog({ level: "off" }), warnRarely };

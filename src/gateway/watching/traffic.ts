@@ -1,9 +1,7 @@
 // The counts behind Cygnus's /v1/stats and /v1/admin/metrics, since the start or the last reset.
 import { addUp } from "../../channel/ledger.ts";
-import type { Outcome, SubBatch } from "../../contracts/sink.ts";
-import type { Identity } from "../../event/event.ts";
+import type { WriteCount } from "../../delivery/write-counts.ts";
 import type { Message } from "../../event/message.ts";
-import { instantToMs } from "../../event/time.ts";
 
 const MOST_PAIRS = 2000;
 const LONGEST_NAME = 100;
@@ -12,8 +10,6 @@ const OTHERS = "(others)";
 
 const noCounts = () => ({ requests: 0, requestBytes: 0, requestErrors: 0, written: 0, writeErrors: 0, waitedMs: 0 });
 type Counts = ReturnType<typeof noCounts>;
-/** By service and path. */
-export type TrafficCounts = ReadonlyMap<string, ReadonlyMap<string, Counts>>;
 
 function metricsOf(all: readonly Counts[]) {
   const sum = (name: keyof Counts) => all.reduce((total, counts) => total + counts[name], 0);
@@ -54,32 +50,9 @@ export class Traffic {
     counts.requestErrors += Number(!isTaken);
   }
 
-  countWrites(batches: readonly SubBatch[], outcomes: readonly Outcome[], nowMs: number): void {
-    for (const [at, outcome] of outcomes.entries()) {
-      let last: Identity | undefined;
-      let counts = noCounts();
-      batches[at]?.events.forEach((event, index) => {
-        const identity = event.original ?? event;
-        const { service, servicePath } = identity;
-        if (last?.service !== service || last.servicePath !== servicePath) counts = this.countsOf(service, servicePath);
-        last = identity;
-        if ((outcome.kind === "each" ? outcome.verdicts[index] : outcome)?.kind === "written") {
-          counts.written++;
-          counts.waitedMs += Math.max(nowMs - instantToMs(event.receivedAt), 0);
-        } else counts.writeErrors++;
-      });
-    }
-  }
-
-  get counts(): TrafficCounts {
-    return this.services;
-  }
-
-  /** Takes over what another thread has counted. */
-  add(counted: TrafficCounts): void {
-    for (const [service, paths] of counted) {
-      for (const [path, counts] of paths) addUp<Counts>(this.countsOf(service, path), counts);
-    }
+  addWrites(writes: readonly WriteCount[]): void {
+    for (const { service, servicePath, ...counts } of writes)
+      addUp<typeof counts>(this.countsOf(service, servicePath), counts);
   }
 
   metrics() {
