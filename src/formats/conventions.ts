@@ -57,8 +57,6 @@ export function conventionsOf(options: InputOptions, message: Message): Conventi
   };
 }
 
-const NONE: readonly Convention<unknown>[] = [];
-
-export function missedConventions({ dateOrder, decimalMark }: Conventions): readonly Convention<unknown>[] {
-  return dateOrder.isMissed || decimalMark.isMissed ? [dateOrder, decimalMark].filter((one) => one.isMissed) : NONE;
+export function missedConventions({ dateOrder, decimalMark }: Conventions): Convention<unknown>[] {
+  return [dateOrder, decimalMark].filter((one) => one.isMissed);
 }

@@ -1,7 +1,7 @@
 // Inputs, compiled once, and the choice of one for a message.
 
 import { type Message, Refusal } from "../event/message.ts";
-import type { InputOptions, TEMPLATES } from "./input-options.ts";
+import { type InputOptions, TEMPLATES } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
 import { fillTemplate, parseTemplate, type Template } from "./template.ts";
@@ -18,7 +18,7 @@ type Filler = (captures: readonly string[], message: Message) => string | undefi
 export interface Input {
   options: InputOptions;
   match: Matcher;
-  templates: Record<(typeof TEMPLATES)[number], Filler | undefined>;
+  templates: Partial<Record<(typeof TEMPLATES)[number], Filler | undefined>>;
   fields: Record<"entityId" | "entityType" | "time", Field | undefined>;
   /** The paths that `fields` uses, which are not attributes. */
   usedPaths: string[];
@@ -68,13 +68,7 @@ export function compileInput(options: InputOptions, kind: Message["kind"]): Inpu
   return {
     options,
     match: compileMatch(options.match, kind),
-    templates: {
-      service: compileFiller("service", options),
-      servicePath: compileFiller("servicePath", options),
-      entityId: compileFiller("entityId", options),
-      entityType: compileFiller("entityType", options),
-      attribute: compileFiller("attribute", options),
-    },
+    templates: Object.fromEntries(TEMPLATES.map((key) => [key, compileFiller(key, options)])),
     fields,
     usedPaths: Object.values(fields).flatMap((field) => field?.names ?? []),
     zone: zoneOf(options.timeZone),

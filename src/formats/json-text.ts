@@ -7,20 +7,8 @@ import { checkDigitCount, MAX_INTEGER_DIGITS } from "../event/values.ts";
 import { checkNesting, checkValueCount, MAX_NESTING, quoted } from "./limits.ts";
 
 const NOT_FINITE = /-?\b(?:nan|inf|infinity)\b/gi;
+const STRING_OR_NOT_FINITE = /("[^"\\]*(?:\\.[^"\\]*)*"?)|-?\b(?:nan|inf|infinity)\b/gis;
 const LONG_FRACTION = /\d{10}\.\d{7}|\d{13}\.\d{4}/;
-
-/** Splits into what lies outside strings, at the even indexes, and the strings with their quotes. */
-function splitAtStrings(text: string): string[] {
-  const parts: string[] = [];
-  let start = 0;
-  for (let open = text.indexOf('"'); open >= 0; open = text.indexOf('"', start)) {
-    let end = open + 1;
-    while (end < text.length && text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
-    parts.push(text.slice(start, open), text.slice(open, end + 1));
-    start = end + 1;
-  }
-  return start > text.length ? parts : [...parts, text.slice(start)];
-}
 
 function hasManyBrackets(text: string): boolean {
   let count = 0;
@@ -70,8 +58,7 @@ export function readJsonIfValid(text: string): Value | undefined {
 export function readLooseJsonIfValid(text: string): Value | undefined {
   const value = readJsonIfValid(text);
   if (value !== undefined || text.search(NOT_FINITE) < 0) return value;
-  const parts = splitAtStrings(text).map((part, index) => (index % 2 ? part : part.replace(NOT_FINITE, "null")));
-  return parseIfValid(parts.join(""));
+  return parseIfValid(text.replace(STRING_OR_NOT_FINITE, (_word, string?: string) => string ?? "null"));
 }
 
 export function invalidJson(text: string): Refusal {

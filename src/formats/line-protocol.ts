@@ -38,10 +38,6 @@ class Cursor {
     return isNext;
   }
 
-  skipSpaces(): void {
-    while (this.line[this.at] === " ") this.at++;
-  }
-
   rest(): string {
     return this.line.slice(this.at);
   }
@@ -78,7 +74,7 @@ function parsePoint(line: string): { measurement: string; items: Attribute[]; ti
     if (value === "") throw new Refusal(`invalid line protocol: the tag ${quoted(name)} has no value`);
     checkAttributeCount(items.push({ name, value }));
   }
-  cursor.skipSpaces();
+  while (cursor.skip(" "));
   do {
     const name = readKey(cursor, "field");
     checkAttributeCount(items.push({ name, value: readFieldValue(cursor, name) }));

@@ -6,9 +6,7 @@ const CUT_OFF_FACTOR = 5;
 const RETRY_MS = 10_000;
 const MAX_WATCHED = 1_000_000;
 
-interface Watch {
-  size: number;
-  mtimeMs: number;
+interface Watch extends Stamp {
   sinceMs: number;
   notBeforeMs: number;
   looksCutOff: boolean;

@@ -14,14 +14,10 @@ export interface Removal {
   failure: string | undefined;
 }
 
-export interface Removed {
-  gone: string[];
-  stuck: { name: string; problem: string }[];
-}
-
 /** Returns once the removals would outlast a power cut. */
-export function removeFiles(folders: Folders, removals: readonly Removal[]): Removed {
-  const removed: Removed = { gone: [], stuck: [] };
+export function removeFiles(folders: Folders, removals: readonly Removal[]) {
+  const gone: string[] = [];
+  const stuck: { name: string; problem: string }[] = [];
   const changedFolders = new Set<string>();
   for (const { name, version, failure } of removals) {
     const path = `${folders.spool}/${name}`;
@@ -32,11 +28,11 @@ export function removeFiles(folders: Folders, removals: readonly Removal[]): Rem
       if (now && target !== undefined) changedFolders.add(dirname(moveInto(target, path, name, failure)));
       else if (now) unlinkSync(path);
       changedFolders.add(dirname(path));
-      removed.gone.push(name);
+      gone.push(name);
     } catch (error) {
-      removed.stuck.push({ name, problem: `cannot take "${name}" out of the spool: ${errorText(error)}` });
+      stuck.push({ name, problem: `cannot take "${name}" out of the spool: ${errorText(error)}` });
     }
   }
   for (const folder of changedFolders) syncPath(folder);
-  return removed;
+  return { gone, stuck };
 }
