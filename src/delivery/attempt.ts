@@ -6,6 +6,7 @@ import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
+import type { ParkedBatch } from "../channel/settling.ts";
 import type { DeliveryOptions } from "../contracts/delivery-options.ts";
 import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
@@ -71,8 +72,18 @@ export class Attempt {
     await this.writeInTurn(parts.filter((part) => part.refusal !== undefined));
   }
 
+  /** Packs events for parking, one batch a destination. */
+  parkedBatchesOf(leftovers: Omit<Leftover, "why">[]): ParkedBatch[] {
+    const { epoch, routedAs } = this.batch;
+    return [...Map.groupBy(leftovers, ({ part }) => part.lane)].map(([lane, pieces]) => {
+      const events = pieces.flatMap((piece) => piece.events).sort((a, b) => a.sequence - b.sequence);
+      const text = encodeSegment(events.map((event) => entryOf(this.stored(event), epoch)));
+      return { lane, epoch, routedAs, text, sequences: events.map((event) => event.sequence) };
+    });
+  }
+
   /** The event as the channel has it, whichever names the sink saw. */
-  stored(event: Event): Event {
+  private stored(event: Event): Event {
     if (this.parts.options.names === "mapped") return event;
     this.storedBySequence ??= new Map(this.batch.events.map((each) => [each.sequence, each]));
     return this.storedBySequence.get(event.sequence) ?? event;

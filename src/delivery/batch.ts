@@ -24,38 +24,38 @@ function eventBytes(event: Event): number {
   return EVENT_BYTES + event.entityId.length + attributesBytes(event.attrs);
 }
 
-export class BatchDecoder {
-  /** The last segment decoded, since small batches come from the same one many times over. */
-  known: { version: string; events: Event[] } | undefined;
+/** The last segment decoded, since small batches come from the same one many times over. */
+type Decoded = { version: string; events: Event[] };
 
-  /** `known` is what the channel was told that the reader has. */
-  batchOf(queue: Queue, front: QueueHead, maxBytes: number, known = this.known): Batch {
-    const batch: Batch = { queue, epoch: front.epoch, routedAs: front.routedAs, events: [], bytes: 0 };
-    for (const { version, content, held } of front.slices) {
-      const events = content ? decodeSegment(content.text, content.epoch, content.sequences) : (known?.events ?? []);
-      this.known = { version, events };
-      const isHeld = risingLookup(held);
-      for (const event of events) {
-        if (!isHeld(event.sequence)) continue;
-        const bytes = eventBytes(event);
-        if (batch.events.length > 0 && batch.bytes + bytes > maxBytes) return batch;
-        batch.events.push(event);
-        batch.bytes += bytes;
-      }
+/** `known` is the segment that the channel was told to leave out. */
+export function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, known?: Decoded) {
+  const batch: Batch = { queue, epoch: head.epoch, routedAs: head.routedAs, events: [], bytes: 0 };
+  let last = known;
+  for (const { version, content, held } of head.slices) {
+    last = content ? { version, events: decodeSegment(content.text, content.epoch, content.sequences) } : known;
+    const isHeld = risingLookup(held);
+    for (const event of last?.events ?? []) {
+      if (!isHeld(event.sequence)) continue;
+      const bytes = eventBytes(event);
+      if (batch.events.length > 0 && batch.bytes + bytes > maxBytes) return { batch, last };
+      batch.events.push(event);
+      batch.bytes += bytes;
     }
-    return batch;
   }
+  return { batch, last };
 }
 
 export class BatchReader {
-  private readonly decoder = new BatchDecoder();
+  private known: Decoded | undefined;
 
   constructor(private readonly channel: Channel) {}
 
   async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
-    const { known } = this.decoder;
-    const front = await this.channel.store.read(queue, limits, known?.version);
-    return front && this.decoder.batchOf(queue, front, limits.maxBytes, known);
+    const { known } = this;
+    const head = await this.channel.store.read(queue, limits, known?.version);
+    const decoded = head && decodeBatch(queue, head, limits.maxBytes, known);
+    this.known = decoded?.last ?? known;
+    return decoded?.batch;
   }
 
   /** The batch that follows one in hand. A failure is left for an ordinary read to meet. */

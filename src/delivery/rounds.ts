@@ -12,7 +12,6 @@ import { giveUp } from "./giving-up.ts";
 import type { Helper } from "./helper/helper.ts";
 import { freshLane, type Lane, Lanes } from "./lanes.ts";
 import { BatchSize, retryDelayMs } from "./pacing.ts";
-import { parkedBatchesOf } from "./parked-batches.ts";
 import { laneKey, splitBatch } from "./parts.ts";
 
 export const CHANNEL_RETRY_MS = 1000;
@@ -172,7 +171,7 @@ export class Rounds {
     const staying = new Set(left.filter(({ why }) => why.kind === "unavailable").map(({ part }) => part.lane));
     const failed = lane === this.lanes.main ? left.filter(({ part }) => !staying.has(part.lane)) : [];
     await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
-    const parkedBatches = parkedBatchesOf([...failed, ...behindParked], batch, attempt);
+    const parkedBatches = attempt.parkedBatchesOf([...failed, ...behindParked]);
     const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parkedBatches);
     const retryAtMs = (failures: number) => clock.monotonicMs() + retryDelayMs(intervals, failures, random);
     if (hasParked) for (const leftover of failed) this.park(leftover, retryAtMs(1));

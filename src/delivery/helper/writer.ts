@@ -7,7 +7,7 @@ import type { Queue } from "../../channel/holds.ts";
 import type { QueueHead } from "../../channel/reading.ts";
 import type { DeliveryOptions } from "../../contracts/delivery-options.ts";
 import { type Sink, type SinkContext, WRITTEN } from "../../contracts/sink.ts";
-import { BatchDecoder } from "../batch.ts";
+import { decodeBatch } from "../batch.ts";
 import { inShares, type Part, splitBatch } from "../parts.ts";
 import { countWrites, type WriteCount } from "../write-counts.ts";
 
@@ -37,7 +37,7 @@ export class HelperWriter {
 
   async write(queue: Queue, front: QueueHead): Promise<Helped> {
     const { sink, options } = this;
-    const batch = new BatchDecoder().batchOf(queue, front, options.batch.maxBytes);
+    const { batch } = decodeBatch(queue, front, options.batch.maxBytes);
     const parts = splitBatch(batch, sink, options.names).filter((part) => part.refusal === undefined);
     const done: Part[] = [];
     let isHindered = false;
