@@ -60,14 +60,13 @@ function dropToFit(channelDb: ChannelDb, plan: SpacePlan, droppable: readonly st
   }
 }
 
-export interface RoomMakers {
-  /** The sinks whose backlog may be discarded. */
-  droppable: readonly string[];
-  /** Takes a step at merging small segments, and tells whether another could help. */
-  merge(): boolean;
-}
-
-export function append(channelDb: ChannelDb, commit: Commit, { droppable, merge }: RoomMakers): CommitResult {
+/** To make room it calls `merge`, while that says that another step could help, and then discards from `droppable` sinks. */
+export function append(
+  channelDb: ChannelDb,
+  commit: Commit,
+  droppable: readonly string[],
+  merge: () => boolean,
+): CommitResult {
   const { epoch, text, count } = commit;
   const { nextSegment, nextSequence } = channelDb.ledger;
   const sequences = sequencesFrom(nextSequence, count);

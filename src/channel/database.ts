@@ -27,10 +27,7 @@ export function parseStored<T>(json: string): T {
 /** SQLite's `synchronous = NORMAL`. */
 const SYNC_AT_CHECKPOINTS = 1;
 
-interface Query {
-  statement: Database.Statement;
-  textColumns: Set<string>;
-}
+type Query = { statement: Database.Statement; textColumns: Set<string> };
 
 /** One libSQL connection, which prepares each statement once. */
 export class Connection {

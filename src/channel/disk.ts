@@ -22,14 +22,16 @@ export function databaseBytes(path: string): number {
 }
 
 /** Never for an open database: closing any descriptor of a file drops the process's locks on it. */
-export function syncPath(path: string): void {
-  const descriptor = openSync(path, "r");
+export function withFile(path: string, flags: string, work: (descriptor: number) => void): void {
+  const descriptor = openSync(path, flags);
   try {
-    fsyncSync(descriptor);
+    work(descriptor);
   } finally {
     closeSync(descriptor);
   }
 }
+
+export const syncPath = (path: string): void => withFile(path, "r", fsyncSync);
 
 const WITNESS_BYTES = 64;
 /** What the witness and the last, partly filled pages take. */

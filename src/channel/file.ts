@@ -3,7 +3,7 @@ import { closeSync, existsSync, mkdirSync, openSync, readSync } from "node:fs";
 import { dirname } from "node:path";
 import { errorCode, errorText } from "../base/errors.ts";
 import { Connection, corruption } from "./database.ts";
-import { sizeOf, syncPath } from "./disk.ts";
+import { sizeOf, syncPath, withFile } from "./disk.ts";
 import { CHANNEL_IN_USE } from "./options.ts";
 import { APPLICATION_ID, checkSchema, migrate, refuseNewer } from "./schema.ts";
 
@@ -52,22 +52,14 @@ function checkHeader(path: string): void {
     return;
   }
   const header = Buffer.alloc(100);
-  const descriptor = openSync(path, "r+");
-  try {
-    readSync(descriptor, header, 0, header.length, 0);
-  } finally {
-    closeSync(descriptor);
-  }
+  withFile(path, "r+", (descriptor) => readSync(descriptor, header, 0, header.length, 0));
   if (header.toString("latin1", 0, MAGIC.length) !== MAGIC) throw corruption("its header is not that of a database");
   const version = header.readUInt32BE(USER_VERSION_OFFSET);
   const isSigned = header.readUInt32BE(APPLICATION_ID_OFFSET) === APPLICATION_ID;
   // A new file has neither until its first checkpoint.
-  if (!isSigned && version !== 0 && !existsSync(`${path}-witness`)) throw notAChannel();
-  if (
-    (!isSigned && version !== 0) ||
-    version > HIGHEST_BELIEVABLE_VERSION ||
-    header.readUInt8(WRITE_VERSION_OFFSET) > 2
-  ) {
+  const isForeign = !isSigned && version !== 0;
+  if (isForeign && !existsSync(`${path}-witness`)) throw notAChannel();
+  if (isForeign || version > HIGHEST_BELIEVABLE_VERSION || header.readUInt8(WRITE_VERSION_OFFSET) > 2) {
     throw corruption("its header is damaged");
   }
   refuseNewer(version);

@@ -1,20 +1,10 @@
 // Replaces a damaged channel file with a sound one. The damaged file is kept, and only a copy of it is ever opened.
-import {
-  closeSync,
-  constants,
-  copyFileSync,
-  existsSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeSync,
-} from "node:fs";
+import { constants, copyFileSync, existsSync, readFileSync, renameSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { errorText } from "../base/errors.ts";
 import { copyReadable, type Recovered } from "./copy-readable.ts";
 import { Connection } from "./database.ts";
-import { syncPath } from "./disk.ts";
+import { syncPath, withFile } from "./disk.ts";
 import { openChannelFile } from "./file.ts";
 import { type Ledger, ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
 import { checkSchema, MIGRATIONS } from "./schema.ts";
@@ -28,12 +18,7 @@ function removeDatabase(path: string): void {
 }
 
 function patch(path: string, offset: number, bytes: Uint8Array): void {
-  const descriptor = openSync(path, "r+");
-  try {
-    writeSync(descriptor, bytes, 0, bytes.length, offset);
-  } finally {
-    closeSync(descriptor);
-  }
+  withFile(path, "r+", (descriptor) => writeSync(descriptor, bytes, 0, bytes.length, offset));
 }
 
 /** Opens a copy. Every channel starts with the same first page, so a lost one can be taken from an empty channel. */

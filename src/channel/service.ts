@@ -88,7 +88,8 @@ export class ChannelService {
     const [pages, freePages] = [db.pragma("page_count"), db.pragma("freelist_count")];
     const hasSpare = freePages > SPARE_PAGES + pages * SPARE_SHARE;
     if (freePages > 0 && (pages * PAGE_BYTES > fileBytes || (isIdle && hasSpare))) {
-      this.vacuum(Math.min(500, Math.ceil(transactionBytes / PAGE_BYTES / 4)));
+      const step = Math.min(500, Math.ceil(transactionBytes / PAGE_BYTES / 4));
+      this.channelDb.transact(() => db.runPragma(`incremental_vacuum(${step})`));
       return true;
     }
     if (isIdle && sizeOf(`${path}-wal`) > 0) db.tryCheckpoint("TRUNCATE");
@@ -146,10 +147,6 @@ export class ChannelService {
       PRAGMA wal_autocheckpoint = ${Math.floor(checkpointBytes / PAGE_BYTES)};
       PRAGMA journal_size_limit = ${Math.floor(walBytes / 2)};
       PRAGMA max_page_count = ${Math.floor(this.disk.configured.fileBytes / PAGE_BYTES)}`);
-  }
-
-  private vacuum(pages: number): void {
-    this.channelDb.transact(() => this.channelDb.db.runPragma(`incremental_vacuum(${pages})`));
   }
 
   private reportVanishedCommits(): void {

@@ -5,9 +5,9 @@ import { discardLetter, findLetters, type LetterFilter } from "./dead-letters.ts
 import { drainedEpochs } from "./epochs.ts";
 import { isEmpty, parkedLanes, type Queue } from "./holds.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
-import { outlook, type PeekLimits, peek } from "./peeking.ts";
-import { type ReadLimits, readHead } from "./reading.ts";
-import { deadLetter, type ParkedBatch, type SequencedLetter, settle, skip } from "./settling.ts";
+import { outlook, peek } from "./peeking.ts";
+import { readHead } from "./reading.ts";
+import { deadLetter, type ParkedBatch, settle, skip } from "./settling.ts";
 import { loadState, type SpacedChange, storeState } from "./state.ts";
 import { verifyStep } from "./verifying.ts";
 
@@ -16,6 +16,16 @@ const MOST_LETTER_PAGE_BYTES = 1_000_000;
 
 /** Everything that can be asked of the channel's database. Each method blocks, and does a bounded amount of work. */
 export class ChannelStore {
+  readonly read = this.onDb(readHead);
+  readonly peek = this.onDb(peek);
+  readonly outlook = this.onDb(outlook);
+  readonly deadLetter = this.onDb(deadLetter);
+  readonly skip = this.onDb(skip);
+  readonly parkedLanes = this.onDb(parkedLanes);
+  readonly state = (space: string) => loadState(this.channelDb.db, space);
+  readonly move = this.onDb(moveBacklog);
+  readonly forgetStep = this.onDb(forgetBacklog);
+  readonly verifyStep = this.onDb(verifyStep);
   private mergeFrom = 0;
   /** Segments below this id were already there at the last upkeep, so they are a backlog. */
   private backlogBefore = 0;
@@ -28,19 +38,7 @@ export class ChannelStore {
 
   append(commit: Commit) {
     const merge = () => this.mergeStep(this.channelDb.ledger.nextSegment);
-    return append(this.channelDb, commit, { droppable: this.droppable, merge });
-  }
-
-  read(queue: Queue, limits: ReadLimits, knownVersion?: string) {
-    return readHead(this.channelDb, queue, limits, knownVersion);
-  }
-
-  peek(queue: Queue, limits: PeekLimits) {
-    return peek(this.channelDb, queue, limits);
-  }
-
-  outlook() {
-    return outlook(this.channelDb);
+    return append(this.channelDb, commit, this.droppable, merge);
   }
 
   settle(queue: Queue, written: readonly number[], parkedBatches: readonly ParkedBatch[]) {
@@ -50,24 +48,8 @@ export class ChannelStore {
     return { hasParked, isEmpty: isEmpty(this.channelDb, queue) };
   }
 
-  deadLetter(queue: Queue, letters: readonly SequencedLetter[]) {
-    return deadLetter(this.channelDb, queue, letters);
-  }
-
-  skip(sink: string, eventId: string) {
-    return skip(this.channelDb, sink, eventId);
-  }
-
-  parkedLanes(sink: string) {
-    return parkedLanes(this.channelDb, sink);
-  }
-
   drainedEpochs(): string[] {
     return this.channelDb.transact(() => drainedEpochs(this.channelDb.db));
-  }
-
-  state(space: string) {
-    return loadState(this.channelDb.db, space);
   }
 
   /** For the changes that must be possible while the channel is full. */
@@ -84,23 +66,15 @@ export class ChannelStore {
     return this.channelDb.transact(() => ids.filter((id) => discardLetter(this.channelDb, id)).length);
   }
 
-  move(from: string, to: string) {
-    return moveBacklog(this.channelDb, from, to);
-  }
-
-  forgetStep(sink: string) {
-    return forgetBacklog(this.channelDb, sink);
-  }
-
-  verifyStep(after: number) {
-    return verifyStep(this.channelDb, after);
-  }
-
   /** Takes one step at merging what waits, and tells whether there is more to do now. */
   upkeepStep(): boolean {
     if (this.mergeStep(this.backlogBefore)) return true;
     this.backlogBefore = this.channelDb.ledger.nextSegment;
     return false;
+  }
+
+  private onDb<A extends unknown[], R>(work: (channelDb: ChannelDb, ...args: A) => R) {
+    return (...args: A) => work(this.channelDb, ...args);
   }
 
   private mergeStep(before: number): boolean {

@@ -3,7 +3,7 @@
 import { errorText } from "../base/errors.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
-import type { EventLetter, Letter, LetterFilter } from "../channel/dead-letters.ts";
+import type { EventLetter, Letter, LetterFilter, LetterPage } from "../channel/dead-letters.ts";
 import type { Submission } from "../channel/group.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
@@ -37,10 +37,7 @@ export function eventOf(letter: EventLetter): Event {
 export async function* letterPages(channel: Channel, filter: LetterFilter, start = 0): AsyncGenerator<Letter[]> {
   const end = channel.ledger.nextLetter;
   for (let after: number | undefined = start; after !== undefined && after < end; ) {
-    const { letters, nextAfter }: { letters: Letter[]; nextAfter: number | undefined } = await channel.store.letters(
-      filter,
-      after,
-    );
+    const { letters, nextAfter }: LetterPage = await channel.store.letters(filter, after);
     yield letters.filter((letter) => letter.id < end);
     after = nextAfter;
   }
