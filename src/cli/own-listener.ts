@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { connect, type Socket } from "node:net";
+import { text } from "node:stream/consumers";
 import { connect as connectSecurely } from "node:tls";
 import { readCertificate } from "../protocols/listening/certificates.ts";
 import { hostAndPort, type ListenerOptions } from "../protocols/listening/options.ts";
@@ -51,9 +52,7 @@ export async function callListener(listener: OwnListener, method: string, path: 
   return await new Promise<{ status: number; text: string }>((resolve, reject) => {
     const options = { host: ownHost(listener), port: listener.port, method, path, headers: credentials(listener) };
     const call = request(socket ? { ...options, createConnection: () => socket } : options, (response) => {
-      const chunks: Buffer[] = [];
-      response.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
-      response.on("end", () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));
+      text(response).then((text) => resolve({ status: response.statusCode ?? 0, text }), reject);
     });
     call.on("error", reject).end(body);
   }).finally(() => socket?.destroy());

@@ -1,4 +1,4 @@
-import { Alarm, systemClock } from "../base/clock.ts";
+import { systemClock } from "../base/clock.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 
@@ -6,23 +6,20 @@ const CLEAR_LINE = "\r\x1b[K";
 export async function withProgress<T>(describe: () => string | Promise<string>, work: Promise<T>): Promise<T> {
   const { isTTY } = process.stderr;
   const startedMs = systemClock.monotonicMs();
-  const alarm = new Alarm(systemClock);
   let isDone = false;
-  async function keepTelling(): Promise<void> {
-    while (!isDone) {
-      await alarm.sleep(isTTY ? 1000 : 10_000);
-      const text = isDone ? "" : await describe();
-      const line = `${text} (${Math.round((systemClock.monotonicMs() - startedMs) / 1000)} s)`;
-      if (!isDone) process.stderr.write(isTTY ? CLEAR_LINE + line : `${line}\n`);
-    }
+  async function tell(): Promise<void> {
+    const line = `${await describe()} (${Math.round((systemClock.monotonicMs() - startedMs) / 1000)} s)`;
+    if (isDone) return;
+    process.stderr.write(isTTY ? CLEAR_LINE + line : `${line}\n`);
+    timer.refresh();
   }
   // The work itself reports a gateway that has gone.
-  keepTelling().catch(() => {});
+  const timer = setTimeout(() => tell().catch(() => {}), isTTY ? 1000 : 10_000);
   try {
     return await work;
   } finally {
     isDone = true;
-    alarm.ring();
+    clearTimeout(timer);
     if (isTTY) process.stderr.write(CLEAR_LINE);
   }
 }
