@@ -46,6 +46,9 @@ function historyOf(gateway: GatewayApi) {
   return { stepSeconds: SAMPLE_SECONDS, acceptedPerSecond, sinks: Object.fromEntries(sinks) };
 }
 
+export type DevicesView = ReturnType<typeof devicesOf>;
+export type HistoryView = ReturnType<typeof historyOf>;
+
 export function watchRoutes(gateway: GatewayApi): Hono {
   // One search at a time leaves the channel's thread to intake and delivery.
   const searches = new Mutex();

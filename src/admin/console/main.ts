@@ -21,7 +21,7 @@ let isWantedAgain = false;
 function tell(tone: string, text: string | undefined): void {
   show(part("#notice"), text && html("p", `banner ${tone}`, text));
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => show(part("#notice")), NOTICE_MS);
+  noticeTimer = window.setTimeout(() => show(part("#notice")), NOTICE_MS);
 }
 
 const page: Page = {
@@ -79,7 +79,7 @@ async function refresh(): Promise<void> {
     part("main").classList.add("stale");
   }
   isRefreshing = false;
-  refreshTimer = setTimeout(refresh, isWantedAgain ? 0 : REFRESH_MS);
+  refreshTimer = window.setTimeout(refresh, isWantedAgain ? 0 : REFRESH_MS);
 }
 
 function navigate(): void {

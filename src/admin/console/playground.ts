@@ -101,7 +101,7 @@ export function playground(): View {
 
   form.addEventListener("input", () => {
     clearTimeout(timer);
-    timer = setTimeout(explain, TYPING_MS);
+    timer = window.setTimeout(explain, TYPING_MS);
   });
   return {
     element: html("div", "pair", form, result),

@@ -5,7 +5,6 @@ import { isStorable } from "../../base/storable.ts";
 import type { Value } from "../../event/event.ts";
 import { offsetMs } from "../../formats/time/zone.ts";
 import type { PARAMETER_TYPES } from "./options.ts";
-import type { QueryPlan } from "./plan.ts";
 
 /** A field whose type has no reading here equals it never, and is neither above nor below it. */
 export interface Readings {
@@ -87,8 +86,17 @@ export function readArgument(name: string, given: string, { type, least }: Param
   return type === "time" ? { time: all.time, text: new Date(Number(all.time)).toISOString() } : { [type]: all[type] };
 }
 
+/** The parts of a query that its caller's parameters fill in. */
+export interface Signature {
+  readonly parameters: ReadonlyMap<string, Parameter>;
+  /** A number, or a parameter's name. */
+  readonly limit: number | string | undefined;
+  readonly offset: number | string;
+  readonly maxRows: number;
+}
+
 /** Throws a UsageError for a parameter that is missing, unknown or unreadable. */
-export function bindArguments(plan: QueryPlan, given: Readonly<Record<string, Value>>): Arguments {
+export function bindArguments(plan: Signature, given: Readonly<Record<string, Value>>): Arguments {
   const names = [...plan.parameters.keys()];
   const unknown = Object.keys(given).find((name) => !plan.parameters.has(name));
   if (unknown !== undefined) {

@@ -2,7 +2,7 @@
 import type { KeyPath, Mistake } from "../../base/document/document.ts";
 import { Mistakes } from "../../base/document/mistakes.ts";
 import { suggestion } from "../../base/document/nearest.ts";
-import { type Operand, type Parameter, readArgument, readLiteral } from "./arguments.ts";
+import { type Operand, type Parameter, readArgument, readLiteral, type Signature } from "./arguments.ts";
 import { AGGREGATES, PLACEHOLDER, type QueryOptions, type Tests } from "./options.ts";
 
 export type Aggregate = (typeof AGGREGATES)[number];
@@ -24,8 +24,7 @@ export type Condition = { readonly term: Term } & (
   | { readonly test: Comparison; readonly operand: Operand }
 );
 
-export interface QueryPlan extends Pick<QueryOptions, "from" | "schema" | "groupBy" | "maxRows"> {
-  readonly parameters: ReadonlyMap<string, Parameter>;
+export interface QueryPlan extends Signature, Pick<QueryOptions, "from" | "schema" | "groupBy"> {
   readonly where: readonly Condition[];
   /** Also true of aggregates without `groupBy`, which give one row. */
   readonly isGrouped: boolean;
@@ -33,9 +32,6 @@ export interface QueryPlan extends Pick<QueryOptions, "from" | "schema" | "group
   readonly outputs: readonly Output[];
   readonly having: readonly Condition[];
   readonly order: readonly { term: Term; isDescending: boolean }[];
-  /** A number, or a parameter's name. */
-  readonly limit: number | string | undefined;
-  readonly offset: number | string;
   readonly timeoutMs: number;
 }
 

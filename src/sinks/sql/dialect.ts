@@ -1,25 +1,13 @@
 // What differs between SQL stores. Shared code asks what a store can do, never what it is called.
+
 import type { QueryCompiler } from "kysely";
 import type { Stream } from "../../contracts/sink.ts";
 import type { Instant } from "../../event/time.ts";
 import type { NameRules } from "../names.ts";
 import type { Flavour, Question } from "./query/flavour.ts";
+import type { ColumnType, TableName } from "./table-types.ts";
 
-export interface TableName {
-  /** Undefined is the connection's own. */
-  readonly schema?: string | undefined;
-  readonly table: string;
-}
-
-export type ColumnType =
-  | { kind: "double" | "float" | "text" | "bool" }
-  | { kind: "integer"; below: bigint }
-  | { kind: "decimal"; scale?: number | undefined }
-  /** A `parsed` one refuses a NUL or a lone surrogate. One that `rounds` also makes doubles of large integers. */
-  | { kind: "json"; parsed?: boolean; rounds?: boolean }
-  | { kind: "time"; decimals: number }
-  /** `other` parses text, as a UUID does. `any` is untyped, and `computed` takes nothing. */
-  | { kind: "other" | "any" | "computed" };
+export type { ColumnType, TableName };
 
 export interface Column {
   readonly name: string;

@@ -1,11 +1,13 @@
 // Has the spool folder listed, and hands its files to the readers in order.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock as clock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import { startThread, type Thread } from "../../base/threads.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
 import { FileReader } from "../../formats/file/reader.ts";
-import type { DiskSettings, Setback, SpoolDisk } from "./disk/disk.ts";
+import type { Setback, SpoolDisk } from "./disk/disk.ts";
+import type { DiskSettings } from "./disk/listing.ts";
 import type { Taken } from "./disk/opening.ts";
 import { prepareFolders } from "./folders.ts";
 import { Handlers } from "./handlers.ts";

@@ -1,6 +1,6 @@
 // What differs between SQL stores when they are asked.
 import type { RawBuilder } from "kysely";
-import type { ColumnType, TableName } from "../dialect.ts";
+import type { ColumnType, TableName } from "../table-types.ts";
 
 export type Sql = RawBuilder<unknown>;
 export type Bound = string | number | bigint | null;

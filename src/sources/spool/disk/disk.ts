@@ -2,10 +2,8 @@
 // ones do, and there neither they nor the sorting of a long listing stall a socket.
 
 import { systemClock } from "../../../base/clock.ts";
-import type { Replica } from "../../../base/replica.ts";
-import type { Folders } from "../folders.ts";
-import type { SpoolOptions } from "../options.ts";
 import type { Stamp } from "../version.ts";
+import type { DiskSettings } from "./listing.ts";
 import { createLister } from "./listing.ts";
 import { statsIfPresent } from "./moving.ts";
 import type { Taken } from "./opening.ts";
@@ -17,14 +15,6 @@ export interface Setback {
   name: string;
   stamp: Stamp;
   cause: "cutOff" | "fault";
-}
-
-export interface DiskSettings {
-  options: SpoolOptions;
-  folders: Folders;
-  replica: Replica;
-  /** No other file is taken. */
-  only?: readonly string[] | undefined;
 }
 
 export class SpoolDisk {

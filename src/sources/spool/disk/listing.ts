@@ -1,11 +1,21 @@
 import { readdirSync, type Stats } from "node:fs";
 import { crc32 } from "node:zlib";
 import { errorCode, errorText } from "../../../base/errors.ts";
+import type { Replica } from "../../../base/replica.ts";
 import { isShareOf } from "../../../base/replica.ts";
 import { compileInput, findInput } from "../../../formats/input.ts";
 import { compileMatch } from "../../../formats/match.ts";
-import type { DiskSettings } from "./disk.ts";
+import type { Folders } from "../folders.ts";
+import type { SpoolOptions } from "../options.ts";
 import { statsIfPresent } from "./moving.ts";
+
+export interface DiskSettings {
+  options: SpoolOptions;
+  folders: Folders;
+  replica: Replica;
+  /** No other file is taken. */
+  only?: readonly string[] | undefined;
+}
 
 export interface Visitor {
   file(name: string, stats: Stats): void;
