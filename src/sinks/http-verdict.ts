@@ -1,5 +1,6 @@
 // What a status means, for every sink that speaks HTTP.
 import { STATUS_CODES } from "node:http";
+import { errorText } from "../base/errors.ts";
 import { type Verdict, WRITTEN } from "../contracts/sink.ts";
 import { type HttpReply, retryAfterMs } from "../protocols/http/client.ts";
 
@@ -20,3 +21,8 @@ export function verdictOf({ status, headers, text }: HttpReply): Verdict {
   if (status === 400 || status === 409 || status === 422) return { kind: "rejected", reason };
   return { kind: "unavailable", reason, retryAfterMs: retryAfterMs(headers) };
 }
+
+/** For `catch`. It names only the origin, since a path or a query may hold a secret. */
+export const unreachable = (url: string) => (error: unknown) => {
+  throw new Error(`cannot reach ${new URL(url).origin}: ${errorText(error)}`);
+};

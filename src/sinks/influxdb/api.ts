@@ -1,11 +1,10 @@
 // The v1 and v2 write APIs, and what their refusals mean.
-import { errorText } from "../../base/errors.ts";
 import type { Verdict } from "../../contracts/sink.ts";
 import { below } from "../../protocols/http/auth.ts";
 import { HttpClient, type HttpReply, type HttpRequest, replyObject } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
 import { basicAuthorization } from "../../protocols/http/proxy.ts";
-import { verdictOf } from "../http-verdict.ts";
+import { unreachable, verdictOf } from "../http-verdict.ts";
 import type { InfluxdbSinkOptions } from "./options.ts";
 
 /** The server has the field with another type, and dropped the points that disagree. */
@@ -74,13 +73,9 @@ export class InfluxApi {
     await this.post(`/query?${new URLSearchParams({ q: `CREATE DATABASE "${name}"` })}`, { body: "" }, signal);
   }
 
-  private async post(path: string, content: Pick<HttpRequest, "headers" | "body">, signal: AbortSignal) {
+  private post(path: string, content: Pick<HttpRequest, "headers" | "body">, signal: AbortSignal) {
     const { url } = this.options;
-    try {
-      return await this.client.send({ method: "POST", url: below(url, path), ...content }, signal);
-    } catch (error) {
-      throw new Error(`cannot post to ${new URL(url).origin}: ${errorText(error)}`);
-    }
+    return this.client.send({ method: "POST", url: below(url, path), ...content }, signal).catch(unreachable(url));
   }
 
   close(): void {

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { metadataV4 } from "@platformatic/kafka";
 import {
   type Outcome,
@@ -41,14 +42,12 @@ export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkC
       if (link === used) link = undefined;
       used.close();
     }
-    signal.addEventListener("abort", drop);
+    using _listener = addAbortListener(signal, drop);
     try {
       return await work(used);
     } catch (error) {
       drop();
       throw new Error(kafkaErrorText(error), { cause: error });
-    } finally {
-      signal.removeEventListener("abort", drop);
     }
   }
 

@@ -3,7 +3,8 @@ import { type Collection, type CollectionInfo, type Db, type MongoClient, MongoS
 import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import type { Log } from "../../base/log.ts";
-import { Judged, verdictOf } from "./errors.ts";
+import { Halt } from "../chunks.ts";
+import { verdictOf } from "./errors.ts";
 import type { MongoLayout } from "./layout.ts";
 import type { MongodbSinkOptions } from "./options.ts";
 
@@ -53,7 +54,7 @@ export class Collections {
     const { retention, maxNewCollections } = this.options;
     if (this.created >= maxNewCollections) {
       const reason = `cannot make the collection ${db.databaseName}.${name}: "maxNewCollections" are made already`;
-      throw new Judged({ kind: "rejected", reason });
+      throw new Halt({ kind: "rejected", reason });
     }
     const { maxBytes: size, maxDocuments: max } = retention;
     await db.createCollection(name, size ? { capped: true, size, ...(max && { max }) } : {}).catch((error) => {

@@ -2,16 +2,10 @@
 import { BSON, MongoInvalidArgumentError, MongoServerError, MongoWriteConcernError } from "mongodb";
 import { errorText } from "../../base/errors.ts";
 import type { Verdict, Written } from "../../contracts/sink.ts";
+import { Halt } from "../chunks.ts";
 
 const BAD_VALUE = 2;
 export const DUPLICATE_KEY = 11000;
-
-/** Ends a sub-batch's write with a verdict that is already known. */
-export class Judged extends Error {
-  constructor(readonly verdict: Exclude<Verdict, Written>) {
-    super(verdict.reason);
-  }
-}
 
 const TOO_LARGE = new Set([10334, 17419, 17420]);
 
@@ -33,7 +27,7 @@ export function verdictOfCode(code: number, reason: string): Exclude<Verdict, Wr
 
 export function verdictOf(error: unknown): Verdict {
   const reason = errorText(error);
-  if (error instanceof Judged) return error.verdict;
+  if (error instanceof Halt) return error.verdict;
   if (BSON.BSONError.isBSONError(error)) return { kind: "rejected", reason };
   // The driver's buffer overflows before the server can say so.
   const overflows =

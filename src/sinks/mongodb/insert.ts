@@ -1,6 +1,7 @@
 import { type Collection, MongoBulkWriteError, type WriteError } from "mongodb";
 import { type Outcome, type Verdict, WRITTEN } from "../../contracts/sink.ts";
-import { DUPLICATE_KEY, Judged, verdictOfCode } from "./errors.ts";
+import { Halt } from "../chunks.ts";
+import { DUPLICATE_KEY, verdictOfCode } from "./errors.ts";
 import type { Members } from "./values.ts";
 
 /** A document whose `_id` follows from its event, which is at `eventIndex` in the sub-batch. */
@@ -36,7 +37,7 @@ export async function insertOnce(collection: Collection, inserts: readonly Inser
     if (isSameId(error)) continue;
     const verdict = verdictOfCode(error.code, error.errmsg ?? "");
     // The server stops at such an error, and says nothing of the documents after it.
-    if (verdict.kind !== "rejected") throw new Judged(verdict);
+    if (verdict.kind !== "rejected") throw new Halt(verdict);
     refusals.set(inserts[error.index]?.eventIndex ?? 0, { kind: "rejected", reason: verdict.reason });
   }
 }

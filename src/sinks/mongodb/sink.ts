@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { MongoClient, type MongoClientOptions } from "mongodb";
 import { errorText } from "../../base/errors.ts";
 import { QUERIES_AT_ONCE } from "../../contracts/query/gate.ts";
@@ -60,15 +61,12 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
     link ??= newClient(options, baseFolder);
     const used = link;
     const deadline = Promise.withResolvers<never>();
-    const giveUp = () => deadline.reject(signal.reason);
-    signal.addEventListener("abort", giveUp);
+    using _listener = addAbortListener(signal, () => deadline.reject(signal.reason));
     try {
       return await Promise.race([deadline.promise, used.then((client) => client.connect()).then(work)]);
     } catch (error) {
       void drop(used);
       throw error;
-    } finally {
-      signal.removeEventListener("abort", giveUp);
     }
   }
 

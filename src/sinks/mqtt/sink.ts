@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { addAbortListener } from "node:events";
 import { errorText } from "../../base/errors.ts";
 import type { Destination, Outcome, Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
 import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
@@ -42,14 +43,9 @@ export function createMqttSink(options: MqttSinkOptions, context: SinkContext): 
     signal.throwIfAborted();
     if (!connection || connection.problem) connection = new Connection({ ...options, clientId }, context.baseFolder);
     const used = connection;
-    const drop = () => used.end(errorText(signal.reason));
-    signal.addEventListener("abort", drop);
-    try {
-      await used.opened;
-      return await work(used);
-    } finally {
-      signal.removeEventListener("abort", drop);
-    }
+    using _listener = addAbortListener(signal, () => used.end(errorText(signal.reason)));
+    await used.opened;
+    return await work(used);
   }
 
   async function publish(open: Connection, batch: SubBatch, isLate: () => boolean): Promise<Outcome> {

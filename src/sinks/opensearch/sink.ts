@@ -1,5 +1,4 @@
 import { BoundedCache } from "../../base/cache.ts";
-import { errorText } from "../../base/errors.ts";
 import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
 import { eachOutcome } from "../../contracts/verdicts.ts";
 import type { Event } from "../../event/event.ts";
@@ -8,7 +7,7 @@ import type { HttpRequest } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
 import { AwsClient } from "../aws/client.ts";
 import { chunksOf, Halt, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
-import { verdictOf } from "../http-verdict.ts";
+import { unreachable, verdictOf } from "../http-verdict.ts";
 import { BULK_PATH, bulkItem, bulkOutcome, isOverFieldLimit } from "./bulk.ts";
 import { cygnusLayout } from "./cygnus/layout.ts";
 import { ownLayout, type SearchDocument } from "./layout.ts";
@@ -39,13 +38,8 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
   const client = clientOf(options, baseFolder);
   const createdUntilMs = new BoundedCache<number>(2_000_000, 100);
 
-  async function send(method: string, path: string, content: Partial<HttpRequest>, signal: AbortSignal) {
-    try {
-      return await client.send({ method, url: below(options.url, path), ...content }, signal);
-    } catch (error) {
-      throw new Error(`cannot reach ${new URL(options.url).origin}: ${errorText(error)}`);
-    }
-  }
+  const send = (method: string, path: string, content: Partial<HttpRequest>, signal: AbortSignal) =>
+    client.send({ method, url: below(options.url, path), ...content }, signal).catch(unreachable(options.url));
 
   /** A refusal may mean that it exists, is a data stream, or is not ours to create. The bulk request will tell. */
   async function createIndex(index: string, body: string, signal: AbortSignal): Promise<void> {

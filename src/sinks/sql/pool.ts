@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { systemClock } from "../../base/clock.ts";
 import type { Session } from "./dialect.ts";
 
@@ -31,8 +32,7 @@ export class Pool {
     const session = reused?.session ?? this.open(database);
     this.busy.add(session);
     const deadline = Promise.withResolvers<never>();
-    const abort = () => deadline.reject(new Error("no answer before the deadline"));
-    signal.addEventListener("abort", abort);
+    using _listener = addAbortListener(signal, () => deadline.reject(new Error("no answer before the deadline")));
     try {
       const working = reused ? work(session) : session.connect().then(() => work(session));
       const result = await Promise.race([working, deadline.promise]);
@@ -43,7 +43,6 @@ export class Pool {
       session.destroy();
       throw error;
     } finally {
-      signal.removeEventListener("abort", abort);
       this.busy.delete(session);
     }
   }

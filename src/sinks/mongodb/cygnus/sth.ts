@@ -4,8 +4,9 @@ import { createHash } from "node:crypto";
 import type { AnyBulkWriteOperation, Collection, Document } from "mongodb";
 import { type Stream, WRITTEN } from "../../../contracts/sink.ts";
 import type { Event } from "../../../event/event.ts";
+import { Halt } from "../../chunks.ts";
 import { defaultType } from "../../sql/cygnus/values.ts";
-import { Judged, verdictOfCode } from "../errors.ts";
+import { verdictOfCode } from "../errors.ts";
 import { isSameId, refusedOf } from "../insert.ts";
 import type { MongoLayout } from "../layout.ts";
 import { newPoints, placeInRange, pointChanges, type Sample, sampleValue } from "./aggregate.ts";
@@ -59,7 +60,7 @@ async function tryToCount(collection: Collection, aggregates: readonly Aggregate
   const written = collection.bulkWrite(operations.length ? operations : waitOnly, { ordered: false });
   const refused = await refusedOf(written);
   const error = refused.find((candidate) => !isSameId(candidate));
-  if (error) throw new Judged(verdictOfCode(error.code, error.errmsg ?? ""));
+  if (error) throw new Halt(verdictOfCode(error.code, error.errmsg ?? ""));
   if (refused.length > 0) return false;
   const { insertedCount, matchedCount } = await written;
   return insertedCount + matchedCount === operations.length;
@@ -67,7 +68,7 @@ async function tryToCount(collection: Collection, aggregates: readonly Aggregate
 
 async function count(collection: Collection, aggregates: readonly Aggregate[], mark: string): Promise<void> {
   for (let round = 0; round < MOST_ROUNDS; round++) if (await tryToCount(collection, aggregates, mark)) return;
-  throw new Judged({ kind: "failed", reason: `another writer keeps changing ${collection.namespace}` });
+  throw new Halt({ kind: "failed", reason: `another writer keeps changing ${collection.namespace}` });
 }
 
 export function sthLayout(model: CygnusMongoModel, options: CygnusMongoOptions, names: CollectionNames): MongoLayout {
