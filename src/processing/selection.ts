@@ -36,9 +36,9 @@ const CACHE_BYTES = 2_000_000;
 
 /** Whether any of the patterns matches. It remembers its answers, since matching costs far more than an event does. */
 export function matcherOf(sources: readonly string[]): (text: string) => boolean {
-  const patterns = sources.map(compilePattern);
+  const patterns = sources.map((source) => compilePattern(source));
   const answers = new BoundedCache<boolean>(CACHE_BYTES, 50);
-  const isMatch = (text: string) => patterns.some((pattern) => pattern.match(text));
+  const isMatch = (text: string) => patterns.some((pattern) => pattern.test(text));
   return (text) => answers.get(text) ?? answers.add(text, isMatch(text));
 }
 

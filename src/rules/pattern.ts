@@ -28,53 +28,26 @@ function compile(source: string): RE2JS {
   }
 }
 
-type Shape = Pick<Pattern, "groupCount" | "groupNumbers">;
-
-const NO_NAMES: Shape["groupNumbers"] = new Map();
-
-function shapeOf(compiled: RE2JS): Shape {
-  const named = Object.entries(compiled.namedGroups());
-  return { groupCount: compiled.groupCount(), groupNumbers: named.length > 0 ? new Map(named) : NO_NAMES };
+function groupsOf(compiled: RE2JS) {
+  return { groupCount: compiled.groupCount(), groupNumbers: new Map(Object.entries(compiled.namedGroups())) };
 }
 
 /** For a text that is known to match. */
 function groupsIn(text: string, compiled: RE2JS): Groups {
-  if (compiled.groupCount() === 0) return [text];
   const matcher = compiled.matcher(text);
   matcher.matches();
   return Array.from({ length: compiled.groupCount() + 1 }, (_, group) => matcher.group(group) ?? undefined);
 }
 
 /** RE2's syntax, matched in linear time. Throws the reason if it is not valid. */
-export function compilePattern(source: string): Pattern {
-  const compiled = compile(source);
-  const test = (text: string) => compiled.testExact(text);
-  return { ...shapeOf(compiled), test, match: (text) => (test(text) ? groupsIn(text, compiled) : undefined) };
-}
-
-/** A class, since a file may have thousands, and closures would each keep their surroundings alive. */
-class Member implements Pattern {
-  /** A program of its own takes kilobytes, and is needed only for the groups of a match. */
-  private compiled: RE2JS | undefined;
-
-  constructor(
-    private readonly set: PatternSet,
-    private readonly id: number,
-    private readonly source: string,
-    readonly groupCount: number,
-    readonly groupNumbers: Shape["groupNumbers"],
-  ) {}
-
-  test(text: string): boolean {
-    return this.set.matching(text).has(this.id);
-  }
-
-  match(text: string): Groups | undefined {
-    if (!this.test(text)) return undefined;
-    if (this.groupCount === 0) return [text];
-    this.compiled ??= compile(this.source);
-    return groupsIn(text, this.compiled);
-  }
+export function compilePattern(source: string, testInSet?: (text: string) => boolean): Pattern {
+  const { groupCount, groupNumbers } = groupsOf(compile(source));
+  // A program takes kilobytes. Of the thousands in a set, only those that match need their own, for the groups.
+  let compiled: RE2JS | undefined;
+  const program = () => (compiled ??= compile(source));
+  const test = testInSet ?? ((text: string) => program().testExact(text));
+  const match = (text: string) => (test(text) ? (groupCount > 0 ? groupsIn(text, program()) : [text]) : undefined);
+  return { groupCount, groupNumbers, test, match };
 }
 
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
@@ -85,11 +58,12 @@ export class PatternSet {
   /** Like `compilePattern`. All are added before any is used. */
   readonly add = (source: string): Pattern => {
     if (LOOKS_BEHIND.test(source)) return compilePattern(source);
-    const { groupCount, groupNumbers } = shapeOf(compile(source));
-    return new Member(this, this.all.add(source), source, groupCount, groupNumbers);
+    const pattern = compilePattern(source, (text) => this.matching(text).has(id));
+    const id = this.all.add(source);
+    return pattern;
   };
 
-  matching(text: string): ReadonlySet<number> {
+  private matching(text: string): ReadonlySet<number> {
     if (!this.last) this.all.compile();
     if (this.last?.text !== text) this.last = { text, matching: new Set(this.all.match(text)) };
     return this.last.matching;
