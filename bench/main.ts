@@ -23,6 +23,7 @@ const BENCHMARKS = new Map([
   ...GOALS,
   ["all", "all of the above, in about 30 minutes; takes --rounds, --scale and --chart"],
   ["release", "MQTT into PostgreSQL, against the latest release"],
+  ["limits", "memory, and the wait of other senders, with large messages of each format"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],

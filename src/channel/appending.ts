@@ -9,6 +9,7 @@ import { addHold, MAIN_LANE } from "./holds.ts";
 import { addUp, countsOf, type Totals } from "./ledger.ts";
 import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
 import type { SpacePlan } from "./space.ts";
+import { advanceSlice, type NewSlice, type SliceProgress, stageSlice } from "./staging.ts";
 import { type SpacedChange, storeState } from "./state.ts";
 
 export interface Commit {
@@ -22,6 +23,10 @@ export interface Commit {
   state: SpacedChange[];
   /** Dead letters that this commit's events replace. */
   replayed: number[];
+  /** Slices of large messages to keep. */
+  staged: NewSlice[];
+  /** The slices that this commit's events come from. */
+  unstaged: SliceProgress[];
   totals: Totals;
   /** Fail as full unless there is this much room, however small the commit. */
   wantedBytes: number;
@@ -31,8 +36,19 @@ export interface Commit {
   makesRoom?: boolean;
 }
 
-export type CommitResult =
-  { kind: "stored" } | { kind: "full"; isDisk: boolean; wantedBytes: number } | { kind: "refused"; reason: string };
+export interface Shortage {
+  kind: "full";
+  /** Whether the disk is the limit, and not `maxBytes`. */
+  isDisk: boolean;
+  wantedBytes: number;
+  freeBytes: number;
+}
+
+export type CommitResult = { kind: "stored" } | Shortage | { kind: "refused"; reason: string };
+
+export function tooLargeReason(sizes: string): string {
+  return `the message is too large for this channel: ${sizes}. Send less at once, or raise "channel.maxBytes"`;
+}
 
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
@@ -73,32 +89,38 @@ export function append(
   const segment = count > 0 ? buildSegment(nextSegment, { epoch, sequences, text }) : undefined;
   const letters = commit.letters.map(letterRow);
   const stateBytes = commit.state.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0);
-  const bytes = letters.reduce((sum, letter) => sum + letter.bytes, stateBytes + (segment?.data.length ?? 0));
+  const dataBytes = commit.staged.reduce((sum, { data }) => sum + data.length, segment?.data.length ?? 0);
+  const bytes = letters.reduce((sum, letter) => sum + letter.bytes, stateBytes + dataBytes);
 
   const { configured } = channelDb.disk;
   const plan = channelDb.disk.plan();
   const limitBytes = (commit.isIndivisible ? configured : plan).transactionBytes;
   if (bytes > limitBytes) {
     const sizes = `it takes ${bytes} bytes there, and one commit holds ${Math.floor(limitBytes)}`;
-    const advice = 'Send less at once, or raise "channel.maxBytes"';
-    return { kind: "refused", reason: `the message is too large for this channel: ${sizes}. ${advice}` };
+    return { kind: "refused", reason: tooLargeReason(sizes) };
   }
 
-  const wantedBytes = Math.max(commit.wantedBytes, segment ? segment.data.length + stateBytes + SLACK_BYTES : 0);
-  const isShort = () => !commit.makesRoom && wantedBytes > 0 && channelDb.freeBytes(plan) < wantedBytes;
+  // A message that was accepted in slices must not be held up halfway, so it may dip into the reserve.
+  const reserveBytes = commit.unstaged.length > 0 ? plan.workBytes / 4 : 0;
+  const creditBytes = commit.unstaged.reduce((sum, slice) => sum + slice.bytes, reserveBytes);
+  const neededBytes = dataBytes > 0 ? dataBytes + stateBytes + SLACK_BYTES : 0;
+  const wantedBytes = Math.max(commit.wantedBytes, neededBytes) - creditBytes;
+  const isShort = () =>
+    !commit.makesRoom && neededBytes + commit.wantedBytes > 0 && channelDb.freeBytes(plan) < wantedBytes;
   if (isShort()) {
     while (merge() && isShort());
     // On a disk that is too full for even an empty channel, dropping would lose the backlog and gain nothing.
     const couldFit =
       channelDb.freeBytes(plan) + channelDb.usedBytes() - channelDb.ledger.letters.bytes > 2 * wantedBytes;
     if (couldFit) dropToFit(channelDb, plan, droppable, wantedBytes);
-    // Later commits wait for this much room, so it must be an amount that draining can free.
-    const awaited = Math.min(wantedBytes, plan.transactionBytes + SLACK_BYTES);
-    if (isShort()) return { kind: "full", isDisk: plan.fileBytes < configured.fileBytes, wantedBytes: awaited };
+    const isDisk = plan.fileBytes < configured.fileBytes;
+    if (isShort()) return { kind: "full", isDisk, wantedBytes, freeBytes: channelDb.freeBytes(plan) };
   }
 
   const store = () => {
+    for (const progress of commit.unstaged) advanceSlice(channelDb, progress);
     if (segment) storeEvents(channelDb, segment, commit.routes);
+    for (const slice of commit.staged) stageSlice(channelDb, slice);
     for (const id of commit.replayed) {
       const sink = removeLetter(channelDb, id)?.sink;
       // The event was counted when it first came.

@@ -2,7 +2,8 @@ import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { NotAccepting, Refusal } from "../event/message.ts";
-import type { Commit, CommitResult } from "./appending.ts";
+import type { Commit, CommitResult, Shortage } from "./appending.ts";
+import { Blockage, fitsSmall, fullReason, isAmple } from "./blockage.ts";
 import type { Channel } from "./channel.ts";
 import { Gathering } from "./gathering.ts";
 import { groupCommit, type Processor, type StoredGroup, type Submission } from "./group.ts";
@@ -38,9 +39,12 @@ const MOST_GROUP_EVENTS = 5000;
 const MOST_GROUP_BYTES = 4_000_000;
 const BLOCKED_RETRY_MS = 500;
 /** The channel's methods after which a blocked commit may fit. */
-const MAKE_ROOM = new Set(["settle", "deadLetter", "forgetStep", "note"]);
+const MAKE_ROOM = new Set(["settle", "deadLetter", "forgetStep", "note", "discardSlice"]);
 
 const stopping = () => new NotAccepting("the gateway is stopping");
+
+/** A large message takes many commits, which must not each wait for `commitInterval`. */
+const isSlice = ({ staged, unstaged }: Submission) => staged !== undefined || unstaged !== undefined;
 
 /** Group commit: all that arrives while one commit runs goes into the next. */
 export class Committer {
@@ -54,9 +58,7 @@ export class Committer {
   private running: Promise<void> | undefined;
   private roomWaiters: PromiseWithResolvers<void> | undefined;
   private lastCommitMs = Number.NEGATIVE_INFINITY;
-  /** While blocked: the room that must be free before anything is taken again. */
-  private wantedBytes = 0;
-  private isBlockLogged = false;
+  private readonly blockage: Blockage;
   private phase: "open" | "draining" | "closed" = "open";
   private readonly gathering: Gathering;
   private readonly retry: Alarm;
@@ -65,6 +67,7 @@ export class Committer {
   constructor(private readonly settings: CommitterSettings) {
     this.epoch = settings.newEpoch();
     this.gathering = new Gathering(settings.clock, () => this.waiting.length);
+    this.blockage = new Blockage(settings.channel, settings.log);
     this.retry = new Alarm(settings.clock);
     this.interval = new Alarm(settings.clock);
     settings.channel.watch((method) => {
@@ -74,6 +77,15 @@ export class Committer {
 
   get hasRoom(): boolean {
     return this.waiting.length < MOST_WAITING && this.waitingBytes < MOST_WAITING_BYTES;
+  }
+
+  /** False once the gateway is stopping. */
+  get isOpen(): boolean {
+    return this.phase === "open";
+  }
+
+  get isClosed(): boolean {
+    return this.phase === "closed";
   }
 
   room(): Promise<void> {
@@ -86,17 +98,25 @@ export class Committer {
    * Resolves to `receipt` once the submission is synced, in the order of the calls. Rejects with NotAccepting, or with
    * a Refusal if it is too large.
    */
-  commit<T>(submission: Submission, { canWait, shrink }: Terms, receipt: T): Promise<T> {
+  commit<T>(submission: Submission, terms: Terms, receipt: T): Promise<T> {
+    const result = Promise.withResolvers<T>();
+    this.enqueue(submission, terms, receipt, result);
+    return result.promise;
+  }
+
+  /** Like `commit`, for a promise that the caller has made. */
+  enqueue<T>(submission: Submission, { canWait, shrink }: Terms, receipt: T, result: PromiseWithResolvers<T>): void {
     const { blockedBy } = this.settings.channel;
-    if (this.phase === "closed") return Promise.reject(stopping());
-    if (blockedBy !== undefined && !canWait) return Promise.reject(new NotAccepting(blockedBy));
-    const { promise, resolve: stored, reject: refused } = Promise.withResolvers<T>();
-    this.waiting.push({ submission, canWait, shrink, receipt, stored, refused });
+    if (this.isClosed || (this.blockage.isTotal && !canWait)) {
+      result.reject(this.isClosed ? stopping() : new NotAccepting(blockedBy));
+      return;
+    }
+    this.waiting.push({ submission, canWait, shrink, receipt, stored: result.resolve, refused: result.reject });
     this.waitingBytes += submission.bytes;
-    if (!this.hasRoom) this.interval.ring();
+    if (blockedBy !== undefined && !this.blockage.isTotal) this.retry.ring();
+    if (!this.hasRoom || isSlice(submission)) this.interval.ring();
     this.running ??= this.run();
     this.gathering.arrived();
-    return promise;
   }
 
   /** What is submitted from now on shares no epoch with what was submitted before. */
@@ -126,13 +146,14 @@ export class Committer {
     const { clock, channel, commitIntervalMs } = this.settings;
     do {
       const restMs = this.lastCommitMs + commitIntervalMs - clock.monotonicMs();
-      if (restMs > 0 && this.hasRoom && this.phase === "open") await this.interval.sleep(restMs);
+      const mayRest = restMs > 0 && this.hasRoom && this.isOpen;
+      if (mayRest && !this.waiting.some(({ submission }) => isSlice(submission))) await this.interval.sleep(restMs);
       else await this.gathering.wait(MOST_GROUP_EVENTS);
       this.lastCommitMs = clock.monotonicMs();
       const size = this.groupSize();
-      const problem = await this.commitFirst(size);
+      const isStuck = await this.commitFirst(size);
       this.gathering.committed(channel.syncMs ?? clock.monotonicMs() - this.lastCommitMs, size);
-      if (problem !== undefined) await this.block(problem);
+      if (isStuck) await this.waitForChange();
     } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
     this.running = undefined;
   }
@@ -148,9 +169,9 @@ export class Committer {
     return end === -1 ? this.waiting.length : Math.max(1, end);
   }
 
-  /** Gives the reason if nothing can be committed now. */
-  private async commitFirst(size: number): Promise<string | undefined> {
-    const { channel, log, newEpoch } = this.settings;
+  /** Commits the first `size` waiting submissions, or fewer. Tells whether to wait before the next try. */
+  private async commitFirst(size: number): Promise<boolean> {
+    const { newEpoch } = this.settings;
     const group = this.waiting.slice(0, size);
     if (group[0] && this.epochStarts.has(group[0].submission)) this.epoch = newEpoch();
     let stored: StoredGroup | undefined;
@@ -158,31 +179,37 @@ export class Committer {
     try {
       const { result, appended } = await this.append(group, carried);
       stored = appended;
-      if (this.phase === "closed") return undefined;
-      if (result.kind === "full") {
-        this.wantedBytes = result.wantedBytes;
-        return result.isDisk ? "the channel's disk is full" : 'the channel is full ("channel.maxBytes")';
-      }
+      if (this.phase === "closed") return false;
+      const isDivisible = size > 1 && (result.kind === "refused" || (result.kind === "full" && fitsSmall(result)));
+      if (isDivisible) return await this.commitFirst(Math.ceil(size / 2));
+      if (result.kind === "full") return this.meetShortage(result, group[0]);
       if (result.kind === "refused") {
-        if (size > 1) return await this.commitFirst(Math.ceil(size / 2));
         this.replaceFirst(new Refusal(result.reason, "tooLarge"));
-        return undefined;
+        return false;
       }
     } catch (error) {
       // The failed commit may yet turn up after a crash, so its positions are never used again.
       this.epoch = newEpoch();
       const isFull = errorCode(error) === "SQLITE_FULL";
-      return isFull ? "the channel's disk is full" : `the channel can't be written: ${errorText(error)}`;
+      this.blockage.begin(isFull ? fullReason(true) : `the channel can't be written: ${errorText(error)}`, true);
+      return true;
     }
     addUp(this.uncommitted, { ...noTotals(), refused: -carried.refused, shed: -carried.shed });
-    if (this.isBlockLogged) log.info("accepting again");
-    this.isBlockLogged = false;
-    channel.blockedBy = undefined;
-    this.wantedBytes = 0;
+    this.blockage.end();
     this.keep(this.waiting.slice(size));
     for (const ticket of group) ticket.stored(ticket.receipt);
     if (stored) this.settings.onStored?.(stored);
-    return undefined;
+    return false;
+  }
+
+  /** A message that is too large for what is left, and can't wait, is refused alone. Smaller ones go on. */
+  private meetShortage(shortage: Shortage, first: Ticket | undefined): boolean {
+    const reason = fullReason(shortage.isDisk);
+    const isTotal = !fitsSmall(shortage) || first?.canWait === true;
+    if (isTotal || !isAmple(shortage)) this.blockage.begin(reason, isTotal, shortage);
+    if (isTotal) return true;
+    this.refuse((ticket) => ticket === first, new NotAccepting(reason));
+    return !first && this.waiting.length === 0;
   }
 
   private async append(group: readonly Ticket[], carried: Totals) {
@@ -194,8 +221,8 @@ export class Committer {
     try {
       const submissions = processor?.process(given) ?? given;
       const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
-      const terms = { makesRoom, wantedBytes: this.wantedBytes, isIndivisible: group.length <= 1 };
-      commit = { ...groupCommit(submissions, this.epoch, carried), ...terms };
+      commit = { ...groupCommit(submissions, this.epoch, carried), makesRoom, isIndivisible: group.length <= 1 };
+      commit.wantedBytes = Math.max(commit.wantedBytes, this.blockage.wantedBytes(group.length));
       result = await channel.store.append(commit);
       if (result.kind !== "stored") return { result };
       const { epoch, text, count } = commit;
@@ -221,18 +248,15 @@ export class Committer {
     }
   }
 
-  private async block(reason: string): Promise<void> {
-    const { channel, log } = this.settings;
-    // A full channel that drains slowly blocks and opens many times a second.
-    if (!this.isBlockLogged) this.isBlockLogged = log.warnRarely(reason, `not acknowledging: ${reason}`);
-    channel.blockedBy = reason;
+  private async waitForChange(): Promise<void> {
     if (this.phase !== "open") {
       // Closing as well keeps a later message from being stored ahead of one that was refused.
       this.phase = "closed";
       this.refuse(() => true, stopping());
       return;
     }
-    this.refuse((ticket) => !ticket.canWait, new NotAccepting(reason));
+    if (this.blockage.isTotal)
+      this.refuse((ticket) => !ticket.canWait, new NotAccepting(this.settings.channel.blockedBy));
     await this.retry.sleep(BLOCKED_RETRY_MS);
   }
 

@@ -6,6 +6,7 @@ import { insertLetter, type LetterRow, letterOf } from "./dead-letters.ts";
 import { addHold, type Hold, heldSequences, holdersOf, holdsOf, MAIN_LANE, parkedLanes, release } from "./holds.ts";
 import { type ChannelTables, countsOf, type Ledger, loadLedger, newLedger, type SinkCounts } from "./ledger.ts";
 import { findSegment, insertSegment, isIntact, type SegmentRow } from "./segments.ts";
+import { isIntactSlice, type StagedSlice, stageSlice } from "./staging.ts";
 
 export interface Recovered {
   ledger: Ledger;
@@ -110,6 +111,7 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
   const ledger = structuredClone(before) ?? newLedger();
   const tables = { db, ledger };
   ledger.letters = { ...ledger.letters, bytes: 0, unreadable: 0 };
+  ledger.staged = 0;
   for (const counts of ledger.sinks.values()) Object.assign(counts, { queued: 0, parked: 0, dead: 0 });
 
   const holds = readHolds(source).filter(({ sink }) => before?.sinks.has(sink) ?? true);
@@ -135,6 +137,9 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     if (attempt(() => letterOf(row))) insertLetter(tables, row, row.id);
     ledger.nextLetter = Math.max(ledger.nextLetter, row.id + 1);
   });
+  walkIds<StagedSlice>(source, "staged", [], (slice) => {
+    if (isIntactSlice(slice)) stageSlice(tables, slice, slice.done, slice.id);
+  });
   walk<Record<"space" | "key" | "value", string>>(source, "state", ["space", "key"], ({ space, key, value }) => {
     const isReadable = attempt(() => [JSON.parse(key), JSON.parse(value)]);
     if (isReadable) db.run("INSERT OR IGNORE INTO state VALUES (?, ?, ?)", space, key, value);
@@ -150,6 +155,7 @@ export function copyReadable(source: Connection, db: Connection, configuredSinks
     counts.accepted += Math.max(0, -missing);
     lost = Math.max(lost, missing);
   }
+  lost += Math.max(0, (before?.staged ?? 0) - ledger.staged);
   ledger.damage.events += lost;
   ledger.damage.segments += [...holdsBySegment.keys()].filter((id) => !findSegment(tables, id)).length;
   const loss = before ? `${lost} events are lost` : "its counters are lost, and with them the size of the loss";

@@ -62,16 +62,22 @@ export class ChannelDisk implements Disk {
     return true;
   }
 
-  /** Puts the ballast in place once the disk has room for it again, and removes one that is too large. */
-  keepBallast(): void {
+  /**
+   * Puts the ballast in place once the disk has room for it again, and removes one that is too large. After a close it
+   * takes what there is, so that the room which the WAL gave up is still there for the next start.
+   */
+  keepBallast({ isClosed = false } = {}): void {
     const { ballastBytes, checkpointBytes } = this.plan();
     const size = sizeOf(this.ballastPath);
     if (size > ballastBytes / 2 && size <= this.configured.ballastBytes) return;
     try {
       rmSync(this.ballastPath, { force: true });
-      if (this.freeBytes() < ballastBytes + checkpointBytes) return;
+      const bytes = Math.floor(
+        Math.min(ballastBytes, this.freeBytes() - (isClosed ? SMALL_FILES_BYTES : checkpointBytes)),
+      );
+      if (bytes < (isClosed ? 1 : Math.floor(ballastBytes))) return;
       // Random, so that a compressing file system can't store it in less.
-      writeFileSync(this.ballastPath, randomBytes(Math.floor(ballastBytes)), { mode: 0o600 });
+      writeFileSync(this.ballastPath, randomBytes(bytes), { mode: 0o600 });
     } catch {
       rmSync(this.ballastPath, { force: true });
     }

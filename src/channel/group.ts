@@ -4,6 +4,7 @@ import { type Entry, encodeSegment } from "../event/segment-text.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
+import type { NewSlice, SliceProgress } from "./staging.ts";
 import type { SpacedChange } from "./state.ts";
 
 export interface RoutedEntry extends Entry {
@@ -23,6 +24,10 @@ export interface Submission {
   state?: readonly SpacedChange[] | undefined;
   /** The dead letters that the entries come from. */
   replayed?: readonly number[] | undefined;
+  /** A slice of a large message to keep, and the room that this slice and the later ones need. */
+  staged?: { slice: NewSlice; wantedBytes: number } | undefined;
+  /** The slice that the entries come from. */
+  unstaged?: SliceProgress | undefined;
   totals?: Totals | undefined;
   /** Roughly the memory that it holds. */
   bytes: number;
@@ -60,6 +65,8 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
     letters: [],
     state: [],
     replayed: [],
+    staged: [],
+    unstaged: [],
     totals: noTotals(),
     wantedBytes: 0,
     isIndivisible: false,
@@ -82,6 +89,11 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
       commit.state.push(change);
     }
     for (const id of submission.replayed ?? NONE) commit.replayed.push(id);
+    if (submission.staged) {
+      commit.staged.push(submission.staged.slice);
+      commit.wantedBytes += submission.staged.wantedBytes;
+    }
+    if (submission.unstaged) commit.unstaged.push(submission.unstaged);
     if (submission.totals) addUp(commit.totals, submission.totals);
   }
   commit.count = entries.length;

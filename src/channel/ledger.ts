@@ -36,6 +36,8 @@ export interface Ledger extends Totals {
   nextSequence: number;
   nextSegment: number;
   nextLetter: number;
+  /** The readings of large messages that have yet to become events. */
+  staged: number;
   letters: { bytes: number; unreadable: number; discarded: number };
   damage: Damage;
   sinks: Map<string, SinkCounts>;
@@ -55,6 +57,7 @@ export function newLedger(): Ledger {
     nextSequence: 1,
     nextSegment: 1,
     nextLetter: 1,
+    staged: 0,
     letters: { bytes: 0, unreadable: 0, discarded: 0 },
     damage: { segments: 0, events: 0, reports: [] },
     sinks: new Map(),
@@ -75,7 +78,7 @@ export const ledgerToJson = (ledger: Ledger): string => JSON.stringify({ ...ledg
 
 export function ledgerFromJson(json: string): Ledger {
   const stored = parseStored<Omit<Ledger, "sinks"> & { sinks: [string, SinkCounts][] }>(json);
-  return { ...stored, sinks: new Map(stored.sinks) };
+  return { ...stored, staged: stored.staged ?? 0, sinks: new Map(stored.sinks) };
 }
 
 export function loadLedger(db: Connection): Ledger | undefined {

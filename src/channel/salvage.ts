@@ -36,7 +36,8 @@ function openCopy(path: string, copy: string, firstPage?: Uint8Array): Connectio
   const db = new Connection(copy);
   try {
     db.exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON");
-    checkSchema(db, MIGRATIONS.length);
+    // A file can be damaged before it is migrated.
+    checkSchema(db, Math.min(Math.max(1, db.pragma("user_version")), MIGRATIONS.length));
     db.exec("SELECT 1 FROM segments, holds, ledger LIMIT 0");
     return db;
   } catch (error) {

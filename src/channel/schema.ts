@@ -5,7 +5,10 @@ export const APPLICATION_ID = 0x4359474e;
 
 export type Migration = (db: Connection) => void;
 
-/** Item N takes a file from format version N to N + 1. A released item never changes. */
+/**
+ * Item N takes a file from format version N to N + 1. A released item never changes. An item runs on a full disk too, so
+ * it writes little. It adds columns only at the end and with defaults, so that a salvage can read any older file.
+ */
 export const MIGRATIONS: readonly Migration[] = [
   (db) =>
     db.exec(`
@@ -25,6 +28,14 @@ export const MIGRATIONS: readonly Migration[] = [
       CREATE INDEX unreadable_letters ON dead_letters (id) WHERE sink IS NULL;
       CREATE TABLE state (space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;`),
+  (db) =>
+    db.exec(`
+      ALTER TABLE segments ADD encoding INTEGER NOT NULL DEFAULT 1;
+      CREATE TABLE staged (
+        id INTEGER PRIMARY KEY, message TEXT NOT NULL, count INTEGER NOT NULL, done INTEGER NOT NULL,
+        checksum INTEGER NOT NULL, data BLOB NOT NULL);
+      INSERT INTO state SELECT 'oversized', '"' || id || '"', '""' FROM segments
+        WHERE count > 5000 OR (count > 1 AND text_bytes > 4000000);`),
 ];
 
 export function refuseNewer(version: number, migrations = MIGRATIONS): void {

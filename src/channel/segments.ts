@@ -15,6 +15,8 @@ export interface SegmentRow {
   checksum: number;
   sequences: Uint8Array;
   data: Uint8Array;
+  /** How `data` is to be read. Missing in the rows of a format 1 file that is being salvaged. */
+  encoding?: number;
 }
 
 /** What `decodeSegment` needs. */
@@ -26,8 +28,21 @@ export interface SegmentContent {
 
 const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 
-function checksumOf({ epoch, last, count, sequences, data }: Omit<SegmentRow, "checksum">): number {
-  return crc32(data, crc32(sequences, crc32(`${epoch} ${last} ${count}`)));
+/** JSON in columns (event/segment-text.ts), compressed with zstd. Another encoding needs a number, not a migration. */
+const JSON_COLUMNS = 1;
+
+function checksumOf({
+  epoch,
+  last,
+  count,
+  sequences,
+  data,
+  encoding = JSON_COLUMNS,
+}: Omit<SegmentRow, "checksum">): number {
+  return crc32(
+    data,
+    crc32(sequences, crc32(`${epoch} ${last} ${count}${encoding === JSON_COLUMNS ? "" : ` ${encoding}`}`)),
+  );
 }
 
 export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
@@ -42,6 +57,7 @@ export function buildSegment(id: number, content: SegmentContent, parked?: { sin
     text_bytes: text.length,
     sequences: packSequences(content.sequences),
     data: zstdCompressSync(text, COMPRESSION),
+    encoding: JSON_COLUMNS,
   };
   return { ...row, checksum: checksumOf(row) };
 }
@@ -51,13 +67,16 @@ export function isIntact(row: SegmentRow): boolean {
 }
 
 export function contentOf(row: SegmentRow): SegmentContent {
+  if (row.encoding !== JSON_COLUMNS) {
+    throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
+  }
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text: zstdDecompressSync(row.data).toString() };
 }
 
 export function insertSegment({ db }: ChannelTables, row: SegmentRow): void {
   const { id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data } = row;
   const values = [id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data];
-  db.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values);
+  db.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values, row.encoding ?? JSON_COLUMNS);
 }
 
 export function findSegment({ db }: Pick<ChannelTables, "db">, id: number): SegmentRow | undefined {

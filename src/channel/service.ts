@@ -9,6 +9,7 @@ import { createPrivately, lockChannel, openChannelFile } from "./file.ts";
 import type { Ledger } from "./ledger.ts";
 import type { ChannelOptions } from "./options.ts";
 import { finishSalvage, salvage } from "./salvage.ts";
+import { splitOversized } from "./splitting.ts";
 import { ChannelStore } from "./store.ts";
 
 export interface ServiceOptions {
@@ -115,11 +116,14 @@ export class ChannelService {
 
   close(): void {
     this.channelDb.db.close();
+    this.disk.keepBallast({ isClosed: true });
     this.disk.close();
     this.unlock();
   }
 
   private open(): void {
+    // A clean stop leaves no WAL, and on a full disk only the ballast has the room to make one.
+    this.disk.relieve();
     const db = openChannelFile(this.options.channel.path, this.options.channel);
     try {
       this.channelDb = new ChannelDb(db, this.disk, Date.now);
@@ -130,6 +134,7 @@ export class ChannelService {
     this.store = new ChannelStore(this.channelDb, this.options.droppable);
     this.applyLimits();
     this.reportVanishedCommits();
+    splitOversized(this.channelDb);
     this.disk.keepBallast();
   }
 

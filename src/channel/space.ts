@@ -40,7 +40,7 @@ export interface Disk {
   readonly configured: SpacePlan;
   /** The plan for now, which is smaller if the disk has less room than that. */
   plan(): SpacePlan;
-  /** Called after a failed transaction. Tells whether it made room, so that another try may work. */
+  /** Gives up the ballast if the disk is nearly full. Tells whether it did, so that a failed write may work now. */
   relieve(): boolean;
   /** Called after each commit. */
   committed(channelId: string, nextSequence: number): void;

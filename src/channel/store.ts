@@ -8,6 +8,7 @@ import { mergeMainLane, mergeParkedLane } from "./merging.ts";
 import { outlook, peek } from "./peeking.ts";
 import { readHead } from "./reading.ts";
 import { deadLetter, type ParkedBatch, settle, skip } from "./settling.ts";
+import { discardSlice, nextSlice, stagedMessages } from "./staging.ts";
 import { loadState, type SpacedChange, storeState } from "./state.ts";
 import { verifyStep } from "./verifying.ts";
 
@@ -26,6 +27,11 @@ export class ChannelStore {
   readonly move = this.onDb(moveBacklog);
   readonly forgetStep = this.onDb(forgetBacklog);
   readonly verifyStep = this.onDb(verifyStep);
+  readonly stagedMessages = this.onDb(stagedMessages);
+  readonly nextSlice = this.onDb(nextSlice);
+  readonly discardSlice = this.onDb(discardSlice);
+  /** The most that one commit holds, whatever room the disk has at present. */
+  readonly commitBytes = () => this.channelDb.disk.configured.transactionBytes;
   private mergeFrom = 0;
   /** Segments below this id were already there at the last upkeep, so they are a backlog. */
   private backlogBefore = 0;

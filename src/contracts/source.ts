@@ -21,7 +21,8 @@ export interface DecodedPart extends Decoded {
 
 /**
  * The way into the channel. A promise resolves once the commit is synced, and only then may the sender be
- * acknowledged. Calls are stored, and resolve, in the order they were made.
+ * acknowledged. Calls are stored, and resolve, in the order they were made, with two exceptions: `offer` keeps no order,
+ * and a message with a `clientId` and no state may overtake the calls that wait for another client's large message.
  */
 export interface Intake {
   /**
@@ -38,8 +39,8 @@ export interface Intake {
    * `tooLarge` if the part exceeds what this channel can take in one commit; nothing of it is stored then.
    */
   submitPart(part: DecodedPart): Promise<Receipt>;
-  /** Like `submit`, with no message. */
-  remember(state: readonly StateChange[]): Promise<void>;
+  /** Like `submit`, with no message. Without a `clientId` it follows every earlier call. */
+  remember(state: readonly StateChange[], clientId?: string): Promise<void>;
   /** Changes state out of turn, even in a full channel. For removals that waiting calls may need for their room. */
   forget(state: readonly StateChange[]): Promise<void>;
   /** Records how far other cygnets' streams had come at another replica, so that their repeats are dropped here too. */

@@ -30,6 +30,8 @@ export interface Decoded {
   readings: Reading[];
   state?: StateChange[] | undefined;
   replies?: Reply[] | undefined;
+  /** In a step of `slices`: the memory that the decoder will hold from its next step on, beyond the body. */
+  needsBytes?: number | undefined;
 }
 
 /** A message that can't be read. The text names the cause and, where there is one, the setting that mends it. */
@@ -63,4 +65,9 @@ export interface Arrival {
 export interface Decoder {
   /** Throws only a Refusal. */
   decode(message: Message, arrival: Arrival): Decoded;
+  /**
+   * Reads a large message in short steps, each with few readings or none. `state` and `replies` come with the last, and
+   * any step may throw a Refusal. Gives undefined for a message that is small enough for `decode`.
+   */
+  slices?(message: Message, arrival: Arrival): AsyncIterable<Decoded> | undefined;
 }

@@ -163,11 +163,18 @@ function attributesAt({ headings, columns }: Layout, row: number, details: Detai
 
 /** `sequences` has one item for each event in the text. */
 export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
+  return sequences.map(eventReader(text, epoch));
+}
+
+/** Gives the text's events in turn: each call makes the next one, under the sequence that it is given. */
+export function eventReader(text: string, epoch: string): (sequence: number) => Event {
   const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
   const rowsRead = body.layouts.map(() => 0);
   let originalsRead = 0;
   let receivedMs = 0;
-  return sequences.map((sequence, index) => {
+  let eventsRead = 0;
+  return (sequence) => {
+    const index = eventsRead++;
     const { gateway, service, servicePath, entityType, original } = body.scopes[
       body.scope[index] as number
     ] as SharedNames;
@@ -194,5 +201,5 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
         entityType: original.entityType,
       },
     };
-  });
+  };
 }

@@ -1,4 +1,8 @@
-import type { Attribute, Value } from "./event.ts";
+import type { Attribute, Reading, Value } from "./event.ts";
+
+/** A large message is stored in slices of about this many readings, or this many of `readingBytes`. */
+export const SLICE_EVENTS = 2500;
+export const SLICE_BYTES = 1_000_000;
 
 /** The punctuation and member names around an attribute. */
 const ATTRIBUTE_BYTES = 14;
@@ -20,4 +24,9 @@ export function attributesBytes(attrs: readonly Attribute[]): number {
     if (metadata) for (const item of metadata) bytes += 2 * ATTRIBUTE_BYTES + item.name.length + valueBytes(item.value);
   }
   return bytes;
+}
+
+/** Roughly its size as JSON, with its names. */
+export function readingBytes({ service, servicePath, entityId, entityType, attrs }: Reading): number {
+  return 100 + service.length + servicePath.length + entityId.length + entityType.length + attributesBytes(attrs);
 }

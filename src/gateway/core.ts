@@ -8,6 +8,7 @@ import { type OpenChannel, openChannel } from "../channel/open.ts";
 import type { Config } from "../config/load.ts";
 import { openQueries } from "../config/queries.ts";
 import type { SourceIntake } from "../intake/intake.ts";
+import { LargeMessages } from "../intake/large-messages.ts";
 import { Processing } from "../processing/processing.ts";
 import type { NamedQueries } from "../queries/queries.ts";
 import { Intakes } from "./intakes.ts";
@@ -54,8 +55,10 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     commit: (submission) => committer.commit(submission, { canWait: true }, undefined),
     copyFolder: `${config.channel.path}.enrich`,
   });
+  let isConfigured = true;
   await processing.configure(config, queries).catch(async (error: unknown) => {
     // A missing file must not keep anyone from looking into a stopped gateway.
+    isConfigured = false;
     if (isForCommand) return;
     await opened.close();
     throw error;
@@ -80,7 +83,9 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     activity,
     onMessage: traffic.countMessage.bind(traffic),
   };
-  const intakes = new Intakes(parts, log);
+  const large = new LargeMessages(parts, channelLog);
+  await large.open({ resumes: isConfigured });
+  const intakes = new Intakes(parts, large, log);
   (await intakes.prepare(config))();
 
   async function configure(next: Config): Promise<void> {

@@ -5,7 +5,7 @@ import { systemClock as clock, sleep, waitAtMost } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import { replicaText } from "../base/replica.ts";
 import { sourceDescriptor } from "../config/sources.ts";
-import { sourceSpace } from "../intake/intake.ts";
+import { sourceSpace } from "../intake/submissions.ts";
 import { checkOwner, releaseChannel } from "./membership.ts";
 import type { GatewayParts } from "./parts.ts";
 

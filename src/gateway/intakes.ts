@@ -5,7 +5,9 @@ import type { Config } from "../config/load.ts";
 import { sourceDescriptor } from "../config/sources.ts";
 import type { Decoder } from "../event/message.ts";
 import { createDecoder } from "../formats/decoder.ts";
-import { formatSpace, type IntakeParts, SourceIntake } from "../intake/intake.ts";
+import { SourceIntake } from "../intake/intake.ts";
+import type { LargeMessages } from "../intake/large-messages.ts";
+import { formatSpace, type IntakeParts } from "../intake/submissions.ts";
 
 export class Intakes {
   readonly current = new Map<string, SourceIntake>();
@@ -13,6 +15,7 @@ export class Intakes {
 
   constructor(
     private readonly parts: IntakeParts,
+    private readonly large: LargeMessages,
     private readonly log: Log,
   ) {}
 
@@ -34,7 +37,10 @@ export class Intakes {
       this.current.clear();
       for (const { name, kept, decoder } of plans) {
         if (kept) kept.decoder = decoder;
-        this.current.set(name, kept ?? new SourceIntake(name, decoder, this.log.child(`source ${name}`), this.parts));
+        this.current.set(
+          name,
+          kept ?? new SourceIntake(name, decoder, this.log.child(`source ${name}`), this.parts, this.large),
+        );
       }
     };
   }

@@ -5,7 +5,7 @@ import type { Log } from "../base/log.ts";
 import { Mutex } from "../base/mutex.ts";
 import { type SourceOptions, startSource } from "../config/sources.ts";
 import type { Source } from "../contracts/source.ts";
-import { sourceSpace } from "../intake/intake.ts";
+import { sourceSpace } from "../intake/submissions.ts";
 import type { Core } from "./core.ts";
 
 /** What status shows in the place of a source that does not run. */

@@ -4,10 +4,8 @@ import { errorText } from "../base/errors.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { EventLetter, Letter, LetterFilter, LetterPage } from "../channel/dead-letters.ts";
-import type { Submission } from "../channel/group.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
-import { Refusal } from "../event/message.ts";
 import { decodeSegment, entryOf } from "../event/segment-text.ts";
 import type { SourceIntake } from "./intake.ts";
 
@@ -50,16 +48,16 @@ export async function purgeLetters(channel: Channel, filter: LetterFilter): Prom
   return purged;
 }
 
-function submissionOf(letter: Letter, { sinks, intakes }: ReplayParts): Submission {
+function store(letter: Letter, { sinks, intakes, committer }: ReplayParts): Promise<unknown> {
   if ("sink" in letter) {
     if (!sinks.includes(letter.sink)) throw new Error(`sink "${letter.sink}" is no longer configured`);
-    return { entries: [{ ...entryOf(eventOf(letter)), to: [letter.sink] }], bytes: letter.text.length };
+    const entries = [{ ...entryOf(eventOf(letter)), to: [letter.sink] }];
+    return committer.commit({ entries, bytes: letter.text.length, replayed: [letter.id] }, { canWait: false }, 0);
   }
   if (letter.isCut) throw new Error("only the start of this oversized message was kept");
-  const result = intakes.get(letter.source)?.reread(letter);
-  if (result === undefined) throw new Error(`source "${letter.source}" is no longer configured`);
-  if (result instanceof Refusal) throw result;
-  return result;
+  const intake = intakes.get(letter.source);
+  if (!intake) throw new Error(`source "${letter.source}" is no longer configured`);
+  return intake.replay(letter, letter.id);
 }
 
 /** A letter is removed in the commit that stores its events, so a crash neither loses nor repeats it. */
@@ -68,8 +66,7 @@ export async function replayLetters(parts: ReplayParts, filter: LetterFilter): P
   let isBlocked = false;
   async function replay(letter: Letter): Promise<void> {
     try {
-      const submission = { ...submissionOf(letter, parts), replayed: [letter.id] };
-      await parts.committer.commit(submission, { canWait: false }, undefined);
+      await store(letter, parts);
       result.replayed++;
     } catch (error) {
       isBlocked ||= error instanceof NotAccepting;

@@ -166,3 +166,15 @@ for (const restarts of [false, true]) {
     assert.deepEqual(await rig.deliver(), range(1, last + 1));
   });
 }
+
+test("after a clean stop it starts on a full disk and drains, time after time", { skip }, async () => {
+  using disk = smallDisk();
+  await using rig = await Rig.start({ path: `${disk.path}/channel.db` });
+  await rig.postAll(range(1, 50), 5000);
+  for (const hog of ["first", "second", "third"]) {
+    await rig.gateway.stop();
+    assert.throws(() => writeFileSync(`${disk.path}/${hog}`, Buffer.alloc(9e6, 1)), { code: "ENOSPC" });
+    await rig.gateway.start();
+  }
+  assert.deepEqual(await rig.deliver(), range(1, 50));
+});

@@ -4,6 +4,7 @@ import { createLog } from "../../src/base/log.ts";
 import { Committer } from "../../src/channel/committer.ts";
 import { planSpace } from "../../src/channel/space.ts";
 import { SourceIntake } from "../../src/intake/intake.ts";
+import { LargeMessages } from "../../src/intake/large-messages.ts";
 import { Processing } from "../../src/processing/processing.ts";
 import { FILE_SINK, load } from "../config/support.ts";
 import { World } from "../simulation/world.ts";
@@ -68,7 +69,7 @@ export class Rig {
     const committer = new Committer({ channel, clock, log, commitIntervalMs: 0, newEpoch, processor: processing });
     const decoder = { decode: () => ({ readings: this.offered }) };
     const parts = { channel, committer, processing, gatewayId: "gw", clock, redact: config.redact };
-    this.intake = new SourceIntake("web", decoder, log, parts);
+    this.intake = new SourceIntake("web", decoder, log, parts, new LargeMessages(parts, log));
     this.processing = processing;
     let isStarted = false;
     void processing.fitChannel().then(() => {

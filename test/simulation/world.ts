@@ -66,7 +66,8 @@ export class World {
   private constructor(readonly setup: Setup) {
     this.random = seededRandom(setup.seed ?? 0);
     db.failsCommit = () => this.random() < this.diskFailureRate;
-    for (const table of ["ledger", "segments", "holds", "dead_letters", "state"]) db.run(`DELETE FROM ${table}`);
+    for (const table of ["ledger", "segments", "holds", "dead_letters", "state", "staged"])
+      db.run(`DELETE FROM ${table}`);
   }
 
   static async start(setup: Setup) {

@@ -1,0 +1,99 @@
+// Peak memory, and how long other senders wait, while large messages of each format are stored and delivered.
+import { setTimeout as sleep } from "node:timers/promises";
+import { gzipSync } from "node:zlib";
+import { freePort } from "../test/support/basics.ts";
+import { TestGateway } from "../test/support/gateway.ts";
+import { BODIES, type Body } from "./harness/bodies.ts";
+import { readFlags } from "./harness/flags.ts";
+import { atMost, heading, shown } from "./harness/report.ts";
+import { expectCount } from "./harness/store.ts";
+import { peakBytes } from "./harness/usage.ts";
+
+const MIB = 2 ** 20;
+const USUAL_BYTES = 80_000;
+const FILE = { files: { type: "file", path: "archive" } };
+const BOTH = { ...FILE, local: { type: "libsql", url: "file:local.db" } };
+
+const { scale } = readFlags({});
+const only = new RegExp(process.env.ONLY ?? "");
+const worst = { megabytes: 0, waitMs: 0 };
+
+const gzipped = ({ bytes, events }: Body): Body => ({ bytes: gzipSync(bytes, { level: 1 }), events });
+
+/** Sends small readings, one after another. The function that it gives ends that, and tells the longest wait. */
+function probe(post: (path: string, body: string) => Promise<void>) {
+  let isOver = false;
+  const running = (async () => {
+    const seen = { longestMs: 0, events: 0 };
+    for (; !isOver; seen.events++) {
+      const startMs = performance.now();
+      await post("small", '{"n":1}');
+      seen.longestMs = Math.max(seen.longestMs, performance.now() - startMs);
+      await sleep(5);
+    }
+    return seen;
+  })();
+  running.catch(() => {});
+  return () => {
+    isOver = true;
+    return running;
+  };
+}
+
+/** Sends the bodies all at once to a new gateway, and waits until its sinks have them. */
+async function measure(name: string, format: string, make: () => Body[], sinks: object = FILE) {
+  if (!only.test(name)) return;
+  const bodies = make();
+  const port = await freePort();
+  const inputs = [
+    { match: "/small", entityId: "probe" },
+    { match: "/large", format, entityId: "one" },
+  ];
+  await using gateway = await TestGateway.start({ sources: { web: { type: "http", port, inputs } }, sinks });
+  async function post(path: string, body: string | Uint8Array) {
+    const headers = path === "large" && name.includes("cbor") ? { "content-type": "application/cbor" } : {};
+    const response = await fetch(`http://127.0.0.1:${port}/${path}`, { method: "POST", body, headers });
+    const text = await response.text();
+    if (response.status === 503 && path === "large") return await sleep(500).then(() => post(path, body));
+    if (!response.ok) throw new Error(`${name}: ${response.status} ${text}`);
+  }
+  await post("small", '{"n":0}');
+  const endProbe = probe(post);
+  const startMs = performance.now();
+  await Promise.all(bodies.map(({ bytes }) => post("large", bytes)));
+  const tookMs = performance.now() - startMs;
+  const { longestMs, events: probes } = await endProbe();
+  const events = bodies.reduce((sum, body) => sum + body.events, 0);
+  for (const sink of Object.keys(sinks)) {
+    expectCount("events", (await gateway.drained(sink, 600_000)).delivered, events + probes + 1);
+  }
+  const megabytes = peakBytes(gateway.process.child.pid) / 1e6;
+  worst.megabytes = Math.max(worst.megabytes, megabytes);
+  worst.waitMs = Math.max(worst.waitMs, longestMs);
+  printRow(name, [events, tookMs, megabytes, longestMs].map(shown));
+}
+
+function printRow(name: string, cells: string[]) {
+  console.log(name.padEnd(44) + cells.map((cell) => cell.padStart(14)).join(""));
+}
+
+heading("Large messages by HTTP into a file sink, beside a sender of small ones");
+printRow("", ["events", "ms to store", "peak MB", "others' ms"]);
+for (const [name, make] of Object.entries(BODIES)) {
+  const [format] = name.split(" ");
+  await measure(`${name}, 80 KB`, format, () => [make(USUAL_BYTES)]);
+  await measure(`${name}, 800 KB`, format, () => [make(10 * USUAL_BYTES)]);
+  await measure(`${name}, 8 MiB`, format, () => [make(8 * MIB * scale)]);
+  await measure(`${name}, 32 MiB in gzip`, format, () => [gzipped(make(32 * MIB * scale))]);
+}
+
+const csv = (size: number) => BODIES.csv(size * scale);
+const blankLines = () => ({ bytes: gzipSync(`id,n\nd1,1${"\n".repeat(33e6 * scale)}`), events: 1 });
+await measure("8 MB of CSV, to libsql too", "csv", () => [csv(8e6)], BOTH);
+await measure("the same in 100 bodies, to libsql too", "csv", () => Array(100).fill(csv(8e4)), BOTH);
+await measure("one row and 33 million blank lines", "auto", () => [blankLines()]);
+await measure("eight 8 MB CSVs at once", "csv", () => Array(8).fill(csv(8e6)));
+await measure("500 JSON bodies of 100 KB at once", "json", () => Array(500).fill(BODIES.json(1e5 * scale)));
+
+atMost("MB at the highest peak", worst.megabytes, 300);
+atMost("ms at the longest wait of another sender", worst.waitMs, 250);
