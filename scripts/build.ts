@@ -88,6 +88,8 @@ mkdirSync(dirname(outfile), { recursive: true });
 await Bun.build({
   entrypoints: [`${root}/src/main.ts`, `${root}/src/worker.ts`],
   minify: true,
+  // A day early, for a device whose clock is set to local time as if that were UTC.
+  define: { CYGNET_BUILT_AT_MS: String((Number(process.env.SOURCE_DATE_EPOCH) * 1000 || Date.now()) - 86_400_000) },
   splitting: true,
   loader: { ".bin": "file" },
   plugins: [await embedLibsql(), await embedConsole(), embedKafkaWasm],

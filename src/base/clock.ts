@@ -1,3 +1,5 @@
+import { wallClock } from "./wall-clock.ts";
+
 /** Time and timers. Passed in wherever a test needs to simulate them. */
 export interface Clock {
   /** Never steps. For every timer, deadline and age that decides something. */
@@ -13,7 +15,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   monotonicMs: () => performance.now(),
-  wallMs: () => Date.now(),
+  wallMs: () => wallClock.nowMs(),
   after(delayMs, callback) {
     if (delayMs <= 0) {
       const immediate = setImmediate(callback);
