@@ -1,5 +1,5 @@
 // Compares what the senders saw acknowledged with what a store holds.
-import { type Sender, TABLES, tableOf } from "./senders.ts";
+import { type HttpSender, type Sender, TABLES, tableOf } from "./senders.ts";
 import type { Store } from "./stores.ts";
 
 const MOST_EXAMPLES = 5;
@@ -14,11 +14,13 @@ export interface Findings {
   outOfOrder: number;
   /** Never sent, or in the wrong table. */
   stray: number;
+  /** Requests of which only a part is there. */
+  torn: number;
   examples: string[];
 }
 
-export function isClean({ lost, repeated, outOfOrder, stray }: Findings) {
-  return lost + repeated + outOfOrder + stray === 0;
+export function isClean({ lost, repeated, outOfOrder, stray, torn }: Findings) {
+  return lost + repeated + outOfOrder + stray + torn === 0;
 }
 
 /** Gives a test of whether each event id comes after those before it. Epochs are random, so one must only not return. */
@@ -35,9 +37,11 @@ function eventOrder() {
   };
 }
 
-export async function audit(senders: Pick<Sender, "id" | "isAcknowledged">[], store: Pick<Store, "rows">) {
-  const findings: Findings = { rows: 0, lost: 0, repeated: 0, outOfOrder: 0, stray: 0, examples: [] };
-  function note(kind: "lost" | "repeated" | "outOfOrder" | "stray", reading: string) {
+type Audited = Pick<Sender, "id" | "isAcknowledged"> & Partial<Pick<HttpSender, "requests">>;
+
+export async function audit(senders: Audited[], store: Pick<Store, "rows">) {
+  const findings: Findings = { rows: 0, lost: 0, repeated: 0, outOfOrder: 0, stray: 0, torn: 0, examples: [] };
+  function note(kind: "lost" | "repeated" | "outOfOrder" | "stray" | "torn", reading: string) {
     if (findings[kind]++ < MOST_EXAMPLES) findings.examples.push(`${kind}: ${reading}`);
   }
   const isStored = new Map(senders.map(({ id, isAcknowledged }) => [id, new Uint8Array(isAcknowledged.length)]));
@@ -57,7 +61,11 @@ export async function audit(senders: Pick<Sender, "id" | "isAcknowledged">[], st
       lastSeq.set(id, seq);
     }
   }
-  for (const { id, isAcknowledged } of senders) {
+  for (const { id, isAcknowledged, requests = [] } of senders) {
+    for (const { first, count } of requests) {
+      const own = isStored.get(id).subarray(first, first + count);
+      if (own.includes(0) && own.includes(1)) note("torn", `readings ${first} to ${first + count - 1} of ${id}`);
+    }
     for (const [seq, wasAcknowledged] of isAcknowledged.entries()) {
       if (wasAcknowledged && !isStored.get(id)[seq]) note("lost", `reading ${seq} of ${id}`);
     }

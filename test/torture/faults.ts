@@ -5,14 +5,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/basics.ts";
 import { cygnet, launch, type TestGateway } from "../support/gateway.ts";
 import type { LoopDisk } from "./disk.ts";
-import type { Sender } from "./senders.ts";
+import { type HttpSender, LARGE_READINGS, type Sender } from "./senders.ts";
 import type { Store } from "./stores.ts";
 
 export interface Rig {
   gateway: TestGateway;
   senders: Sender[];
+  /** Sends only when a fault tells it to. */
+  largeSender: HttpSender;
   disk: LoopDisk | undefined;
   strace: string | undefined;
+  /** Whether a store is on another disk than the gateway. */
+  hasServer: boolean;
   /** How many of the full disks made the gateway stop acknowledging. */
   blockingDisks: number;
 }
@@ -97,6 +101,37 @@ export const GATEWAY_FAULTS = {
     }
     disk.free();
     await flowing(rig);
+  },
+
+  /** What waits at the stop must be delivered while the disk is still full. */
+  async "full-starts"(rig: Rig, random: Random) {
+    const { disk, gateway } = rig;
+    await runAWhile(rig, random);
+    await gateway.stop(random() < 0.7 ? "SIGTERM" : "SIGKILL");
+    disk.fill();
+    await gateway.start();
+    const sinks = async () => Object.values<Record<string, number>>((await gateway.status()).sinks);
+    const before = await sinks();
+    // A store on the same disk can't take anything, so one sink is enough.
+    const hasDrained = async () => (await sinks()).some(({ delivered }, at) => delivered >= before[at].accepted);
+    if (rig.hasServer) await until("a sink to drain from the full disk", hasDrained, PATIENCE_MS);
+    disk.free();
+    await flowing(rig);
+  },
+
+  /** One large message is timed, and the next is cut off at some point of that time. */
+  async "large-messages"(rig: Rig, random: Random) {
+    await flowing(rig);
+    const startMs = performance.now();
+    await rig.largeSender.post(LARGE_READINGS);
+    const tookMs = performance.now() - startMs;
+    const sending = rig.largeSender.post(LARGE_READINGS);
+    await sleep(random() * tookMs);
+    const cutsPower = random() < 0.5 && rig.disk;
+    await kill(rig, () => cutsPower && rig.disk.cutPower());
+    if (cutsPower) rig.disk.restorePower();
+    await sending;
+    await rig.gateway.start();
   },
 
   "failing-fsyncs": (rig: Rig, random: Random) => failCalls(rig, random, "fsync,fdatasync", "EIO", 30),

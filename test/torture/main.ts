@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { isClean } from "./audit.ts";
+import { failEachCall } from "./each-call.ts";
 import { control, type Outcome, type Plan, torture } from "./run.ts";
 import { STORES } from "./stores.ts";
 
@@ -10,6 +11,8 @@ const COUNTS = {
   kills: [200, "SIGKILLs of the gateway"],
   "power-cuts": [50, "power cuts of a loop device; needs root"],
   "full-disks": [10, "times that the gateway's disk is full"],
+  "full-starts": [5, "starts on a full disk; needs root"],
+  "large-messages": [20, "kills and power cuts in the middle of a large message"],
   "failing-fsyncs": [10, "stretches of failing fsyncs; needs strace"],
   "store-restarts": [20, "restarts and crashes of a store"],
   "black-holes": [15, "times that the link to a store goes silent"],
@@ -19,6 +22,11 @@ const FLAGS = {
   ...COUNTS,
   stores: [Object.keys(STORES).join(), "the stores to write to, all at once"],
   rate: [4000, "the most readings a second"],
+  "memory-cap": [300, "the most MB that the gateway may have resident"],
+  "each-call": [
+    0,
+    "instead of the faults above, fail every Nth I/O call of the channel in turn: 1 for all; needs strace",
+  ],
   seed: [Math.floor(Math.random() * 1e6), "decides the order and the timing of the faults; random unless given"],
   folder: [tmpdir(), "where the channel, or its disk image, goes: choose the disk to be tested"],
 };
@@ -37,7 +45,7 @@ function readFlags() {
   }
 }
 
-function planFrom(flags): Plan {
+function planFrom(flags): Plan & { eachCall: number } {
   function whole(name: string, least = 0) {
     if (/^\d+$/.test(flags[name]) && Number(flags[name]) >= least) return Number(flags[name]);
     refuse(`--${name} takes a whole number from ${least} up, not "${flags[name]}"`);
@@ -48,25 +56,44 @@ function planFrom(flags): Plan {
   const counts = Object.fromEntries(Object.keys(COUNTS).map((name) => [name, whole(name)]));
   // npm runs a script in the package's folder, and says where the user was.
   const folder = resolve(process.env.INIT_CWD ?? ".", flags.folder);
-  return { counts, stores, seed: whole("seed"), folder, readingsPerSecond: whole("rate", 100) };
+  const memoryCapBytes = whole("memory-cap", 1) * 1e6;
+  return {
+    counts,
+    stores,
+    seed: whole("seed"),
+    folder,
+    memoryCapBytes,
+    eachCall: whole("each-call"),
+    readingsPerSecond: whole("rate", 100),
+  };
 }
 
 const grouped = (count: number) => count.toLocaleString("en");
 
+/** The checks that could not run here. */
+const notRun: string[] = [];
+
+function skip(name: string, reason: string) {
+  notRun.push(name);
+  console.log(`  SKIPPED ${name}: ${reason}`);
+}
+
 function report(
   title: string,
-  { dealt, skipped, acknowledged, blockingDisks, findings }: Outcome,
+  { dealt, skipped, acknowledged, blockingDisks, peakBytes, findings }: Outcome,
   showsExamples: boolean,
 ) {
   const faults = Object.entries(dealt).map(([name, count]) => `${count} ${name}`);
   console.log(`${title}: ${faults.join(", ") || "no faults"}`);
-  for (const [name, reason] of Object.entries(skipped)) console.log(`  SKIPPED ${name}: ${reason}`);
+  for (const [name, reason] of Object.entries(skipped)) skip(name, reason);
+  if (peakBytes === undefined) skip("memory-cap", "this system does not tell a process's peak memory");
+  else console.log(`  ${Math.round(peakBytes / 1e6)} MB resident at the peak`);
   if (dealt["full-disks"] && blockingDisks !== undefined) {
     console.log(`  ${blockingDisks} of the full disks made the gateway stop acknowledging`);
   }
   console.log(`  ${grouped(acknowledged)} readings acknowledged`);
-  for (const [store, { rows, lost, repeated, outOfOrder, stray, examples }] of Object.entries(findings)) {
-    const flaws = `${lost} lost, ${repeated} repeated, ${outOfOrder} out of order, ${stray} stray`;
+  for (const [store, { rows, lost, repeated, outOfOrder, stray, torn, examples }] of Object.entries(findings)) {
+    const flaws = `${lost} lost, ${repeated} repeated, ${outOfOrder} out of order, ${stray} stray, ${torn} torn`;
     console.log(`  ${store}: ${grouped(rows)} rows, ${flaws}`);
     if (showsExamples) for (const example of examples) console.log(`    ${example}`);
   }
@@ -81,11 +108,18 @@ async function run(plan: Plan) {
   const outcome = await torture({ ...plan, onProgress });
   report(`Seed ${plan.seed}`, outcome, true);
   if (!Object.values(outcome.findings).every(isClean)) return "a store does not hold what was acknowledged";
+  if (outcome.skipped["power-cuts"]) skip("the control", "it needs power cuts");
   if (!outcome.dealt["power-cuts"]) return undefined;
   const unsynced = await control(plan);
   report("Control, with syncing off", unsynced, false);
   const hasLost = Object.values(unsynced.findings).some(({ lost }) => lost > 0);
   return hasLost ? undefined : "the control lost nothing, so the power cuts prove nothing on this machine";
+}
+
+async function runEachCall({ eachCall, folder }) {
+  const onProgress = (call: string, runs: number) => console.log(`${call}: failed in ${runs} runs`);
+  const { skipped } = await failEachCall({ step: eachCall, folder, onProgress });
+  if (skipped) skip("each-call", skipped);
 }
 
 const flags = readFlags();
@@ -99,6 +133,8 @@ const plan = planFrom(flags);
 // Exiting runs the handlers that end the servers and unmount the disk.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => process.exit(1));
 console.error(`seed ${plan.seed}`);
-const failure = await run(plan).catch((error) => error.message);
-console.log(failure === undefined ? "PASSED" : `FAILED with --seed ${plan.seed}: ${failure}`);
+const failure = await (plan.eachCall > 0 ? runEachCall(plan) : run(plan)).catch((error) => error.message);
+const success =
+  notRun.length > 0 ? `INCOMPLETE: nothing failed, but these were SKIPPED: ${notRun.join(", ")}` : "PASSED";
+console.log(failure === undefined ? success : `FAILED with --seed ${plan.seed}: ${failure}`);
 process.exit(failure === undefined ? 0 : 1);

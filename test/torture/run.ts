@@ -7,7 +7,8 @@ import { provide } from "../support/programs.ts";
 import { audit, type Findings } from "./audit.ts";
 import { LoopDisk } from "./disk.ts";
 import { type FaultName, flowing, GATEWAY_FAULTS, type Rig, STORE_FAULTS } from "./faults.ts";
-import { startLoad } from "./senders.ts";
+import { watchMemory } from "./memory-cap.ts";
+import { HttpSender, startLoad } from "./senders.ts";
 import { STORES, type Store } from "./stores.ts";
 
 export interface Plan {
@@ -17,6 +18,8 @@ export interface Plan {
   /** The run makes a folder in it, and removes that. */
   folder: string;
   readingsPerSecond: number;
+  /** The run fails if the gateway ever has more resident. */
+  memoryCapBytes?: number;
   /** For the control. */
   unsafeNoSync?: boolean;
   onProgress?(done: number, total: number, acknowledged: number): void;
@@ -29,6 +32,8 @@ export interface Outcome {
   acknowledged: number;
   /** Undefined without a disk of the run's own, when writes are made to fail instead. */
   blockingDisks: number | undefined;
+  /** Undefined where the system does not tell. */
+  peakBytes: number | undefined;
   findings: Record<string, Findings>;
 }
 
@@ -43,6 +48,7 @@ function obstacles(disk: LoopDisk | string, strace: string | undefined, hasServe
   const noServer = hasServer ? undefined : "no store is across a link";
   return {
     "power-cuts": noDisk,
+    "full-starts": noDisk,
     "full-disks": noDisk && noStrace && `${noDisk}, and ${noStrace}`,
     "failing-fsyncs": noStrace,
     ...Object.fromEntries(Object.keys(STORE_FAULTS).map((name) => [name, noServer])),
@@ -54,7 +60,8 @@ function shuffled<T>(items: T[], random: () => number) {
   return keyed.sort((a, b) => a.key - b.key).map(({ item }) => item);
 }
 
-const totalAcknowledged = ({ senders }: Rig) => senders.reduce((sum, { acknowledged }) => sum + acknowledged, 0);
+const totalAcknowledged = ({ senders, largeSender }: Rig) =>
+  senders.reduce((sum, { acknowledged }) => sum + acknowledged, largeSender.acknowledged);
 
 async function deal(names: FaultName[], rig: Rig, servers: Store["server"][], { seed, onProgress }: Plan) {
   let storeFault = Promise.resolve();
@@ -85,7 +92,7 @@ export async function torture(plan: Plan): Promise<Outcome> {
   mkdirSync(plan.folder, { recursive: true });
   const folder = mkdtempSync(join(plan.folder, "cygnet-torture-"));
   cleanUp.defer(() => rmSync(folder, { recursive: true, force: true }));
-  const wantsDisk = plan.counts["power-cuts"] > 0 || plan.counts["full-disks"] > 0;
+  const wantsDisk = ["power-cuts", "full-disks", "full-starts"].some((name) => plan.counts[name] > 0);
   const diskOrReason = wantsDisk ? LoopDisk.create(folder, DISK_BYTES) : "not needed";
   const disk = typeof diskOrReason === "string" ? undefined : cleanUp.use(diskOrReason);
   const dataFolder = disk?.path ?? folder;
@@ -117,7 +124,17 @@ export async function torture(plan: Plan): Promise<Outcome> {
   process.once("exit", abandon);
   cleanUp.defer(() => void process.off("exit", abandon));
   const load = cleanUp.use(startLoad(mqttPort, httpPort, plan.readingsPerSecond));
-  const rig = { gateway, senders: load.senders, disk, strace, blockingDisks: 0 };
+  const largeSender = new HttpSender("http-large", httpPort);
+  const memory = cleanUp.use(watchMemory(gateway, plan.memoryCapBytes));
+  const rig = {
+    gateway,
+    senders: load.senders,
+    largeSender,
+    disk,
+    strace,
+    hasServer: servers.length > 0,
+    blockingDisks: 0,
+  };
   try {
     await deal(
       dealt.flatMap(([name, count]) => Array(count).fill(name)),
@@ -128,19 +145,23 @@ export async function torture(plan: Plan): Promise<Outcome> {
     await flowing(rig);
     load.stop();
     for (const name of stores.keys()) await gateway.drained(name, DRAIN_MS);
+    memory.check();
     await gateway.stop();
   } catch (error) {
-    throw new Error(`${error.message}\nThe gateway's last log:\n${gateway.log.slice(-4000)}`, { cause: error });
+    throw new Error(`${memory.excess() ?? error.message}\nThe gateway's last log:\n${gateway.log.slice(-4000)}`, {
+      cause: error,
+    });
   }
 
   const findings = {};
-  for (const [name, store] of stores) findings[name] = await audit(load.senders, store);
+  for (const [name, store] of stores) findings[name] = await audit([...load.senders, largeSender], store);
   const acknowledged = totalAcknowledged(rig);
   return {
     dealt: Object.fromEntries(dealt),
     skipped: Object.fromEntries(skipped),
     acknowledged,
     blockingDisks: disk && rig.blockingDisks,
+    peakBytes: memory.peakBytes(),
     findings,
   };
 }

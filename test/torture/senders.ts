@@ -8,6 +8,8 @@ export const TABLES = ["kind0", "kind1", "kind2", "kind3"];
 const IN_FLIGHT = 200;
 const HTTP_BATCH = 20;
 const TICK_MS = 10;
+/** Enough to be stored in slices. */
+export const LARGE_READINGS = 12_000;
 
 export abstract class Sender {
   /** By a reading's number. */
@@ -111,7 +113,9 @@ class MqttSender extends Sender {
 }
 
 /** One request at a time, and none is sent again. */
-class HttpSender extends Sender {
+export class HttpSender extends Sender {
+  /** The numbers of each request's readings, of which a store must hold all or none. */
+  readonly requests: { first: number; count: number }[] = [];
   private request?: AbortController;
 
   send(most: number) {
@@ -122,7 +126,8 @@ class HttpSender extends Sender {
     this.request?.abort();
   }
 
-  private async post(count: number) {
+  async post(count: number) {
+    this.requests.push({ first: this.isAcknowledged.length, count });
     this.request = new AbortController();
     const readings = Array.from({ length: count }, () => this.nextReading());
     const body = JSON.stringify(readings.map(({ seq, table }) => ({ id: this.id, type: table, seq })));
@@ -139,6 +144,7 @@ class HttpSender extends Sender {
     if (isAccepted) for (const { seq } of readings) this.acknowledge(seq);
     else await sleep(50);
     this.request = undefined;
+    return isAccepted;
   }
 }
 

@@ -4,29 +4,46 @@ import { test } from "node:test";
 import { withoutPostgres } from "../support/postgres.ts";
 import { isRoot, skipWithout } from "../support/programs.ts";
 import { audit, isClean } from "./audit.ts";
+import { failEachCall } from "./each-call.ts";
 import { control, torture } from "./run.ts";
 
 const plan = { counts: {}, stores: ["postgres", "libsql"], seed: 1, folder: tmpdir(), readingsPerSecond: 2000 };
+// Deno holds the compiler and the source too.
+const memoryCapBytes = "Deno" in globalThis ? undefined : 300e6;
 const options = { timeout: 600_000, skip: withoutPostgres };
 
-test("a short torture run loses nothing, repeats nothing and keeps the order", options, async () => {
+test("a short torture run loses nothing, repeats nothing and keeps the order", options, async (context) => {
   const ofStores = { "store-restarts": 2, "black-holes": 1, "lost-replies": 4 };
-  const counts = { kills: 10, "power-cuts": 4, "full-disks": 1, "failing-fsyncs": 2, ...ofStores };
-  const { skipped, acknowledged, findings } = await torture({ ...plan, counts });
-  for (const [name, reason] of Object.entries(skipped)) {
-    if (isRoot || name !== "power-cuts") skipWithout(`${name} (${reason})`, false);
-  }
+  const ofDisk = { "power-cuts": 4, "full-disks": 1, "full-starts": 1, "failing-fsyncs": 2 };
+  const counts = { kills: 10, "large-messages": 2, ...ofDisk, ...ofStores };
+  const { skipped, acknowledged, findings } = await torture({ ...plan, counts, memoryCapBytes });
   assert.ok(acknowledged > 500, `only ${acknowledged} readings were acknowledged`);
   for (const [store, found] of Object.entries(findings))
     assert.ok(isClean(found), `${store}: ${JSON.stringify(found)}`);
+  const missed = Object.entries(skipped).map(([name, reason]) => `${name} (${reason})`);
+  if (missed.length > 0) context.skip(isRoot ? skipWithout(missed.join(), false) : `without ${missed}`);
+});
+
+test("when single I/O calls of the channel fail, what was acknowledged arrives once", {
+  timeout: 600_000,
+}, async (context) => {
+  const { skipped, runs } = await failEachCall({
+    calls: ["fsync", "pwrite64"],
+    first: 9,
+    step: 4,
+    last: 13,
+    folder: tmpdir(),
+  });
+  if (skipped) return context.skip(skipWithout(skipped, false));
+  assert.equal(runs, 4);
 });
 
 test("with syncing off, a power cut loses events", {
   ...options,
   skip: withoutPostgres || (!isRoot && "needs root"),
-}, async () => {
+}, async (context) => {
   const { skipped, findings } = await control({ ...plan, stores: ["postgres"] });
-  if (skipWithout(`power cuts (${skipped["power-cuts"]})`, !skipped["power-cuts"])) return;
+  if (skipped["power-cuts"]) return context.skip(skipWithout(`power cuts (${skipped["power-cuts"]})`, false));
   assert.ok(findings.postgres.lost > 0);
 });
 
@@ -45,4 +62,6 @@ test("the audit finds each kind of flaw", async () => {
   assert.deepEqual(await flawsOf([0, "x-2"], [1, "x-1"], [2, "x-3"]), ["outOfOrder"]);
   assert.deepEqual(await flawsOf([0, "x-1"], [1, "y-1"], [2, "x-2"]), ["outOfOrder"]);
   assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "x-3"], [4, "x-4"]), ["stray"]);
+  senders[0].requests = [{ first: 2, count: 2 }];
+  assert.deepEqual(await flawsOf([0, "x-1"], [1, "x-2"], [2, "x-3"]), ["torn"]);
 });
