@@ -180,8 +180,7 @@ export class Committer {
       const { result, appended } = await this.append(group, carried);
       stored = appended;
       if (this.phase === "closed") return false;
-      const isDivisible = size > 1 && (result.kind === "refused" || (result.kind === "full" && fitsSmall(result)));
-      if (isDivisible) return await this.commitFirst(Math.ceil(size / 2));
+      if (result.kind !== "stored" && size > 1) return await this.commitFirst(Math.ceil(size / 2));
       if (result.kind === "full") return this.meetShortage(result, group[0]);
       if (result.kind === "refused") {
         this.replaceFirst(new Refusal(result.reason, "tooLarge"));
