@@ -44,3 +44,10 @@ export function compareInstants(a: Instant, b: Instant): number {
   const right = b.slice(0, -1).padEnd(29, "0");
   return left < right ? -1 : Number(left > right);
 }
+
+const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
+
+export function isInstant(text: string): boolean {
+  // Date would roll 30 February over into March.
+  return INSTANT.test(text) && new Date(`${text.slice(0, 23)}Z`).getUTCDate() === Number(text.slice(8, 10));
+}
