@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { mysqlDialect } from "../../src/sinks/mysql/dialect.ts";
 import { until } from "../support/basics.ts";
 import { withoutMariadb as skip } from "../support/mariadb.ts";
 import { TestProxy } from "../support/proxy.ts";
@@ -51,4 +52,34 @@ test("a connection left in its transaction behind a dead link frees its lock in 
   assert.equal((await sink.write([events], giveUp.signal))[0].uncertain, true);
   await until("the write", async () => (await sink.write([events]))[0].kind === "written");
   assert.equal((await place.rows("probe")).length, 2);
+});
+
+test("what would refuse any event parks the table, and makes no dead letter", options, async () => {
+  const place = await open();
+  await place.run(`CREATE TABLE parts (time datetime(6), seq integer)
+      PARTITION BY RANGE COLUMNS (time) (PARTITION early VALUES LESS THAN ('2020-01-01'));
+    CREATE TABLE counted (id tinyint AUTO_INCREMENT PRIMARY KEY, entity_id text, seq integer); INSERT INTO counted (id) VALUES (127)`);
+  await using sink = await directSink(place.sink());
+  for (const entityType of ["parts", "counted"]) {
+    const { kind, reason } = await sink.attempt([{ seq: 1 }], { entityType });
+    assert.equal(kind, "failed", reason);
+  }
+  const ofMysql = (message: string) =>
+    mysqlDialect.fault(Object.assign(new Error(message), { errno: 1062, sqlState: "23000" }));
+  assert.equal(ofMysql("Duplicate entry '2147483647' for key 'counted.PRIMARY'"), "failed");
+  assert.equal(ofMysql("Duplicate entry '5' for key 'counted.PRIMARY'"), "rejected");
+});
+
+test("a server that demands a primary key gets one, which no attribute can write", options, async () => {
+  const place = await open();
+  await place.run("SET GLOBAL innodb_force_primary_key = ON");
+  try {
+    await using sink = await directSink({ ...place.sink(), latest: true });
+    await sink.store([{ cygnet_row: 1 }, { cygnet_row: 1 }]);
+    await using cygnus = await directSink({ ...place.sink(), layout: "cygnus-row" });
+    await cygnus.store([{ a: 1 }], { service: place.name });
+    assert.equal((await place.rows("probe")).length, 2);
+  } finally {
+    await place.run("SET GLOBAL innodb_force_primary_key = OFF");
+  }
 });

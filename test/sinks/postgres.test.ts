@@ -222,3 +222,22 @@ test("a running gateway prunes the marks of its drained epochs, and no other gat
   await until("the pruning", async () => !(await epochs()).includes(earlier));
   assert.match((await epochs()).join(), /^[0-9a-f]+,offline$/);
 });
+
+test("what would refuse any event parks the table, and makes no dead letter", options, async () => {
+  const place = await open();
+  await place.run(`CREATE TABLE parts (time timestamptz, seq integer) PARTITION BY RANGE (time);
+    CREATE TABLE counted (id serial, entity_id text, seq integer); SELECT setval('counted_id_seq', 2147483647);
+    CREATE SEQUENCE wide START 2147483648; CREATE TABLE older (id integer DEFAULT nextval('wide'), entity_id text, seq integer)`);
+  await using sink = await directSink(place.sink());
+  for (const [entityType, words] of [
+    ["parts", /no partition/],
+    ["counted", /maximum value/],
+    ["older", /out of range/],
+  ]) {
+    const { kind, reason } = await sink.attempt([{ seq: 1 }], { entityType });
+    assert.deepEqual([kind, words.test(reason)], ["failed", true], reason);
+  }
+  await place.run("CREATE TABLE rest PARTITION OF parts DEFAULT");
+  await sink.store([{ seq: 1 }], { entityType: "parts" });
+  assert.equal((await sink.attempt([{ seq: 2 ** 40 }], { entityType: "parts" })).kind, "rejected");
+});

@@ -1,15 +1,25 @@
 import { SqliteQueryCompiler } from "kysely";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { withinBytes } from "../names.ts";
-import type { ColumnType, Dialect, Fault } from "../sql/dialect.ts";
+import { type ColumnType, type Dialect, type Fault, USUAL_SPELLINGS } from "../sql/dialect.ts";
 
 const names = { fits: withinBytes(200), forbidden: /\0/gu };
 
 /** The code of the error for a mark that changed between reading it and committing. */
 export const MARK_MOVED = "MARK_MOVED";
 
+/** A replica passes writes on to its primary, and keeps only the text of an error. */
+const PROXIED: [RegExp, string][] = [
+  [/constraint failed|datatype mismatch|string or blob too big/, "SQLITE_CONSTRAINT"],
+  [
+    /no such (table|column)|has no column|already exists|duplicate column|too many columns|because it is a view/,
+    "SQLITE_ERROR",
+  ],
+];
+
 function fault(error: unknown): Fault {
-  const code = errorCode(error) ?? "";
+  const given = errorCode(error) ?? "";
+  const code = (given === "PROXY_ERROR" && PROXIED.find(([words]) => words.test(errorText(error)))?.[1]) || given;
   if (code === MARK_MOVED) return "busy";
   if (code === "SERVER_ERROR" && /status 413\b/.test(errorText(error))) return "too-large";
   if (/^SQLITE_(CONSTRAINT|MISMATCH|TOOBIG)/.test(code)) return "rejected";
@@ -45,6 +55,7 @@ export const libsqlDialect: Dialect = {
     label: newType("TEXT"),
     extra: newType("JSON TEXT"),
   },
+  ...USUAL_SPELLINGS,
   addsManyColumns: false,
   progressColumns:
     "epoch TEXT NOT NULL, sink TEXT NOT NULL, destination TEXT NOT NULL, sequence INTEGER NOT NULL, " +

@@ -3,6 +3,7 @@ import type Database from "libsql";
 import { BoundedCache } from "../../base/cache.ts";
 import type { RetentionOptions } from "../options.ts";
 import { runningTime, SAVE_INTERVAL_MS } from "../running-time.ts";
+import { STATE_COLUMN } from "../sql/latest.ts";
 import { quoted } from "../sql/statements.ts";
 import { libsqlDialect } from "./dialect.ts";
 
@@ -21,7 +22,8 @@ const SCHEMA = `
   CREATE INDEX cygnet_retention_order ON cygnet_retention (slice, written_ms)`;
 
 const OUR_TABLES = `SELECT name FROM sqlite_schema AS t WHERE type = 'table' AND 4 = (
-  SELECT count(*) FROM pragma_table_info(t.name) WHERE name IN ('gateway', 'received_at', 'event_id', 'extra'))`;
+  SELECT count(*) FROM pragma_table_info(t.name) WHERE name IN ('gateway', 'received_at', 'event_id', 'extra'))
+  AND NOT EXISTS (SELECT 1 FROM pragma_table_info(t.name) WHERE name = '${STATE_COLUMN}')`;
 
 export class Retention {
   private readonly statements = new BoundedCache<Database.Statement>(4_000_000, 3500);

@@ -29,7 +29,7 @@ const MOST_ARGUMENTS = 2000;
 const plain = (sql: string): Statement => ({ sql, args: [] });
 
 function insertStatements(insert: Insert): Statement[] {
-  const { columns, rows } = insert;
+  const { columns, rows, onConflict } = insert;
   const rowsEach = Math.max(1, Math.floor(MOST_ARGUMENTS / columns.length));
   const start = `INSERT INTO ${target(dialect, insert)} VALUES `;
   const tuple = `(${columns.map(() => "?")})`;
@@ -43,7 +43,8 @@ function insertStatements(insert: Insert): Statement[] {
         args.push(typeof cell === "boolean" ? BigInt(cell) : cell);
       }
     }
-    statements.push({ sql: start + part.map(() => tuple), args, fills: insert.table.table });
+    const sql = start + part.map(() => tuple);
+    statements.push(onConflict ? { sql: `${sql} ${onConflict}`, args } : { sql, args, fills: insert.table.table });
   }
   return statements;
 }
@@ -96,6 +97,10 @@ export class LibsqlSession implements Session {
 
   async execute(statements: readonly string[]): Promise<void> {
     await this.batch(statements.map(plain), "write");
+  }
+
+  select(statements: readonly string[]): Promise<Rows[]> {
+    return this.batch(statements.map(plain), "read");
   }
 
   async begin(streams: readonly Stream[]): Promise<number[]> {

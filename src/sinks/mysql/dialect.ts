@@ -1,5 +1,6 @@
 import { MysqlQueryCompiler } from "kysely";
 import mysql from "mysql2/promise";
+import { errorText } from "../../base/errors.ts";
 import type { ColumnType, Dialect, Fault } from "../sql/dialect.ts";
 
 /** Names hold no character beyond U+FFFF, and do not end with a space. */
@@ -10,13 +11,26 @@ const fitsFile = (name: string) => name.length <= 64 && name.replace(/\W/g, "@00
 
 export const PACKET_TOO_LARGE = 1153;
 
+const DUPLICATE_ENTRY = 1062;
+/** When AUTO_INCREMENT has run out, MySQL gives the type's largest value again. */
+const LAST_ID = new RegExp(
+  `'(${[7, 8, 15, 16, 23, 24, 31, 32, 63].map((bits) => 2n ** BigInt(bits) - 1n).join("|")})'.*PRIMARY'`,
+);
+
+export const ROW_KEY = "cygnet_row";
+
 /** By error number. */
 const FAULTS: [Fault, number[]][] = [
   ["too-large", [PACKET_TOO_LARGE, 1197]],
   ["busy", [1205, 1213]],
   ["missing", [1049, 1146]],
+  ["too-wide", [1118]],
+  // MariaDB's `innodb_force_primary_key`, and MySQL's `sql_require_primary_key`.
+  ["needs-key", [1173, 3750]],
+  // AUTO_INCREMENT has run out, or no partition is made yet. Both would refuse any event.
+  ["failed", [167, 1526]],
   // Bad values whose SQLSTATE does not say so, a trigger's SIGNAL, and a CHECK in MySQL.
-  ["rejected", [1265, 1366, 1411, 1526, 1644, 3819]],
+  ["rejected", [1265, 1366, 1411, 1644, 3819]],
   // A full disk, no memory, too many connections, a read-only server, a killed query, an expired password.
   ["unavailable", [3, 1021, 1030, 1037, 1041, 1114, 1180, 1203, 1226, 1290, 1317, 1792, 1820, 1836, 1927, 3024]],
 ];
@@ -25,6 +39,7 @@ function fault(error: unknown): Fault {
   const { errno = 0, sqlState, fatal } = error as { errno?: number; sqlState?: string; fatal?: boolean };
   const known = FAULTS.find(([, numbers]) => numbers.includes(errno));
   if (known) return known[0];
+  if (errno === DUPLICATE_ENTRY && LAST_ID.test(errorText(error))) return "failed";
   if (!sqlState || fatal || /^(08|28|70)/.test(sqlState)) return "unavailable";
   return /^2[23]/.test(sqlState) ? "rejected" : "failed";
 }
@@ -70,6 +85,11 @@ export const mysqlDialect: Dialect = {
     extra: jsonType,
   },
   tableOptions: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4",
+  rowKey: `${ROW_KEY} bigint unsigned AUTO_INCREMENT /*!80023 INVISIBLE */ /*M!100303 INVISIBLE */ PRIMARY KEY`,
+  longestInlineBytes: 40,
+  // Only a prefix of a text can be indexed, which also keeps any id from being too long.
+  entityIndex: (index) => ({ clauses: [`KEY ${index} (entity_id(190), time)`] }),
+  upsert: { onConflict: () => "ON DUPLICATE KEY UPDATE", incoming: (column) => `VALUES(${column})` },
   addsManyColumns: true,
   progressColumns:
     "epoch varbinary(64), sink varbinary(1000), destination varbinary(1000), sequence bigint NOT NULL, " +

@@ -5,7 +5,7 @@ import type { Stream } from "../../contracts/sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
 import type { Question } from "../sql/query/flavour.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals } from "../sql/statements.ts";
-import { columnType, mysqlDialect as dialect, PACKET_TOO_LARGE } from "./dialect.ts";
+import { columnType, mysqlDialect as dialect, PACKET_TOO_LARGE, ROW_KEY } from "./dialect.ts";
 
 export interface SessionSettings {
   config(): Promise<ConnectionOptions & { host: string; port: number }>;
@@ -89,7 +89,10 @@ export class MysqlSession implements Session {
        WHERE table_schema = ${dialect.literal(schema ?? null)} AND table_name = ${dialect.literal(table)}`;
     const columnOf = ({ name, type, collated, more }: RowDataPacket): Column => ({
       name: String(name),
-      type: /(VIRTUAL|STORED) GENERATED/.test(more) ? { kind: "computed" } : columnType(String(type), String(collated)),
+      type:
+        /(VIRTUAL|STORED) GENERATED/.test(more) || name === ROW_KEY
+          ? { kind: "computed" }
+          : columnType(String(type), String(collated)),
     });
     const results = await this.query(tables.map(select));
     return results.map((rows) => (rows.length > 0 ? rows.map(columnOf) : undefined));
@@ -97,6 +100,11 @@ export class MysqlSession implements Session {
 
   async execute(statements: readonly string[]): Promise<void> {
     await this.query(statements);
+  }
+
+  async select(statements: readonly string[]): Promise<unknown[][][]> {
+    const results = await this.queryInPackets(statements);
+    return results.map((rows) => rows.map((row) => Object.values(row)));
   }
 
   private get marks(): string {
@@ -131,9 +139,14 @@ export class MysqlSession implements Session {
   async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
     const statements = steps.flatMap((step) => (typeof step === "string" ? step : insertLiterals(dialect, step)));
     if (marks.length > 0) statements.push(this.raise(marks));
+    await this.queryInPackets([...statements, "COMMIT", AT_REST]);
+  }
+
+  private async queryInPackets(statements: readonly string[]): Promise<RowDataPacket[][]> {
+    const results: RowDataPacket[][][] = [];
     let packet: string[] = [];
     let packetBytes = 0;
-    for (const statement of [...statements, "COMMIT", AT_REST]) {
+    for (const statement of statements) {
       const bytes = Buffer.byteLength(statement) + 1;
       // The server's answer to too large a packet is to hang up, which would look like an outage for ever.
       if (bytes > this.mostBytes) {
@@ -141,13 +154,13 @@ export class MysqlSession implements Session {
         throw Object.assign(new Error(message), { errno: PACKET_TOO_LARGE });
       }
       if (packet.length > 0 && packetBytes + bytes > Math.min(this.mostBytes, LARGEST_PACKET_BYTES)) {
-        await this.query(packet);
+        results.push(await this.query(packet));
         [packet, packetBytes] = [[], 0];
       }
       packet.push(statement);
       packetBytes += bytes;
     }
-    await this.query(packet);
+    return [...results, await this.query(packet)].flat();
   }
 
   async rollback(): Promise<void> {

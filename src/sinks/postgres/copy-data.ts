@@ -38,28 +38,21 @@ function writeHeader(bytes: Buffer, start: number, type: number, end: number): n
   return bytes.writeInt32BE(end - start - 1, start + 1);
 }
 
-/** A CopyData and a CopyDone message for each insert. */
-export function copyMessages(inserts: readonly Insert[]): Buffer {
-  const cells = inserts.reduce((sum, { columns, rows }) => sum + columns.length * rows.length, 0);
-  let bytes: Buffer = Buffer.allocUnsafe(cells * USUAL_CELL_BYTES);
-  let end = 0;
-  for (const { columns, rows } of inserts) {
-    const start = end;
-    const width = columns.length;
-    end += HEADER_BYTES;
-    for (const row of rows) {
-      for (let index = 0; index < width; index++) {
-        const cell = row[index] ?? null;
-        const text = typeof cell === "string" ? cell : `${cell}`;
-        bytes = withRoom(bytes, end, MOST_BYTES_A_CHARACTER * text.length + 1);
-        if (cell === null) bytes[end++] = BACKSLASH;
-        end = writeText(bytes, end, cell === null ? "N" : text);
-        bytes[end++] = index === width - 1 ? LINE_FEED : TAB;
-      }
+/** A CopyData and a CopyDone message. */
+export function copyMessages({ columns: { length: width }, rows }: Insert): Buffer {
+  let bytes: Buffer = Buffer.allocUnsafe(width * rows.length * USUAL_CELL_BYTES);
+  let end = HEADER_BYTES;
+  for (const row of rows) {
+    for (let index = 0; index < width; index++) {
+      const cell = row[index] ?? null;
+      const text = typeof cell === "string" ? cell : `${cell}`;
+      bytes = withRoom(bytes, end, MOST_BYTES_A_CHARACTER * text.length + 1);
+      if (cell === null) bytes[end++] = BACKSLASH;
+      end = writeText(bytes, end, cell === null ? "N" : text);
+      bytes[end++] = index === width - 1 ? LINE_FEED : TAB;
     }
-    bytes = withRoom(bytes, end, HEADER_BYTES);
-    writeHeader(bytes, start, COPY_DATA, end);
-    end = writeHeader(bytes, end, COPY_DONE, end + HEADER_BYTES);
   }
-  return bytes.subarray(0, end);
+  bytes = withRoom(bytes, end, HEADER_BYTES);
+  writeHeader(bytes, 0, COPY_DATA, end);
+  return bytes.subarray(0, writeHeader(bytes, end, COPY_DONE, end + HEADER_BYTES));
 }

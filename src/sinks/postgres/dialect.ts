@@ -1,7 +1,7 @@
 import { PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { withinBytes } from "../names.ts";
-import type { ColumnType, Dialect, Fault } from "../sql/dialect.ts";
+import { type ColumnType, type Dialect, type Fault, USUAL_SPELLINGS } from "../sql/dialect.ts";
 
 const names = { fits: withinBytes(63), forbidden: /\0/gu };
 
@@ -10,11 +10,27 @@ const FAULTS: [RegExp, Fault][] = [
   [/^(08|25006|25P03|28|53|57|58|F0)/, "unavailable"],
   [/^(40|55P03)/, "busy"],
   [/^(3F000|42P01)/, "missing"],
+  // A sequence has run out.
+  [/^2200H/, "failed"],
   [/^(22|23|27|44|P0|42804|54000)/, "rejected"],
+];
+
+/** "Program limit exceeded" is told apart by the server's function that raised it, which no locale changes. */
+const LIMITS: [RegExp, Fault][] = [
+  [/^(RelationGetBufferForTuple|raw_heap_insert|_bt_check_third_page|index_form_tuple)/, "too-wide"],
+  // The server stops to avoid a wraparound, or the table is as large as one can be.
+  [/^GetNew(Transaction|MultiXact)Id$/, "unavailable"],
+  [/extend/i, "failed"],
 ];
 
 function fault(error: unknown): Fault {
   if (!(error instanceof pg.DatabaseError)) return "unavailable";
+  const ofLimit = error.code === "54000" && LIMITS.find(([routines]) => routines.test(error.routine ?? ""));
+  if (ofLimit) return ofLimit[1];
+  // The one check that has no name is that some partition takes the row.
+  if (error.code === "23514" && !error.constraint) return "failed";
+  // The next number of a `bigint` sequence does not fit its column. Our own values fail while their text is read.
+  if (error.code === "22003" && /^int8[24]$/.test(error.routine ?? "")) return "failed";
   // PostGIS reports a bad geometry as an internal error.
   if (error.code === "XX000" && error.file?.startsWith("lwgeom")) return "rejected";
   return FAULTS.find(([codes]) => codes.test(error.code ?? ""))?.[1] ?? "failed";
@@ -56,6 +72,8 @@ export const postgresDialect: Dialect = {
     label: newType("text"),
     extra: newType("json"),
   },
+  longestInlineBytes: 24,
+  ...USUAL_SPELLINGS,
   addsManyColumns: true,
   progressColumns:
     "epoch text, sink text, destination text, sequence bigint NOT NULL, updated_at timestamptz NOT NULL, " +

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import pg from "pg";
+import type pg from "pg";
+import { errorCode } from "../../base/errors.ts";
 import type { Stream } from "../../contracts/sink.ts";
 import {
   type Advance,
   type Column,
-  type Insert,
   lockWaitMs,
   type Mark,
   type Session,
@@ -13,9 +13,9 @@ import {
 } from "../sql/dialect.ts";
 import type { Question } from "../sql/query/flavour.ts";
 import { insertLiterals, marksOf, quotedTable, streamLiterals, target } from "../sql/statements.ts";
-import { Script } from "./copy.ts";
 import { copyMessages } from "./copy-data.ts";
 import { columnType, postgresDialect as dialect } from "./dialect.ts";
+import { Pipeline, PreparedStatements, type Statement } from "./pipeline.ts";
 
 const DESCRIBE = `
   SELECT wanted.place::int, attname AS name, attgenerated <> '' OR attidentity = 'a' AS computed,
@@ -37,12 +37,25 @@ interface DescribedColumn {
 }
 
 export interface SessionSettings {
-  config(): Promise<pg.ClientConfig>;
+  /** Connects. Each client is given to `watch` first, so that it can be dropped meanwhile. */
+  connect(watch: (client: pg.Client) => void): Promise<void>;
   readonly progressTable: TableName | undefined;
   readonly timeoutMs: number;
-  /** Views, and tables with rules or row security, which only INSERT can write. Shared by all sessions. */
-  readonly insertOnly: Set<string>;
+  /** What all the sessions of a sink have learnt. */
+  readonly shared: {
+    /** Views, and tables with rules or row security, which only INSERT can write. */
+    readonly insertOnly: Set<string>;
+    /** False behind a pooler that gives each transaction another connection, without its prepared statements. */
+    keepsStatements: boolean;
+  };
 }
+
+/** A prepared statement is missing, or is there already. */
+const POOLED = ["26000", "42P05"];
+
+/** The channel lets go of the events on a commit's word, so the word must mean that they are on disk. */
+const DURABLY =
+  "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
@@ -54,20 +67,33 @@ export class PostgresSession implements Session {
   isOpen = true;
   private client: pg.Client | undefined;
   /** Settings last for one transaction, so that they also hold behind a connection pooler. */
-  private readonly limits: string;
+  private readonly limits: [name: string, value: string | number][];
+  private readonly prepared = new PreparedStatements();
+  private isDestroyed = false;
 
   constructor(private readonly settings: SessionSettings) {
     const timeoutMs = Math.min(settings.timeoutMs, 2 ** 31 - 1);
-    this.limits = `SET LOCAL lock_timeout = ${lockWaitMs(timeoutMs)}; SET LOCAL statement_timeout = ${timeoutMs};
-      SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs}; SET LOCAL TimeZone = 'UTC'`;
+    this.limits = [
+      ["lock_timeout", lockWaitMs(timeoutMs)],
+      ["statement_timeout", timeoutMs],
+      ["idle_in_transaction_session_timeout", timeoutMs],
+      ["TimeZone", "UTC"],
+    ];
   }
 
-  async connect(): Promise<void> {
-    this.client = new pg.Client(await this.settings.config());
-    const lose = () => {
-      this.isOpen = false;
-    };
-    await this.connected.on("error", lose).on("end", lose).connect();
+  private get setLimits(): string[] {
+    return this.limits.map(([name, value]) => `SET LOCAL ${name} = '${value}'`);
+  }
+
+  connect(): Promise<void> {
+    return this.settings.connect((client) => {
+      if (this.isDestroyed) throw new Error("the connection was given up");
+      const lose = () => {
+        if (this.client === client) this.isOpen = false;
+      };
+      this.client = client.on("error", lose).on("end", lose);
+      this.isOpen = true;
+    });
   }
 
   private get connected(): pg.Client {
@@ -81,7 +107,7 @@ export class PostgresSession implements Session {
     const byPlace = Map.groupBy(rows, (row) => row.place);
     return tables.map((table, index) => {
       const columns = byPlace.get(index + 1);
-      if (columns?.[0]?.refuses_copy) this.settings.insertOnly.add(quotedTable(dialect, table));
+      if (columns?.[0]?.refuses_copy) this.settings.shared.insertOnly.add(quotedTable(dialect, table));
       return columns?.map(({ name, type, computed }) => ({
         name,
         type: computed ? { kind: "computed" } : columnType(type),
@@ -90,7 +116,15 @@ export class PostgresSession implements Session {
   }
 
   async execute(statements: readonly string[]): Promise<void> {
-    await this.connected.query([this.limits, ...statements].join(";"));
+    // A DO block may commit only if it comes alone. It sets its own limits.
+    const limits = statements[0]?.startsWith("DO ") ? [] : this.setLimits;
+    await this.connected.query([...limits, ...statements].join(";"));
+  }
+
+  async select(statements: readonly string[]): Promise<unknown[][][]> {
+    const text = [...this.setLimits, ...statements].join(";");
+    const results = [await this.connected.query({ text, rowMode: "array", types: AS_TEXT })].flat();
+    return results.slice(this.limits.length).map(({ rows }) => rows);
   }
 
   async begin(streams: readonly Stream[]): Promise<number[]> {
@@ -104,18 +138,13 @@ export class PostgresSession implements Session {
     }
   }
 
-  private opening(streams: readonly Stream[]): string[] {
-    return [
+  private async lockMarks(streams: readonly Stream[]): Promise<number[]> {
+    const statements = [
       "BEGIN ISOLATION LEVEL READ COMMITTED",
-      this.limits,
-      // The channel lets go of the events on this commit's word, so the word must mean that they are on disk.
-      "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+      ...this.setLimits,
+      DURABLY,
       `SELECT pg_advisory_xact_lock(key) FROM unnest('{${streams.map(lockKey)}}'::bigint[]) AS key`,
     ];
-  }
-
-  private async lockMarks(streams: readonly Stream[]): Promise<number[]> {
-    const statements = this.opening(streams);
     const marks = streams.map((stream) => ({ stream, sequence: 0 }));
     if (marks.length > 0) statements.push(`${this.raise(marks)} RETURNING epoch, sink, destination, sequence`);
     const results = [await this.connected.query(statements.join(";"))].flat();
@@ -149,28 +178,45 @@ export class PostgresSession implements Session {
       DO UPDATE SET sequence = greatest(mark.sequence, excluded.sequence), updated_at = now()`;
   }
 
-  async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
-    const copies: Insert[] = [];
-    const statements = steps.flatMap((step) => {
-      if (typeof step === "string") return step;
-      if (this.settings.insertOnly.has(quotedTable(dialect, step.table))) return insertLiterals(dialect, step);
-      copies.push(step);
-      return `COPY ${target(dialect, step)} FROM STDIN`;
+  private statementsOf(steps: readonly Step[], repeats: boolean): Statement[] {
+    return steps.flatMap((step): Statement | Statement[] => {
+      if (typeof step === "string") return { sql: step };
+      const mustInsert = step.onConflict || this.settings.shared.insertOnly.has(quotedTable(dialect, step.table));
+      if (mustInsert) return insertLiterals(dialect, step).map((sql) => ({ sql }));
+      return { sql: `COPY ${target(dialect, step)} FROM STDIN`, data: copyMessages(step), repeats };
     });
-    if (marks.length > 0) statements.push(this.raise(marks));
-    await this.connected.query(new Script([...statements, "COMMIT"].join(";"), copyMessages(copies))).done;
   }
 
-  async commitUnseen(steps: readonly Step[], advances: readonly Advance[]): Promise<void> {
-    const opening = this.opening(advances.map(({ stream }) => stream));
-    const rows = advances.map(({ stream, first }) => `(${streamLiterals(dialect, stream)}, ${first})`);
-    // Plain SQL has no way to raise an error but a cast that fails. The server's log shows the text.
-    if (rows.length > 0) {
-      opening.push(`SELECT ('cygnet will skip the events that it has sent before, from ' || first)::int
-        FROM (VALUES ${rows}) AS sent (epoch, sink, destination, first)
-        JOIN ${this.marksTable} USING (epoch, sink, destination) WHERE sequence >= first`);
+  private async send(statements: readonly Statement[]): Promise<void> {
+    try {
+      await this.connected.query(new Pipeline(statements, this.prepared)).done;
+    } catch (error) {
+      this.prepared.doubtAll();
+      if (POOLED.includes(errorCode(error) ?? "")) this.settings.shared.keepsStatements = false;
+      throw error;
     }
-    await this.commit([...opening, ...steps], advances);
+  }
+
+  async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
+    await this.send(this.statementsOf([...steps, ...(marks.length > 0 ? [this.raise(marks)] : []), "COMMIT"], false));
+  }
+
+  /** This is the usual write, so it is all prepared and has no reply to spare: on a metered link, bytes count. */
+  async commitUnseen(steps: readonly Step[], advances: readonly Advance[]): Promise<void> {
+    const repeats = this.settings.shared.keepsStatements;
+    const limits = this.limits.map(([name, value]) => `set_config('${name}', '${value}', true)`);
+    const opening = `SELECT WHERE concat(${limits}, (${DURABLY})) IS NULL`;
+    const marks = advances.map(({ stream, first, sequence }) => ({
+      // Plain SQL has no way to raise an error but a cast that fails. The server's log shows the text.
+      sql:
+        `INSERT INTO ${this.marksTable} AS mark (epoch, sink, destination, sequence, updated_at) ` +
+        "SELECT $1, $2, $3, $4, now() FROM pg_advisory_xact_lock($6::bigint) ON CONFLICT (epoch, sink, destination) " +
+        "DO UPDATE SET updated_at = now(), sequence = CASE WHEN mark.sequence < $5 THEN excluded.sequence " +
+        "ELSE ('cygnet will skip the events that it has sent before, up to ' || mark.sequence)::int END",
+      values: [stream.epoch, stream.sink, stream.destination, sequence, first, lockKey(stream)].map(String),
+      repeats,
+    }));
+    await this.send([{ sql: opening, repeats }, ...marks, ...this.statementsOf(steps, repeats)]);
   }
 
   async rollback(): Promise<void> {
@@ -197,6 +243,7 @@ export class PostgresSession implements Session {
     // The farewell spares the server's log a complaint. Nothing waits for it to arrive.
     if (this.isOpen) this.client?.end().catch(() => {});
     this.isOpen = false;
+    this.isDestroyed = true;
     this.client?.connection.stream.destroy();
   }
 }

@@ -4,26 +4,29 @@ import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
-import type { Column, Dialect, NewColumn, Session, TableName } from "./dialect.ts";
+import type { Column, Dialect, NewColumn, Session, TableDesign, TableName } from "./dialect.ts";
 import { type Change, type KnownTable, outcomeError, type TableLookup } from "./layout.ts";
 import { addColumns, createSchema, createTable, tableLabel } from "./statements.ts";
 
-/** After this long a table is looked at again, to notice columns and rights that were given meanwhile. */
-const FRESH_MS = 60_000;
+/** After this long a table is looked at again, to notice what was altered meanwhile. Looking costs some 2 KB. */
+const FRESH_MS = 300_000;
+/** Sooner for a table that refused a column, whose owner may have given it, or the right to add it. */
+const FROZEN_FRESH_MS = 60_000;
 
 const keyOf = ({ schema = "", table }: TableName) => `${schema}\0${table}`;
 
-function tableOf(columns: readonly Column[]): KnownTable {
+function tableOf(columns: readonly Column[], isCrowded: boolean): KnownTable {
   const byName = new Map<string, Column>();
   for (const column of columns) {
     const key = column.name.toLowerCase();
     if (key === column.name || !byName.has(key)) byName.set(key, column);
   }
-  return { columns: byName };
+  return { columns: byName, isCrowded };
 }
 
 export class Catalog {
   private readonly tables = new BoundedCache<{ table: KnownTable; readAtMs: number }>(40_000_000, 2000);
+  private readonly crowded = new BoundedCache<true>(1_000_000, 100);
 
   constructor(
     private readonly dialect: Dialect,
@@ -37,14 +40,15 @@ export class Catalog {
     const unknown: TableName[] = [];
     for (const name of names) {
       const known = this.tables.get(keyOf(name));
-      if (known && nowMs - known.readAtMs < FRESH_MS) found.set(keyOf(name), known.table);
+      if (known && nowMs - known.readAtMs < (known.table.frozen ? FROZEN_FRESH_MS : FRESH_MS))
+        found.set(keyOf(name), known.table);
       else unknown.push(name);
     }
     const described = unknown.length ? await session.describe(unknown) : [];
     unknown.forEach((name, index) => {
       const columns = described[index];
       if (!columns) return;
-      const table = tableOf(columns);
+      const table = tableOf(columns, this.crowded.get(keyOf(name)) ?? false);
       found.set(keyOf(name), table);
       this.tables.set(keyOf(name), { table, readAtMs: nowMs });
     });
@@ -55,15 +59,35 @@ export class Catalog {
     for (const name of names) this.tables.delete(keyOf(name));
   }
 
+  /** Has later plans keep these tables' rows narrow. Tells whether that is new. */
+  markCrowded(names: readonly TableName[]): boolean {
+    const unmarked = names.filter((name) => !this.crowded.get(keyOf(name)));
+    for (const name of unmarked) this.crowded.set(keyOf(name), true);
+    this.forget(unmarked);
+    return unmarked.length > 0;
+  }
+
   private async reload(session: Session, name: TableName): Promise<KnownTable | undefined> {
     this.forget([name]);
     return (await this.load(session, [name]))(name);
   }
 
   /** Tells whether it was this call that created the table. */
-  async create(session: Session, name: TableName, columns: readonly NewColumn[] | string): Promise<boolean> {
+  async create(
+    session: Session,
+    name: TableName,
+    columns: readonly NewColumn[] | string,
+    designs: readonly TableDesign[] = [],
+  ): Promise<boolean> {
     const { dialect } = this;
-    const create = () => this.attempt(session, [createTable(dialect, name, columns)]);
+    const create = async () => {
+      const error = await this.attempt(session, createTable(dialect, name, columns, designs));
+      if (!error || !dialect.rowKey || dialect.fault(error) !== "needs-key") return error;
+      return await this.attempt(
+        session,
+        createTable(dialect, name, columns, [...designs, { clauses: [dialect.rowKey] }]),
+      );
+    };
     let error = await create();
     if (error && dialect.fault(error) === "missing" && name.schema !== undefined) {
       // Only now, since it needs a right of its own even where the schema exists.

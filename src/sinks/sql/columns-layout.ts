@@ -55,7 +55,7 @@ export function fillColumns(builder: RowBuilder, events: readonly Event[], diale
       slot = otherSlot(places, value);
       cell = slot && cellFor(dialect, slot.type, value);
     }
-    if (slot && row[slot.index] === undefined) {
+    if (slot && row[slot.index] === undefined && builder.takeRoom(cell)) {
       row[slot.index] = cell;
       return !mayRound(slot.type, value);
     }

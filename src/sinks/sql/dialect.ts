@@ -22,6 +22,25 @@ export interface NewColumn {
   readonly type: NewType;
 }
 
+/** What a new table gets besides its columns, as SQL. */
+export interface TableDesign {
+  /** More entries for the column list. */
+  readonly clauses?: readonly string[];
+  /** Follows the column list. */
+  readonly suffix?: string;
+  /** Statements that commit with CREATE TABLE. */
+  readonly after?: readonly string[];
+}
+
+/** Splits tables by time, on a store that can. */
+export interface Partitioning {
+  design(table: TableName): TableDesign;
+  /** Makes the partitions that the rows should go to. */
+  cover(session: Session, insert: Insert): Promise<void>;
+  /** Deletes what retention no longer keeps. `use` lends a session. */
+  expire(use: (work: (session: Session) => Promise<void>) => Promise<void>): Promise<void>;
+}
+
 export type Cell = string | number | bigint | boolean | null;
 
 export interface Insert {
@@ -29,6 +48,8 @@ export interface Insert {
   readonly columns: readonly string[];
   /** A cell that a row lacks is NULL. */
   readonly rows: readonly (readonly (Cell | undefined)[])[];
+  /** Follows the values, and makes the statement an upsert. */
+  readonly onConflict?: string;
 }
 
 /** A string is one whole statement, in which all of the users' text is already quoted. */
@@ -52,6 +73,8 @@ export interface Session {
   describe(tables: readonly TableName[]): Promise<(Column[] | undefined)[]>;
   /** Runs statements that change definitions or prune marks. */
   execute(statements: readonly string[]): Promise<void>;
+  /** Runs SELECTs of our own, outside any transaction, and gives the rows of each as lists. */
+  select(statements: readonly string[]): Promise<unknown[][][]>;
   /** Starts a transaction, and gives the marks, or 0. No other transaction can raise them unnoticed until it ends. */
   begin(streams: readonly Stream[]): Promise<number[]>;
   commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void>;
@@ -66,8 +89,11 @@ export interface Session {
   destroy(): void;
 }
 
-/** `missing` is a table or a schema, and `busy` is a lock that was not had in time. */
-export type Fault = "unavailable" | "busy" | "missing" | "failed" | "rejected" | "too-large";
+/**
+ * `missing` is a table or a schema, and `busy` is a lock that was not had in time. `too-wide` is a row or an index entry
+ * that fits no page, and `needs-key` a new table without a primary key.
+ */
+export type Fault = "unavailable" | "busy" | "missing" | "failed" | "rejected" | "too-large" | "too-wide" | "needs-key";
 
 export interface Dialect {
   readonly compiler: QueryCompiler;
@@ -79,6 +105,14 @@ export interface Dialect {
   readonly newTypes: Record<NewType, { sql: string; type: ColumnType }>;
   /** Follows the column list of CREATE TABLE. */
   readonly tableOptions?: string;
+  /** The column that a new table gets on a server that demands a primary key. */
+  readonly rowKey?: string;
+  /** The longest text that may stay in its row's page, where a row has to fit one. Longer text leaves a pointer. */
+  readonly longestInlineBytes?: number;
+  /** The index for one entity over a range of time. Both names are quoted. */
+  entityIndex(index: string, table: string): TableDesign;
+  /** The start of an upsert's last clause, and how that names a new value. Columns are quoted. */
+  readonly upsert: { onConflict(key: string): string; incoming(column: string): string };
   /** Whether one ALTER TABLE can add several columns. */
   readonly addsManyColumns: boolean;
   /** The column list of the progress table. */
@@ -100,9 +134,16 @@ export interface Store {
   readonly schema?: string | undefined;
   /** The account to name in GRANT, quoted. */
   readonly grantee?: string | undefined;
+  readonly partitioning?: Partitioning | undefined;
   /** Does no I/O. An undefined database is the URL's. */
   session(database: string | undefined, progressTable: TableName | undefined): Session;
 }
+
+/** The index and the upsert, as PostgreSQL and SQLite both spell them. */
+export const USUAL_SPELLINGS: Pick<Dialect, "entityIndex" | "upsert"> = {
+  entityIndex: (index, table) => ({ after: [`CREATE INDEX ${index} ON ${table} (entity_id, time)`] }),
+  upsert: { onConflict: (key) => `ON CONFLICT (${key}) DO UPDATE SET`, incoming: (column) => `excluded.${column}` },
+};
 
 /** Long enough for other gateways' transactions, and short enough to find one locked table within the deadline. */
 export const lockWaitMs = (timeoutMs: number) => Math.ceil(Math.min(2000, timeoutMs / 10));

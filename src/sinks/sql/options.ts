@@ -17,6 +17,14 @@ export function sqlEntries<const Layout extends string, const Model extends stri
       "Which events share a table.",
       v.optional(v.picklist([...new Set([...DATA_MODELS, ...models])]), "by-entity-type"),
     ),
+    indexes: described(
+      "Gives each new table an index for one entity over a range of time.",
+      v.optional(v.boolean(), true),
+    ),
+    latest: described(
+      "Keeps each entity's newest values in a second table, `TABLE_latest`.",
+      v.optional(v.boolean(), false),
+    ),
     progressTable: described(
       "The table whose marks make delivery exactly-once, or false for at-least-once.",
       v.optional(
@@ -59,6 +67,8 @@ export function checkLayout<T extends SqlOptions>(cygnusModels: readonly string[
       refuse("dataModel", `one of ${models.map((model) => `"${model}"`).join(", ")} with the layout "${layout}"`);
     } else if (cygnus && !isCygnusLayout(layout)) {
       refuse("layout", '"cygnus-row" or "cygnus-column", since "cygnus" is set');
+    } else if (options.latest && isCygnusLayout(layout)) {
+      refuse("layout", '"columns" or "rows", since "latest" is set; Cygnus\'s layouts have "cygnus.lastData"');
     } else if (cygnus && cygnus.lastData.mode !== "insert" && layout !== "cygnus-column") {
       refuse("layout", '"cygnus-column", which "cygnus.lastData" needs');
     }

@@ -5,11 +5,13 @@ import type { Destination, SubBatch } from "../../contracts/sink.ts";
 import { destinationKey, destinationsBy, storeName } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
 import { fillColumns } from "./columns-layout.ts";
-import type { Store, TableName } from "./dialect.ts";
+import type { Store, TableDesign, TableName } from "./dialect.ts";
+import { Latest } from "./latest.ts";
 import type { Layout } from "./layout.ts";
 import type { SqlOptions } from "./options.ts";
 import { RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 import { fillRows, ROW_COLUMNS } from "./rows-layout.ts";
+import { companionName, createTable, quoted, quotedTable } from "./statements.ts";
 
 export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const { dialect } = store;
@@ -17,16 +19,19 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const model = v.parse(v.picklist(DATA_MODELS), options.dataModel);
   const [fixedColumns, fill] = options.layout === "rows" ? [ROW_COLUMNS, fillRows] : [SHARED_COLUMNS, fillColumns];
   const settings = { dialect, fixedColumns, maxColumns: options.maxColumns, log };
+  const latest = options.latest ? new Latest({ ...settings, fixedColumns: SHARED_COLUMNS }) : undefined;
+  const tableRules = latest?.historyNames ?? rules.table;
 
   function destinationOf(service: string, name: string): Destination {
     const isDefault = service.toLowerCase() === "default";
     const prefix = schemaWord || isDefault || model === "by-service" ? "" : `${service}_`;
-    const table = storeName(prefix + name, rules.table);
+    const table = storeName(prefix + name, tableRules);
     const schema = rules.schema && !isDefault ? storeName(service, rules.schema) : store.schema;
     const names = {
       ...(store.database && { database: store.database }),
       ...(schemaWord && schema && { [schemaWord]: schema }),
       table,
+      ...(latest && { latest: latest.tableOf({ table }).table }),
     };
     return { key: destinationKey(model, ...(schema && !isDefault ? [schema, table] : [table])), names };
   }
@@ -35,15 +40,30 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
     return { schema: schemaWord && names[schemaWord], table: String(names.table) };
   }
 
+  function designsOf(table: TableName): TableDesign[] {
+    const index = quoted(dialect, companionName(dialect, table, "index"));
+    return [
+      ...(store.partitioning ? [store.partitioning.design(table)] : []),
+      ...(options.indexes ? [dialect.entityIndex(index, quotedTable(dialect, table))] : []),
+    ];
+  }
+
   return {
-    fixedColumns,
     destination: destinationsBy(model, destinationOf),
-    tables: (batch) => [tableOf(batch)],
+    tables: (batch) => (latest ? [tableOf(batch), latest.tableOf(tableOf(batch))] : [tableOf(batch)]),
     plan(batch, lookUp) {
       const table = tableOf(batch);
-      const builder = new RowBuilder(settings, table, lookUp(table));
+      const known = lookUp(table);
+      const builder = new RowBuilder(settings, table, known);
       fill(builder, batch.events, dialect);
-      return builder.plan();
+      const { steps, changes } = builder.plan();
+      if (!known) return { steps, changes: changes.map((change) => ({ ...change, designs: designsOf(table) })) };
+      return { steps, changes: [...changes, ...(latest?.changes(table, batch.events, lookUp) ?? [])] };
     },
+    setUp: (table) => [
+      { table, statements: createTable(dialect, table, fixedColumns, designsOf(table)), rights: "INSERT" },
+      ...(latest ? [latest.setUp(table)] : []),
+    ],
+    ...(latest && { merge: (batch, lookUp) => latest.merge(tableOf(batch), batch.events, lookUp) }),
   };
 }

@@ -1,8 +1,8 @@
 // The table of marks that makes delivery exactly-once.
 import { errorText } from "../../base/errors.ts";
 import type { Catalog } from "./catalog.ts";
-import type { NewColumn, Session, Store, TableName } from "./dialect.ts";
-import { OutcomeError } from "./layout.ts";
+import type { Session, Store, TableName } from "./dialect.ts";
+import { type Layout, OutcomeError } from "./layout.ts";
 import { createTable, quotedTable, tableLabel } from "./statements.ts";
 
 const CHECK_STREAM = { epoch: "check", sink: "check", destination: "check" };
@@ -55,7 +55,7 @@ export class Progress {
   }
 
   /** Changes nothing. Gives the SQL that an account without CREATE needs, unless the table is ready. */
-  async check(session: Session, fixedColumns: readonly NewColumn[] | undefined): Promise<string[]> {
+  async check(session: Session, layout: Layout): Promise<string[]> {
     const { dialect, grantee, schema } = this.store;
     const grant = (rights: string, table: TableName) =>
       grantee ? [`  GRANT ${rights} ON ${quotedTable(dialect, table)} TO ${grantee};`] : [];
@@ -71,10 +71,13 @@ export class Progress {
       return [];
     }
     const example = { schema, table: "TABLE_NAME" };
-    const dataTable = fixedColumns && [
+    const dataTables = layout.setUp?.(example);
+    const dataTable = dataTables && [
       'and for each table that "cygnet explain" names, with a column for each attribute where the layout has them:',
-      `  ${createTable(dialect, example, fixedColumns)};`,
-      ...grant("INSERT", example),
+      ...dataTables.flatMap(({ table, statements, rights }) => [
+        ...statements.map((sql) => `  ${sql};`),
+        ...grant(rights, table),
+      ]),
     ];
     return [
       `the first write creates ${tableLabel(this.table)}. If the account may not create tables, have this run:`,

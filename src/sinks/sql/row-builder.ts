@@ -1,11 +1,12 @@
 // The rows of one sub-batch while they are made, with what both of our layouts share: the fixed columns and `extra`.
 
+import { createHash } from "node:crypto";
 import type { Log } from "../../base/log.ts";
 import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Value } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
 import { BEFORE_DECIMALS, type Instant } from "../../event/time.ts";
-import type { Cell, Column, ColumnType, Dialect, NewColumn, NewType, TableName } from "./dialect.ts";
+import type { Cell, Column, ColumnType, Dialect, Insert, NewColumn, NewType, TableName } from "./dialect.ts";
 import { type KnownTable, outcomeError, type WritePlan } from "./layout.ts";
 import { tableLabel } from "./statements.ts";
 
@@ -34,6 +35,18 @@ export interface RowBuilderSettings {
   readonly log: Log;
 }
 
+/** A row must fit about 8,100 bytes in PostgreSQL and InnoDB. The rest is for its header and the fixed columns. */
+const ATTRIBUTE_BYTES_A_ROW = 7000;
+/** A number, or the length of a text, with the padding that may come before it. */
+const NUMBER_BYTES = 16;
+const TEXT_HEADER_BYTES = 4;
+/** An entry of a PostgreSQL index holds 2,704 bytes. */
+const LONGEST_INDEXED_BYTES = 2600;
+
+function shortened(id: string): string {
+  return `${id.slice(0, 200).toWellFormed()}…${createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 16)}`;
+}
+
 export class RowBuilder {
   /** The row that is being made. */
   row: (Cell | undefined)[] = [];
@@ -42,6 +55,7 @@ export class RowBuilder {
   private readonly added: NewColumn[] = [];
   private readonly shared: (Slot | undefined)[];
   private extra: Map<string, object> | undefined;
+  private rowBytes = 0;
   private lastInstant = "";
   private lastTimeText = "";
 
@@ -94,14 +108,32 @@ export class RowBuilder {
 
   startRow(event: Event, time: Instant): void {
     this.row = new Array(this.slots.size);
+    this.rowBytes = 0;
     const { shared } = this;
     this.putTime(shared[0], time);
-    this.putText(shared[1], event.entityId);
+    this.putEntityId(shared[1], event.entityId);
     this.putText(shared[2], event.entityType);
     this.putText(shared[3], event.servicePath);
     this.putText(shared[4], event.gateway);
     this.putTime(shared[5], event.receivedAt);
     this.putText(shared[6], event.eventId);
+  }
+
+  private putEntityId(slot: Slot | undefined, id: string): void {
+    const isTooLong = this.table?.isCrowded && Buffer.byteLength(id) > LONGEST_INDEXED_BYTES && this.offersExtra;
+    this.putText(slot, isTooLong ? shortened(id).replaceAll("\0", "\ufffd") : id);
+    if (isTooLong) this.note("cygnet_entity_id", { value: id });
+  }
+
+  /** Takes room for the cell in the row. It counts the worst case, and so only once the store has refused a row. */
+  takeRoom(cell: Cell | undefined): boolean {
+    const { longestInlineBytes } = this.settings.dialect;
+    if (!this.table?.isCrowded || !longestInlineBytes) return true;
+    const isFixed = typeof cell === "number" || typeof cell === "boolean";
+    this.rowBytes += isFixed
+      ? NUMBER_BYTES
+      : TEXT_HEADER_BYTES + Math.min(Buffer.byteLength(String(cell)), longestInlineBytes);
+    return this.rowBytes <= ATTRIBUTE_BYTES_A_ROW || !this.offersExtra;
   }
 
   putText(slot: Slot | undefined, text: string): void {
@@ -183,9 +215,13 @@ export class RowBuilder {
     this.extra = undefined;
   }
 
-  plan(): WritePlan {
+  plan(): WritePlan & { steps: [Insert] } {
     const { name: table, rows, added } = this;
     const columns = [...this.slots.values()].map((slot) => slot.name);
-    return { steps: [{ table, columns, rows }], changes: added.length ? [{ table, columns: added }] : [] };
+    const { fixedColumns } = this.settings;
+    return {
+      steps: [{ table, columns, rows }],
+      changes: added.length ? [{ table, columns: added, fixedColumns }] : [],
+    };
   }
 }

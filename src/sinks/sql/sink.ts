@@ -31,6 +31,7 @@ export function createSqlSink(
     dialect,
     layout,
     progress,
+    partitioning: store.partitioning,
     newTables: { left: options.maxNewTables },
     steady: new WeakSet<Session>(),
     mayGiveUp: options.retry.maxRetries >= 0,
@@ -86,13 +87,14 @@ export function createSqlSink(
     write,
     check: (signal) =>
       use(undefined, signal, async (session) => {
-        if (progress) return await progress.check(session, layout.fixedColumns);
+        if (progress) return await progress.check(session, layout);
         await session.describe([{ schema: store.schema, table: "cygnet_progress" }]);
         return [];
       }),
     async maintain(signal) {
       pool.dropStale();
       if (progress) await prune(progress, signal);
+      await store.partitioning?.expire((work) => use(undefined, signal, work));
     },
     query: (plan) => prepareSql(plan, store, readers),
     async close() {

@@ -1,7 +1,8 @@
 // SQL text that all stores share.
 import { createQueryId, type RawBuilder, sql } from "kysely";
 import type { Stream } from "../../contracts/sink.ts";
-import type { Dialect, Insert, NewColumn, TableName } from "./dialect.ts";
+import { storeName } from "../names.ts";
+import type { Dialect, Insert, NewColumn, TableDesign, TableName } from "./dialect.ts";
 
 function text(dialect: Dialect, statement: RawBuilder<unknown>): string {
   return dialect.compiler.compileQuery(statement.toOperationNode(), createQueryId()).sql;
@@ -24,10 +25,25 @@ export const createSchema = (dialect: Dialect, schema: string) =>
   text(dialect, sql`CREATE SCHEMA IF NOT EXISTS ${sql.id(schema)}`);
 
 /** `columns` may be the list's SQL text. */
-export function createTable(dialect: Dialect, table: TableName, columns: readonly NewColumn[] | string): string {
+export function createTable(
+  dialect: Dialect,
+  table: TableName,
+  columns: readonly NewColumn[] | string,
+  designs: readonly TableDesign[] = [],
+): string[] {
   const list =
-    typeof columns === "string" ? sql.raw(columns) : sql.join(columns.map((column) => definition(dialect, column)));
-  return text(dialect, sql`CREATE TABLE ${tableId(table)} (${list})`) + (dialect.tableOptions ?? "");
+    typeof columns === "string" ? [columns] : columns.map((each) => text(dialect, definition(dialect, each)));
+  const entries = [...list, ...designs.flatMap(({ clauses = [] }) => clauses)].join(", ");
+  const suffix = (dialect.tableOptions ?? "") + designs.map((design) => design.suffix ?? "").join("");
+  return [
+    `CREATE TABLE ${quotedTable(dialect, table)} (${entries})${suffix}`,
+    ...designs.flatMap(({ after = [] }) => after),
+  ];
+}
+
+/** The name of a table's index or partition. No sender can take it, since their tables never start with `cygnet_`. */
+export function companionName({ names }: Dialect, { table }: TableName, ending: string): string {
+  return storeName(`cygnet_${table}_${ending}`, { fits: names.table.fits, forbidden: names.table.forbidden });
 }
 
 export function addColumns(dialect: Dialect, table: TableName, columns: readonly NewColumn[]): string[] {
@@ -60,7 +76,8 @@ export function insertTuples(into: string, tuples: readonly string[]): string[] 
 
 export function insertLiterals(dialect: Dialect, insert: Insert): string[] {
   const tuples = insert.rows.map((row) => insert.columns.map((_, at) => dialect.literal(row[at] ?? null)).join(","));
-  return insertTuples(target(dialect, insert), tuples);
+  const statements = insertTuples(target(dialect, insert), tuples);
+  return insert.onConflict ? statements.map((statement) => `${statement} ${insert.onConflict}`) : statements;
 }
 
 /** The key of a mark, as three literals. */

@@ -1,9 +1,10 @@
 // Writes sub-batches to one database: together where they all succeed, and apart to find the one that does not.
 import { errorText } from "../../base/errors.ts";
 import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../../contracts/sink.ts";
+import type { Event } from "../../event/event.ts";
 import type { Catalog } from "./catalog.ts";
-import type { Dialect, Fault, Mark, Session, Step } from "./dialect.ts";
-import { type Change, type Layout, OutcomeError, outcomeError, type TableLookup } from "./layout.ts";
+import type { Dialect, Fault, Mark, Partitioning, Session, Step } from "./dialect.ts";
+import { type Change, type Layout, OutcomeError, outcomeError, REVISION_COLUMN, type TableLookup } from "./layout.ts";
 import { type Progress, ProgressError } from "./progress.ts";
 import { tableLabel } from "./statements.ts";
 
@@ -20,6 +21,7 @@ export interface WriterParts {
   readonly dialect: Dialect;
   readonly layout: Layout;
   readonly progress: Progress | undefined;
+  readonly partitioning: Partitioning | undefined;
   /** Shared by all the sink's writers. */
   readonly newTables: { left: number };
   /** The sessions whose last write went well, so that their next is unlikely to be a repeat. */
@@ -32,6 +34,8 @@ interface Prepared {
   readonly job: Job;
   readonly lookUp: TableLookup;
   readonly steps: readonly Step[];
+  /** Gives the steps that follow, for those of the events that are new to the store. */
+  readonly merged?: (events: readonly Event[]) => Step[];
 }
 
 /** Each table in a transaction takes room in the server's lock table. */
@@ -60,12 +64,13 @@ export class Writer {
     if (jobs.length > MOST_JOBS_TOGETHER) return await this.writeHalves(jobs);
     const prepared = await this.prepareAll(jobs);
     try {
-      if (prepared.length > 0 && !(await this.transactUnseen(prepared))) await this.transact(prepared);
+      const ready = await this.readForMerging(prepared);
+      if (ready.length > 0 && !(await this.transactUnseen(ready))) await this.transact(ready);
     } catch (error) {
       const outcome = this.outcomeOf(error);
       for (const { job } of prepared) job.isInDoubt = false;
       await this.session.rollback();
-      if (prepared.length === 1 && prepared[0]) this.fail(prepared[0].job, outcome);
+      if (prepared.length === 1 && prepared[0]) this.fail(prepared[0].job, outcome, error);
     }
     await this.writeHalves(jobs.filter((job) => !job.outcome));
   }
@@ -75,9 +80,11 @@ export class Writer {
     for (const half of [jobs.slice(0, middle), jobs.slice(middle)]) if (half.length > 0) await this.writeTogether(half);
   }
 
-  private fail(job: Job, outcome: Outcome): void {
+  private fail(job: Job, outcome: Outcome, error: unknown): void {
+    const tables = this.parts.layout.tables(job.batch);
+    if (this.parts.dialect.fault(error) === "too-wide" && this.catalog.markCrowded(tables)) return;
     if (job.isReplanned) job.outcome = outcome;
-    else this.catalog.forget(this.parts.layout.tables(job.batch));
+    else this.catalog.forget(tables);
     job.isReplanned = true;
   }
 
@@ -86,7 +93,11 @@ export class Writer {
     if (error instanceof OutcomeError) return error.outcome;
     const fault = error instanceof ProgressError ? "unavailable" : this.parts.dialect.fault(error);
     if (fault === "unavailable") throw error;
-    return verdictOf(fault, errorText(error));
+    const reason = errorText(error);
+    const isOvertaken = fault === "rejected" && reason.includes(REVISION_COLUMN);
+    return isOvertaken
+      ? verdictOf("busy", `another writer keeps changing the latest values: ${reason}`)
+      : verdictOf(fault, reason);
   }
 
   private async prepareAll(jobs: readonly Job[]): Promise<Prepared[]> {
@@ -97,7 +108,7 @@ export class Writer {
       try {
         prepared.push(await this.prepare(job, lookUp));
       } catch (error) {
-        this.fail(job, this.outcomeOf(error));
+        this.fail(job, this.outcomeOf(error), error);
       }
     }
     return prepared;
@@ -105,11 +116,14 @@ export class Writer {
 
   /** Definitions change before the transaction, since some stores commit at each such change. */
   private async prepare(job: Job, known: TableLookup): Promise<Prepared> {
-    const { layout } = this.parts;
+    const { layout, partitioning } = this.parts;
     let lookUp = known;
     for (let round = 0; round < MOST_PLANNING_ROUNDS; round++) {
       const { steps, changes } = layout.plan(job.batch, lookUp);
-      if (changes.length === 0) return { job, lookUp, steps };
+      if (changes.length === 0) {
+        for (const step of steps) if (typeof step !== "string") await partitioning?.cover(this.session, step);
+        return { job, lookUp, steps };
+      }
       for (const change of changes) {
         if (lookUp(change.table)) await this.catalog.extend(this.session, change);
         else await this.create(job, change);
@@ -119,10 +133,11 @@ export class Writer {
     throw outcomeError("failed", "the table keeps changing while columns are added to it");
   }
 
-  private async create({ batch }: Job, { table, columns }: Change): Promise<void> {
+  private async create({ batch }: Job, change: Change): Promise<void> {
     const { newTables, layout } = this.parts;
+    if (change.isCompanion) return void (await this.createWhole(change));
     if (newTables.left <= 0) {
-      const reason = `cannot create the table ${tableLabel(table)}: the sink has reached its "maxNewTables"`;
+      const reason = `cannot create the table ${tableLabel(change.table)}: the sink has reached its "maxNewTables"`;
       const verdict = verdictOf("rejected", reason);
       const concernsAll = layout.tables(batch).length === 1;
       throw new OutcomeError(
@@ -130,15 +145,37 @@ export class Writer {
         concernsAll ? { kind: "each", verdicts: batch.events.map(() => verdict) } : verdict,
       );
     }
-    // With the fixed columns only, so that too many attributes for the store can't make it fail.
-    const fixed = layout.fixedColumns ?? columns;
     let isCreated = false;
     newTables.left--;
     try {
-      isCreated = await this.catalog.create(this.session, table, fixed);
+      isCreated = await this.createWhole(change);
     } finally {
       if (!isCreated) newTables.left++;
     }
+  }
+
+  /**
+   * With all its columns at once, since SQLite reads every table's definition again after each ALTER. If they are too
+   * many for the store, it starts with the fixed ones.
+   */
+  private async createWhole({ table, columns, fixedColumns, designs }: Change): Promise<boolean> {
+    try {
+      return await this.catalog.create(this.session, table, columns, designs);
+    } catch (error) {
+      if (!(error instanceof OutcomeError) || !fixedColumns) throw error;
+      return await this.catalog.create(this.session, table, fixedColumns, designs);
+    }
+  }
+
+  private async readForMerging(prepared: readonly Prepared[]): Promise<readonly Prepared[]> {
+    const { merge } = this.parts.layout;
+    if (!merge || prepared.length === 0) return prepared;
+    const merges = prepared.map((each) => ({ each, merge: merge(each.job.batch, each.lookUp) }));
+    const results = await this.session.select(merges.flatMap(({ merge }) => merge.selects));
+    return merges.map(({ each, merge: { selects, steps } }) => {
+      const selected = results.splice(0, selects.length).flat();
+      return { ...each, merged: (events) => steps(selected, events) };
+    });
   }
 
   /** Takes all events for new, which spares a round trip. After any outcomeError, `transact` finds out what is what. */
@@ -153,12 +190,10 @@ export class Writer {
       first: batch.events[0]?.sequence ?? 0,
       sequence: batch.events.at(-1)?.sequence ?? 0,
     }));
+    const steps = prepared.flatMap(({ job, steps, merged }) => [...steps, ...(merged?.(job.batch.events) ?? [])]);
     for (const { job } of prepared) job.isInDoubt = true;
     try {
-      await session.commitUnseen(
-        prepared.flatMap(({ steps }) => steps),
-        progress ? advances : [],
-      );
+      await session.commitUnseen(steps, progress ? advances : []);
     } catch (error) {
       if (dialect.fault(error) === "unavailable") throw error;
       for (const { job } of prepared) job.isInDoubt = false;
@@ -175,13 +210,14 @@ export class Writer {
     const streams = prepared.map(({ job }) => job.batch.stream);
     const stored = await (progress?.reading(session, catalog, () => session.begin(streams)) ?? session.begin([]));
     const marks: Mark[] = [];
-    const steps = prepared.flatMap(({ job: { batch }, lookUp, steps }, index) => {
+    const steps = prepared.flatMap(({ job: { batch }, lookUp, steps, merged }, index) => {
       const mark = stored[index] ?? -1;
       const events = batch.events.filter((event) => event.sequence > mark);
       const last = events.at(-1);
       if (!last) return [];
       if (progress) marks.push({ stream: batch.stream, sequence: last.sequence });
-      return events.length === batch.events.length ? steps : layout.plan({ ...batch, events }, lookUp).steps;
+      const planned = events.length === batch.events.length ? steps : layout.plan({ ...batch, events }, lookUp).steps;
+      return [...planned, ...(merged?.(events) ?? [])];
     });
     for (const { job } of prepared) job.isInDoubt = true;
     await session.commit(steps, marks);
@@ -191,5 +227,5 @@ export class Writer {
 
 function verdictOf(fault: Exclude<Fault, "unavailable">, reason: string): Verdict {
   if (fault === "too-large") return { kind: "rejected", reason, tooLarge: true };
-  return { kind: fault === "rejected" ? "rejected" : "failed", reason };
+  return { kind: fault === "rejected" || fault === "too-wide" ? "rejected" : "failed", reason };
 }

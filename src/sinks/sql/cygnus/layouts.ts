@@ -7,6 +7,7 @@ import { type CygnusSqlOptions, cygnusPostgresOptions } from "../../cygnus/optio
 import type { Cell, NewColumn, Store, TableName } from "../dialect.ts";
 import type { Layout } from "../layout.ts";
 import type { SqlOptions } from "../options.ts";
+import { createTable } from "../statements.ts";
 import { ALTERATION, ColumnLayout, type Entry } from "./column-layout.ts";
 import { type Server, sqlNames } from "./names.ts";
 import { defaultType, eventCells, metadataText, storable, valueCell } from "./values.ts";
@@ -83,7 +84,7 @@ export function cygnusLayout(server: Server, sinkOptions: SqlOptions, store: Sto
     destination,
     database,
     tables,
-    fixedColumns,
+    setUp: (table) => [{ table, statements: createTable(store.dialect, table, fixedColumns), rights: "INSERT" }],
     plan(batch, lookUp) {
       const groups = entriesByTable(batch);
       return {

@@ -1,0 +1,76 @@
+// Many statements and COPYs in one round trip. The driver takes one for each statement, and pg-copy-streams two.
+import { createHash } from "node:crypto";
+import type { Connection, Submittable } from "pg";
+import { serialize } from "pg-protocol";
+
+export interface Statement {
+  readonly sql: string;
+  readonly values?: readonly string[];
+  /** The messages that hold a COPY's rows. */
+  readonly data?: Buffer;
+  /** The same text is likely to come again, and is worth preparing. */
+  readonly repeats?: boolean;
+}
+
+const MOST_PREPARED = 200;
+const UNNAMED = "";
+
+/** The statements that one connection has prepared, so that only their names and values cross the link again. */
+export class PreparedStatements {
+  /** Tells by name whether the server is known to have it. */
+  private readonly known = new Map<string, boolean>();
+
+  /** Gives the name to run it by, and the messages that must come first. */
+  prepare({ sql: text, repeats }: Statement): { name: string; messages: Buffer[] } {
+    // Behind a pooler others share the server's connection. Whichever of them prepared this name meant the same text.
+    const name = repeats ? `cy${createHash("sha256").update(text).digest("base64url").slice(0, 12)}` : UNNAMED;
+    if (name === UNNAMED || (!this.known.has(name) && this.known.size >= MOST_PREPARED)) {
+      return { name: UNNAMED, messages: [serialize.parse({ text })] };
+    }
+    if (this.known.get(name)) return { name, messages: [] };
+    this.known.set(name, true);
+    return { name, messages: [serialize.close({ type: "S", name }), serialize.parse({ name, text })] };
+  }
+
+  /** After an error, since the server skipped whatever came after it. */
+  doubtAll(): void {
+    for (const name of this.known.keys()) this.known.set(name, false);
+  }
+}
+
+/** Outside BEGIN and COMMIT, the statements are one transaction. After an error the server discards the rest. */
+export class Pipeline implements Submittable {
+  private readonly end = Promise.withResolvers<void>();
+  readonly done = this.end.promise;
+  private bytes: Buffer | undefined;
+
+  constructor(statements: readonly Statement[], prepared: PreparedStatements) {
+    const messages = statements.flatMap((statement) => {
+      const { name, messages } = prepared.prepare(statement);
+      const { values = [], data = [] } = statement;
+      return messages.concat(serialize.bind({ statement: name, values: [...values] }), serialize.execute(), data);
+    });
+    // In one piece, since each write costs a TLS record and a packet.
+    this.bytes = Buffer.concat([...messages, serialize.sync()]);
+  }
+
+  submit(connection: Connection): void {
+    if (this.bytes) connection.stream.write(this.bytes);
+    this.bytes = undefined;
+  }
+
+  handleCopyInResponse(): void {}
+
+  handleCommandComplete(): void {}
+
+  // A rule on a user's table can make an INSERT return rows.
+  handleDataRow(): void {}
+
+  handleError(error: Error): void {
+    this.end.reject(error);
+  }
+
+  handleReadyForQuery(): void {
+    this.end.resolve();
+  }
+}
