@@ -115,6 +115,17 @@ for (const { name, open, skip } of stores) {
       assert.deepEqual([kind, /not made for "latest"/.test(reason)], ["failed", true]);
     });
 
+    scenario(
+      "a table that was renamed leaves its name free",
+      { latest: true, ...(name === "PostgreSQL" && { partitionBy: "year" }) },
+      async (sink, place) => {
+        await sink.store([{ a: 1 }]);
+        await place.run("ALTER TABLE probe RENAME TO earlier; ALTER TABLE probe_latest RENAME TO earlier_latest");
+        await sink.store([{ a: 2 }]);
+        assert.deepEqual([(await place.rows("probe")).length, await latestOf(place)], [1, { "test dev1": { a: 2 } }]);
+      },
+    );
+
     for (const length of [20, 40]) {
       scenario(`400 texts of ${length} bytes overflow into extra`, { latest: true }, async (sink, place) => {
         const reading = Object.fromEntries(range(0, 400).map((n) => [`t${n}`, noise(30).slice(0, length)]));
@@ -134,7 +145,7 @@ describe("partitions in PostgreSQL", () => {
   const daysAgo = (days: number) => new Date(Date.now() - days * 86_400_000).toISOString();
   const partOf = (time: string) => `cygnet_probe_${time.slice(0, 10).replaceAll("-", "_")}`;
   const places = async (place) =>
-    (await place.run("SELECT tableoid::regclass::text AS part, seq FROM probe ORDER BY seq")).map(
+    (await place.run("SELECT left(tableoid::regclass::text, -7) AS part, seq FROM probe ORDER BY seq")).map(
       ({ part, seq }) => `${seq} ${part}`,
     );
 
@@ -175,7 +186,7 @@ describe("partitions in PostgreSQL", () => {
     await sink.store([{ seq: 0 }], { entityType: "mine", time: old, receivedAt: old });
     await sink.maintain();
     assert.deepEqual(await places(place), [`2 ${partOf(mixed)}`, "4 cygnet_probe_default"]);
-    assert.ok(!(await place.tables()).includes(partOf(old)));
+    assert.ok(!(await place.tables()).join().includes(partOf(old)));
     assert.equal((await place.rows("mine")).length, 1);
     assert.match(sink.logged.join(), /mine.* is left as it is/);
   });

@@ -1,7 +1,8 @@
 import { SqliteQueryCompiler } from "kysely";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { withinBytes } from "../names.ts";
-import { type ColumnType, type Dialect, type Fault, USUAL_SPELLINGS } from "../sql/dialect.ts";
+import { type ColumnType, type Dialect, type Fault, ON_CONFLICT } from "../sql/dialect.ts";
+import { companionName, quoted, quotedTable } from "../sql/statements.ts";
 
 const names = { fits: withinBytes(200), forbidden: /\0/gu };
 
@@ -55,7 +56,11 @@ export const libsqlDialect: Dialect = {
     label: newType("TEXT"),
     extra: newType("JSON TEXT"),
   },
-  ...USUAL_SPELLINGS,
+  entityIndex(table) {
+    const index = quoted(libsqlDialect, companionName(table, "index"));
+    return { after: [`CREATE INDEX ${index} ON ${quotedTable(libsqlDialect, table)} (entity_id, time)`] };
+  },
+  upsert: ON_CONFLICT,
   addsManyColumns: false,
   progressColumns:
     "epoch TEXT NOT NULL, sink TEXT NOT NULL, destination TEXT NOT NULL, sequence INTEGER NOT NULL, " +

@@ -88,7 +88,7 @@ export const mysqlDialect: Dialect = {
   rowKey: `${ROW_KEY} bigint unsigned AUTO_INCREMENT /*!80023 INVISIBLE */ /*M!100303 INVISIBLE */ PRIMARY KEY`,
   longestInlineBytes: 40,
   // Only a prefix of a text can be indexed, which also keeps any id from being too long.
-  entityIndex: (index) => ({ clauses: [`KEY ${index} (entity_id(190), time)`] }),
+  entityIndex: () => ({ clauses: ["KEY cygnet_entity_time (entity_id(190), time)"] }),
   upsert: { onConflict: () => "ON DUPLICATE KEY UPDATE", incoming: (column) => `VALUES(${column})` },
   addsManyColumns: true,
   progressColumns:

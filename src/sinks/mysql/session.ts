@@ -17,6 +17,8 @@ const LARGEST_PACKET_BYTES = 8_000_000;
 const PACKET_OVERHEAD_BYTES = 1024;
 const AT_REST = "SET wait_timeout = 600";
 
+const waitForLocks = (seconds: number) => `SET innodb_lock_wait_timeout = ${seconds}, lock_wait_timeout = ${seconds}`;
+
 const secondsOf = (ms: number) => Math.min(Math.ceil(ms / 1000), 31_536_000);
 
 /** The driver's own advice names options that the sink does not have. */
@@ -29,6 +31,8 @@ function explainLogin(error: unknown): never {
 
 export class MysqlSession implements Session {
   isOpen = true;
+  isImpatient = false;
+  private lockSeconds = 0;
   private socket: Socket | undefined;
   private connection: Connection | undefined;
   private mostBytes = 0;
@@ -58,11 +62,11 @@ export class MysqlSession implements Session {
       })
       .catch(explainLogin);
     this.connection.on("error", lose);
-    const lockSeconds = secondsOf(lockWaitMs(this.settings.timeoutMs));
+    this.lockSeconds = secondsOf(lockWaitMs(this.settings.timeoutMs));
     // The mode makes the server refuse a value that it would cut, and read backslashes as our literals mean them.
     const results = await this.query([
-      `SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', autocommit = 1,
-        innodb_lock_wait_timeout = ${lockSeconds}, lock_wait_timeout = ${lockSeconds}`,
+      `SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', autocommit = 1`,
+      waitForLocks(this.lockSeconds),
       "SET NAMES utf8mb4",
       AT_REST,
       "SELECT @@max_allowed_packet AS bytes, @@version AS version",
@@ -99,7 +103,15 @@ export class MysqlSession implements Session {
   }
 
   async execute(statements: readonly string[]): Promise<void> {
-    await this.query(statements);
+    await this.query([...this.patience(this.isImpatient), ...statements]);
+  }
+
+  /** Only MariaDB can wait for less than a second. */
+  private patience(isImpatient: boolean): string[] {
+    const seconds = isImpatient && this.isMariadb ? 0 : secondsOf(lockWaitMs(this.settings.timeoutMs));
+    const change = seconds === this.lockSeconds ? [] : [waitForLocks(seconds)];
+    this.lockSeconds = seconds;
+    return change;
   }
 
   async select(statements: readonly string[]): Promise<unknown[][][]> {
@@ -122,7 +134,11 @@ export class MysqlSession implements Session {
 
   async begin(streams: readonly Stream[]): Promise<number[]> {
     // Behind a dead link, the server thus ends the transaction and frees its locks about when we give up.
-    const statements = [`SET wait_timeout = ${secondsOf(this.settings.timeoutMs)}`, "START TRANSACTION"];
+    const statements = [
+      ...this.patience(false),
+      `SET wait_timeout = ${secondsOf(this.settings.timeoutMs)}`,
+      "START TRANSACTION",
+    ];
     if (streams.length === 0) return await this.query(statements).then(() => []);
     // The insert takes the locks. The snapshot starts only with the read, so that sees what was committed before.
     const keys = streams.map((stream) => `(${streamLiterals(dialect, stream)})`);
@@ -139,7 +155,7 @@ export class MysqlSession implements Session {
   async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
     const statements = steps.flatMap((step) => (typeof step === "string" ? step : insertLiterals(dialect, step)));
     if (marks.length > 0) statements.push(this.raise(marks));
-    await this.queryInPackets([...statements, "COMMIT", AT_REST]);
+    await this.queryInPackets([...this.patience(this.isImpatient), ...statements, "COMMIT", AT_REST]);
   }
 
   private async queryInPackets(statements: readonly string[]): Promise<RowDataPacket[][]> {

@@ -1,7 +1,8 @@
 import { PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { withinBytes } from "../names.ts";
-import { type ColumnType, type Dialect, type Fault, USUAL_SPELLINGS } from "../sql/dialect.ts";
+import { type ColumnType, type Dialect, type Fault, ON_CONFLICT } from "../sql/dialect.ts";
+import { quotedTable } from "../sql/statements.ts";
 
 const names = { fits: withinBytes(63), forbidden: /\0/gu };
 
@@ -73,7 +74,8 @@ export const postgresDialect: Dialect = {
     extra: newType("json"),
   },
   longestInlineBytes: 24,
-  ...USUAL_SPELLINGS,
+  entityIndex: (table) => ({ after: [`CREATE INDEX ON ${quotedTable(postgresDialect, table)} (entity_id, time)`] }),
+  upsert: ON_CONFLICT,
   addsManyColumns: true,
   progressColumns:
     "epoch text, sink text, destination text, sequence bigint NOT NULL, updated_at timestamptz NOT NULL, " +

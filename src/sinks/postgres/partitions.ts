@@ -3,6 +3,7 @@ import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import type { SinkContext } from "../../contracts/sink.ts";
+import { storeName } from "../names.ts";
 import {
   type Insert,
   lockWaitMs,
@@ -11,7 +12,7 @@ import {
   type TableDesign,
   type TableName,
 } from "../sql/dialect.ts";
-import { companionName, quoted, quotedTable, tableLabel } from "../sql/statements.ts";
+import { companionName, quotedTable, tableLabel } from "../sql/statements.ts";
 import { postgresDialect as dialect } from "./dialect.ts";
 import type { PERIODS, PostgresSinkOptions } from "./options.ts";
 
@@ -30,14 +31,17 @@ const FRESH_MS = 300_000;
 const EXPIRY_INTERVAL_MS = 3_600_000;
 /** An arrival before this was noted by a clock that was not set, and says nothing of a row's age. */
 const CLOCK_UNSET = "2001-01-01Z";
-const DUPLICATE_TABLE = "42P07";
+/** Another writer has just made the same partition. */
+const OVERLAP = "42P17";
 const NOTE = /^Partitioned by (day|week|month|year) for the cygnet sink /;
 
 interface PartitionedTable {
   /** Undefined if it is not one that cygnet partitioned. */
   readonly period: Period | undefined;
-  /** The partitions that exist, or that could not be made. */
-  readonly names: Set<string>;
+  /** The first days of the partitions that exist, or that could not be made. */
+  readonly starts: Set<string | undefined>;
+  /** The default partition's name, quoted. */
+  readonly fallback: string | undefined;
   readonly serverMs: number;
   readonly readAtMs: number;
 }
@@ -50,8 +54,8 @@ function boundsOf(day: string, period: Period): [string, string] {
   return [start.toString(), start.add({ [`${period}s`]: 1 }).toString()];
 }
 
-const defaultOf = (table: TableName) =>
-  quotedTable(dialect, { ...table, table: companionName(dialect, table, "default") });
+const partitionOf = (table: TableName, what: string) =>
+  quotedTable(dialect, { ...table, table: storeName(companionName(table, what), dialect.names.column) });
 
 export class Partitions implements Partitioning {
   private readonly tables = new BoundedCache<PartitionedTable>(20_000_000, 10_000);
@@ -75,13 +79,12 @@ export class Partitions implements Partitioning {
 
   design(table: TableName): TableDesign {
     const parent = quotedTable(dialect, table);
-    const index = quoted(dialect, companionName(dialect, table, "arrivals"));
     this.tables.delete(parent);
     return {
       suffix: " PARTITION BY RANGE (time)",
       after: [
-        `CREATE TABLE ${defaultOf(table)} PARTITION OF ${parent} DEFAULT`,
-        `CREATE INDEX ${index} ON ${parent} USING brin (received_at)`,
+        `CREATE TABLE ${partitionOf(table, "default")} PARTITION OF ${parent} DEFAULT`,
+        `CREATE INDEX ON ${parent} USING brin (received_at)`,
         this.comment(table, this.period),
       ],
     };
@@ -95,7 +98,7 @@ export class Partitions implements Partitioning {
     const oid = `to_regclass(${dialect.literal(key)})`;
     const [[[note, seconds] = []] = [], parts = []] = await session.select([
       `SELECT obj_description(${oid}, 'pg_class'), extract(epoch FROM now())`,
-      `SELECT relname FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = ${oid}`,
+      `SELECT pg_get_expr(relpartbound, oid), oid::regclass FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = ${oid}`,
     ]);
     const period = NOTE.exec(String(note))?.[1] as Period | undefined;
     if (!period) {
@@ -104,35 +107,30 @@ export class Partitions implements Partitioning {
     } else if (note !== this.noteOf(period)) {
       await this.attempt(session, `take over ${tableLabel(table)}`, [this.comment(table, period)]);
     }
-    return this.tables.set(key, {
-      period,
-      names: new Set(parts.flat().map(String)),
-      serverMs: Number(seconds) * 1000,
-      readAtMs,
-    });
+    const starts = new Set(parts.map(([bounds]) => /\d{4}-\d\d-\d\d/.exec(String(bounds))?.[0]));
+    const fallback = parts.find(([bounds]) => bounds === "DEFAULT")?.[1] as string | undefined;
+    return this.tables.set(key, { period, starts, fallback, serverMs: Number(seconds) * 1000, readAtMs });
   }
 
   async cover(session: Session, { table, columns, rows }: Insert): Promise<void> {
-    const { period, names, serverMs } = await this.describe(session, table);
+    const { period, starts, fallback, serverMs } = await this.describe(session, table);
     if (!period) return;
     const at = columns.indexOf("time");
     for (const day of new Set(rows.map((row) => String(row[at]).slice(0, 10)))) {
       const daysAgo = (serverMs - Date.parse(day)) / DAY_MS;
       if (!(daysAgo <= DAYS[period].back && daysAgo >= -DAYS_AHEAD)) continue;
       const [start, end] = boundsOf(day, period);
-      const name = companionName(dialect, table, start.replaceAll("-", "_"));
-      if (names.has(name)) continue;
-      const [parent, part] = [quotedTable(dialect, table), quotedTable(dialect, { ...table, table: name })];
+      if (starts.has(start)) continue;
+      const [parent, part] = [quotedTable(dialect, table), partitionOf(table, start.replaceAll("-", "_"))];
+      const moved = `DELETE FROM ${fallback} WHERE time >= '${start}' AND time < '${end}' RETURNING *`;
       // Unlike PARTITION OF, attaching does not wait for readers of the other partitions.
       await this.attempt(session, `make a partition of ${tableLabel(table)}, so its rows go to the default one`, [
         `LOCK ONLY ${parent} IN SHARE UPDATE EXCLUSIVE MODE`,
         `CREATE TABLE ${part} (LIKE ${parent} INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED)`,
-        `LOCK ${defaultOf(table)}`,
-        `WITH moved AS (DELETE FROM ${defaultOf(table)} WHERE time >= '${start}' AND time < '${end}' RETURNING *)
-         INSERT INTO ${part} SELECT * FROM moved`,
+        ...(fallback ? [`LOCK ${fallback}`, `WITH moved AS (${moved}) INSERT INTO ${part} SELECT * FROM moved`] : []),
         `ALTER TABLE ${parent} ATTACH PARTITION ${part} FOR VALUES FROM ('${start}') TO ('${end}')`,
       ]);
-      names.add(name);
+      starts.add(start);
     }
   }
 
@@ -141,7 +139,7 @@ export class Partitions implements Partitioning {
       await session.execute(statements);
     } catch (error) {
       if (dialect.fault(error) === "unavailable") throw error;
-      if (errorCode(error) !== DUPLICATE_TABLE)
+      if (errorCode(error) !== OVERLAP)
         this.context.log.warnRarely("partition", `cannot ${action}: ${errorText(error)}`);
     }
   }

@@ -50,6 +50,7 @@ export interface SessionSettings {
   };
 }
 
+const IMPATIENT_MS = 20;
 /** A prepared statement is missing, or is there already. */
 const POOLED = ["26000", "42P05"];
 
@@ -65,24 +66,23 @@ function lockKey({ epoch, sink, destination }: Stream): bigint {
 
 export class PostgresSession implements Session {
   isOpen = true;
+  isImpatient = false;
   private client: pg.Client | undefined;
-  /** Settings last for one transaction, so that they also hold behind a connection pooler. */
-  private readonly limits: [name: string, value: string | number][];
   private readonly prepared = new PreparedStatements();
   private isDestroyed = false;
 
-  constructor(private readonly settings: SessionSettings) {
-    const timeoutMs = Math.min(settings.timeoutMs, 2 ** 31 - 1);
-    this.limits = [
-      ["lock_timeout", lockWaitMs(timeoutMs)],
-      ["statement_timeout", timeoutMs],
-      ["idle_in_transaction_session_timeout", timeoutMs],
-      ["TimeZone", "UTC"],
-    ];
-  }
+  constructor(private readonly settings: SessionSettings) {}
 
-  private get setLimits(): string[] {
-    return this.limits.map(([name, value]) => `SET LOCAL ${name} = '${value}'`);
+  /** Settings last for one transaction, so that they also hold behind a connection pooler. */
+  private limits(isImpatient = this.isImpatient): string[] {
+    const timeoutMs = Math.min(this.settings.timeoutMs, 2 ** 31 - 1);
+    return Object.entries({
+      lock_timeout: isImpatient ? IMPATIENT_MS : lockWaitMs(timeoutMs),
+      statement_timeout: timeoutMs,
+      idle_in_transaction_session_timeout: timeoutMs,
+      TimeZone: "UTC",
+      DateStyle: "ISO",
+    }).map(([name, value]) => `set_config('${name}', '${value}', true)`);
   }
 
   connect(): Promise<void> {
@@ -117,14 +117,14 @@ export class PostgresSession implements Session {
 
   async execute(statements: readonly string[]): Promise<void> {
     // A DO block may commit only if it comes alone. It sets its own limits.
-    const limits = statements[0]?.startsWith("DO ") ? [] : this.setLimits;
+    const limits = statements[0]?.startsWith("DO ") ? [] : [`SELECT ${this.limits()}`];
     await this.connected.query([...limits, ...statements].join(";"));
   }
 
   async select(statements: readonly string[]): Promise<unknown[][][]> {
-    const text = [...this.setLimits, ...statements].join(";");
+    const text = [`SELECT ${this.limits()}`, ...statements].join(";");
     const results = [await this.connected.query({ text, rowMode: "array", types: AS_TEXT })].flat();
-    return results.slice(this.limits.length).map(({ rows }) => rows);
+    return results.slice(1).map(({ rows }) => rows);
   }
 
   async begin(streams: readonly Stream[]): Promise<number[]> {
@@ -141,7 +141,7 @@ export class PostgresSession implements Session {
   private async lockMarks(streams: readonly Stream[]): Promise<number[]> {
     const statements = [
       "BEGIN ISOLATION LEVEL READ COMMITTED",
-      ...this.setLimits,
+      `SELECT ${this.limits(false)}`,
       DURABLY,
       `SELECT pg_advisory_xact_lock(key) FROM unnest('{${streams.map(lockKey)}}'::bigint[]) AS key`,
     ];
@@ -198,14 +198,15 @@ export class PostgresSession implements Session {
   }
 
   async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
-    await this.send(this.statementsOf([...steps, ...(marks.length > 0 ? [this.raise(marks)] : []), "COMMIT"], false));
+    const hurry = this.isImpatient ? [`SET LOCAL lock_timeout = ${IMPATIENT_MS}`] : [];
+    const raise = marks.length > 0 ? [this.raise(marks)] : [];
+    await this.send(this.statementsOf([...hurry, ...steps, ...raise, "COMMIT"], false));
   }
 
   /** This is the usual write, so it is all prepared and has no reply to spare: on a metered link, bytes count. */
   async commitUnseen(steps: readonly Step[], advances: readonly Advance[]): Promise<void> {
     const repeats = this.settings.shared.keepsStatements;
-    const limits = this.limits.map(([name, value]) => `set_config('${name}', '${value}', true)`);
-    const opening = `SELECT WHERE concat(${limits}, (${DURABLY})) IS NULL`;
+    const opening = `SELECT WHERE concat(${this.limits()}, (${DURABLY})) IS NULL`;
     const marks = advances.map(({ stream, first, sequence }) => ({
       // Plain SQL has no way to raise an error but a cast that fails. The server's log shows the text.
       sql:

@@ -110,7 +110,7 @@ export class Catalog {
     const lostRace = columns.some((column) => table?.columns.has(column.name));
     if (!error || !table || lostRace) return;
     const cause = `cannot add a column to ${tableLabel(name)}: ${errorText(error)}`;
-    if (this.dialect.fault(error) === "busy") throw outcomeError("failed", cause);
+    if (this.dialect.fault(error) === "busy") throw Object.assign(outcomeError("failed", cause), { cause: error });
     table.frozen = errorText(error);
     this.log.warnRarely("frozen", `${cause}; new attributes go to "extra"`);
   }

@@ -69,6 +69,8 @@ export interface Advance extends Mark {
 export interface Session {
   connect(): Promise<void>;
   readonly isOpen: boolean;
+  /** While set, it hardly waits for a locked table. Only on stores that lock tables one by one. */
+  isImpatient?: boolean;
   /** The columns of each table, or undefined where there is no such table. */
   describe(tables: readonly TableName[]): Promise<(Column[] | undefined)[]>;
   /** Runs statements that change definitions or prune marks. */
@@ -109,8 +111,8 @@ export interface Dialect {
   readonly rowKey?: string;
   /** The longest text that may stay in its row's page, where a row has to fit one. Longer text leaves a pointer. */
   readonly longestInlineBytes?: number;
-  /** The index for one entity over a range of time. Both names are quoted. */
-  entityIndex(index: string, table: string): TableDesign;
+  /** The index for one entity over a range of time. A renamed table keeps its own, whose name is then taken. */
+  entityIndex(table: TableName): TableDesign;
   /** The start of an upsert's last clause, and how that names a new value. Columns are quoted. */
   readonly upsert: { onConflict(key: string): string; incoming(column: string): string };
   /** Whether one ALTER TABLE can add several columns. */
@@ -139,11 +141,11 @@ export interface Store {
   session(database: string | undefined, progressTable: TableName | undefined): Session;
 }
 
-/** The index and the upsert, as PostgreSQL and SQLite both spell them. */
-export const USUAL_SPELLINGS: Pick<Dialect, "entityIndex" | "upsert"> = {
-  entityIndex: (index, table) => ({ after: [`CREATE INDEX ${index} ON ${table} (entity_id, time)`] }),
-  upsert: { onConflict: (key) => `ON CONFLICT (${key}) DO UPDATE SET`, incoming: (column) => `excluded.${column}` },
+/** As PostgreSQL and SQLite both spell it. */
+export const ON_CONFLICT: Dialect["upsert"] = {
+  onConflict: (key) => `ON CONFLICT (${key}) DO UPDATE SET`,
+  incoming: (column) => `excluded.${column}`,
 };
 
-/** Long enough for other gateways' transactions, and short enough to find one locked table within the deadline. */
-export const lockWaitMs = (timeoutMs: number) => Math.ceil(Math.min(2000, timeoutMs / 10));
+/** Long enough for other gateways' transactions, and short enough not to hold up the tables that are not locked. */
+export const lockWaitMs = (timeoutMs: number) => Math.ceil(Math.min(1000, timeoutMs / 10));

@@ -5,13 +5,13 @@ import type { Destination, SubBatch } from "../../contracts/sink.ts";
 import { destinationKey, destinationsBy, storeName } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
 import { fillColumns } from "./columns-layout.ts";
-import type { Store, TableDesign, TableName } from "./dialect.ts";
+import type { Store, TableName } from "./dialect.ts";
 import { Latest } from "./latest.ts";
 import type { Layout } from "./layout.ts";
 import type { SqlOptions } from "./options.ts";
 import { RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 import { fillRows, ROW_COLUMNS } from "./rows-layout.ts";
-import { companionName, createTable, quoted, quotedTable } from "./statements.ts";
+import { createTable } from "./statements.ts";
 
 export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const { dialect } = store;
@@ -40,13 +40,11 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
     return { schema: schemaWord && names[schemaWord], table: String(names.table) };
   }
 
-  function designsOf(table: TableName): TableDesign[] {
-    const index = quoted(dialect, companionName(dialect, table, "index"));
-    return [
-      ...(store.partitioning ? [store.partitioning.design(table)] : []),
-      ...(options.indexes ? [dialect.entityIndex(index, quotedTable(dialect, table))] : []),
-    ];
-  }
+  const indexOf = (table: TableName) => (options.indexes ? [dialect.entityIndex(table)] : []);
+  const designsOf = (table: TableName) => [
+    ...(store.partitioning ? [store.partitioning.design(table)] : []),
+    ...indexOf(table),
+  ];
 
   return {
     destination: destinationsBy(model, destinationOf),
@@ -61,7 +59,7 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
       return { steps, changes: [...changes, ...(latest?.changes(table, batch.events, lookUp) ?? [])] };
     },
     setUp: (table) => [
-      { table, statements: createTable(dialect, table, fixedColumns, designsOf(table)), rights: "INSERT" },
+      { table, statements: createTable(dialect, table, fixedColumns, indexOf(table)), rights: "INSERT" },
       ...(latest ? [latest.setUp(table)] : []),
     ],
     ...(latest && { merge: (batch, lookUp) => latest.merge(tableOf(batch), batch.events, lookUp) }),

@@ -33,6 +33,7 @@ export function createSqlSink(
     progress,
     partitioning: store.partitioning,
     newTables: { left: options.maxNewTables },
+    locks: { likelyUntilMs: 0 },
     steady: new WeakSet<Session>(),
     mayGiveUp: options.retry.maxRetries >= 0,
   };

@@ -1,7 +1,8 @@
 // SQL text that all stores share.
+
+import { randomBytes } from "node:crypto";
 import { createQueryId, type RawBuilder, sql } from "kysely";
 import type { Stream } from "../../contracts/sink.ts";
-import { storeName } from "../names.ts";
 import type { Dialect, Insert, NewColumn, TableDesign, TableName } from "./dialect.ts";
 
 function text(dialect: Dialect, statement: RawBuilder<unknown>): string {
@@ -41,10 +42,12 @@ export function createTable(
   ];
 }
 
-/** The name of a table's index or partition. No sender can take it, since their tables never start with `cygnet_`. */
-export function companionName({ names }: Dialect, { table }: TableName, ending: string): string {
-  return storeName(`cygnet_${table}_${ending}`, { fits: names.table.fits, forbidden: names.table.forbidden });
-}
+/**
+ * A name for a table's index or partition. No sender can take it, since their tables never start with `cygnet_`. It
+ * ends at random, since a table that was renamed keeps the names of its own.
+ */
+export const companionName = ({ table }: TableName, what: string) =>
+  `cygnet_${table}_${what}_${randomBytes(3).toString("hex")}`;
 
 export function addColumns(dialect: Dialect, table: TableName, columns: readonly NewColumn[]): string[] {
   const additions = columns.map((column) => sql`ADD COLUMN ${definition(dialect, column)}`);

@@ -24,6 +24,8 @@ export interface WriterParts {
   readonly partitioning: Partitioning | undefined;
   /** Shared by all the sink's writers. */
   readonly newTables: { left: number };
+  /** Until then a table is likely to be locked, and waiting for it would hold up the others. Shared too. */
+  readonly locks: { likelyUntilMs: number };
   /** The sessions whose last write went well, so that their next is unlikely to be a repeat. */
   readonly steady: WeakSet<Session>;
   /** Delivery reads a mark before it gives up, and a whole transaction still on its way could raise it after that. */
@@ -42,6 +44,7 @@ interface Prepared {
 const MOST_JOBS_TOGETHER = 200;
 /** A round is lost only to another gateway that made some of the same changes. */
 const MOST_PLANNING_ROUNDS = 10;
+const IMPATIENT_FOR_MS = 60_000;
 
 export class Writer {
   private isLikelyNew = false;
@@ -56,6 +59,8 @@ export class Writer {
   async write(jobs: readonly Job[]): Promise<void> {
     const { steady } = this.parts;
     this.isLikelyNew = steady.delete(this.session);
+    if (this.session.isImpatient !== undefined)
+      this.session.isImpatient = performance.now() < this.parts.locks.likelyUntilMs;
     await this.writeTogether(jobs);
     if (jobs.every((job) => job.outcome === WRITTEN)) steady.add(this.session);
   }
@@ -68,6 +73,7 @@ export class Writer {
       if (ready.length > 0 && !(await this.transactUnseen(ready))) await this.transact(ready);
     } catch (error) {
       const outcome = this.outcomeOf(error);
+      this.noticeLock(error);
       for (const { job } of prepared) job.isInDoubt = false;
       await this.session.rollback();
       if (prepared.length === 1 && prepared[0]) this.fail(prepared[0].job, outcome, error);
@@ -83,9 +89,18 @@ export class Writer {
   private fail(job: Job, outcome: Outcome, error: unknown): void {
     const tables = this.parts.layout.tables(job.batch);
     if (this.parts.dialect.fault(error) === "too-wide" && this.catalog.markCrowded(tables)) return;
-    if (job.isReplanned) job.outcome = outcome;
+    if (this.noticeLock(error) || job.isReplanned) job.outcome = outcome;
     else this.catalog.forget(tables);
     job.isReplanned = true;
+  }
+
+  /** Tells whether the error is a locked table. */
+  private noticeLock(error: unknown): boolean {
+    const cause = error instanceof OutcomeError ? error.cause : error;
+    if (this.session.isImpatient === undefined || !cause || this.parts.dialect.fault(cause) !== "busy") return false;
+    this.parts.locks.likelyUntilMs = performance.now() + IMPATIENT_FOR_MS;
+    this.session.isImpatient = true;
+    return true;
   }
 
   /** Throws the error again if it concerns the whole sink. */
@@ -196,6 +211,7 @@ export class Writer {
       await session.commitUnseen(steps, progress ? advances : []);
     } catch (error) {
       if (dialect.fault(error) === "unavailable") throw error;
+      this.noticeLock(error);
       for (const { job } of prepared) job.isInDoubt = false;
       await session.rollback();
       return false;
