@@ -7,7 +7,7 @@ import { BODIES, type Body } from "./harness/bodies.ts";
 import { readFlags } from "./harness/flags.ts";
 import { atMost, heading, shown } from "./harness/report.ts";
 import { expectCount } from "./harness/store.ts";
-import { peakBytes } from "./harness/usage.ts";
+import { cpuSeconds, peakBytes } from "./harness/usage.ts";
 
 const MIB = 2 ** 20;
 const USUAL_BYTES = 80_000;
@@ -15,10 +15,11 @@ const FILE = { files: { type: "file", path: "archive" } };
 const BOTH = { ...FILE, local: { type: "libsql", url: "file:local.db" } };
 
 const { scale } = readFlags({});
+/** Such as ONLY=csv, for the lines whose name matches. */
 const only = new RegExp(process.env.ONLY ?? "");
 const worst = { megabytes: 0, waitMs: 0 };
 
-const gzipped = ({ bytes, events }: Body): Body => ({ bytes: gzipSync(bytes, { level: 1 }), events });
+const gzipped = ({ bytes, events }: Body): Body => ({ bytes: gzipSync(bytes), events });
 
 /** Sends small readings, one after another. The function that it gives ends that, and tells the longest wait. */
 function probe(post: (path: string, body: string) => Promise<void>) {
@@ -59,7 +60,8 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
   }
   await post("small", '{"n":0}');
   const endProbe = probe(post);
-  const startMs = performance.now();
+  const { pid } = gateway.process.child;
+  const [startMs, cpuBefore] = [performance.now(), cpuSeconds(pid)];
   await Promise.all(bodies.map(({ bytes }) => post("large", bytes)));
   const tookMs = performance.now() - startMs;
   const { longestMs, events: probes } = await endProbe();
@@ -67,10 +69,10 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
   for (const sink of Object.keys(sinks)) {
     expectCount("events", (await gateway.drained(sink, 600_000)).delivered, events + probes + 1);
   }
-  const megabytes = peakBytes(gateway.process.child.pid) / 1e6;
+  const megabytes = peakBytes(pid) / 1e6;
   worst.megabytes = Math.max(worst.megabytes, megabytes);
   worst.waitMs = Math.max(worst.waitMs, longestMs);
-  printRow(name, [events, tookMs, megabytes, longestMs].map(shown));
+  printRow(name, [events, tookMs, cpuSeconds(pid) - cpuBefore, megabytes, longestMs].map(shown));
 }
 
 function printRow(name: string, cells: string[]) {
@@ -78,7 +80,7 @@ function printRow(name: string, cells: string[]) {
 }
 
 heading("Large messages by HTTP into a file sink, beside a sender of small ones");
-printRow("", ["events", "ms to store", "peak MB", "others' ms"]);
+printRow("", ["events", "ms to store", "CPU s", "peak MB", "others' ms"]);
 for (const [name, make] of Object.entries(BODIES)) {
   const [format] = name.split(" ");
   await measure(`${name}, 80 KB`, format, () => [make(USUAL_BYTES)]);

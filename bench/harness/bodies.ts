@@ -8,7 +8,8 @@ export interface Body {
 
 const device = (index: number) => `d${index % 1000}`;
 const time = (index: number) => 1_767_225_600 + index;
-const level = (index: number) => ((index * 7919) % 10_007) / 100;
+/** With few enough values that 32 MiB fit an 8 MiB body as gzip. */
+const level = (index: number) => ((index * 7919) % 1000) / 100;
 const iso = (index: number) => new Date(time(index) * 1000).toISOString();
 const json = JSON.stringify;
 
@@ -29,7 +30,7 @@ function listOf(item: (index: number) => string, [open, between, close] = ["", "
 const ARRAY = ["[", ",", "]"];
 /** A document holds about 2 million values. */
 const mostOf = (valuesEach: number) => Math.floor(1_990_000 / valuesEach);
-const record = (index: number) => ({ id: device(index), time: time(index), level: level(index), n: index });
+const record = (index: number) => ({ id: device(index), time: time(index), level: level(index), n: index % 1000 });
 
 function oneEvent(make: (size: number) => string) {
   return (size: number): Body => ({ bytes: Buffer.from(make(size)), events: 1 });
@@ -40,7 +41,10 @@ const words = (size: number) =>
 
 /** By the name of the format. */
 export const BODIES: Record<string, (size: number) => Body> = {
-  csv: listOf((index) => `${device(index)},${time(index)},${level(index)},${index}`, ["id,time,level,n\n", "\n", ""]),
+  csv: listOf(
+    (index) => `${device(index)},${time(index)},${level(index)},${index % 1000}`,
+    ["id,time,level,n\n", "\n", ""],
+  ),
   json: listOf((index) => json(record(index)), ARRAY, mostOf(4)),
   "json lines": listOf((index) => json(record(index))),
   "json cbor"(size) {
@@ -58,9 +62,9 @@ export const BODIES: Record<string, (size: number) => Body> = {
     mostOf(4),
   ),
   "line-protocol": listOf(
-    (index) => `Tank,id=${device(index)} level=${level(index)},n=${index}i ${time(index)}000000000`,
+    (index) => `Tank,id=${device(index)} level=${level(index)},n=${index % 1000}i ${time(index)}000000000`,
   ),
-  ultralight: listOf((index) => `${iso(index)}|level|${level(index)}|n|${index}`, ["", "#", ""]),
+  ultralight: listOf((index) => `${iso(index)}|level|${level(index)}|n|${index % 1000}`, ["", "#", ""]),
   ttn: listOf((index) =>
     json({
       end_device_ids: { device_id: device(index) },
