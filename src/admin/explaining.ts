@@ -5,7 +5,7 @@ import { errorText, UsageError } from "../base/errors.ts";
 import { createLog } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
 import { createSink } from "../config/sinks.ts";
-import { type SourceOptions, sourceDescriptor } from "../config/sources.ts";
+import { inputsOf, type SourceOptions, sourceDescriptor } from "../config/sources.ts";
 import type { Sink } from "../contracts/sink.ts";
 import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
 import { publicEvent } from "../event/json.ts";
@@ -51,7 +51,7 @@ function spoolAddress(file: string, options: SourceOptions, baseFolder: string):
 async function decode(config: Config, message: Message, wanted: string | undefined, receivedAtMs: number) {
   let unmatched: unknown;
   for (const [source, options] of candidateSources(config, message.kind, wanted)) {
-    const decoder = await createDecoder(options.inputs, message.kind, new Map());
+    const decoder = await createDecoder(inputsOf(options), message.kind, new Map());
     const address =
       message.kind === "file" ? spoolAddress(message.address, options, config.baseFolder) : message.address;
     try {

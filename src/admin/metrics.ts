@@ -1,4 +1,5 @@
 // Status in Prometheus's text format. Labels hold only names from the configuration and the rules files.
+import type { DeviceStatus } from "../contracts/polling.ts";
 import { instantToMs } from "../event/time.ts";
 import type { Status } from "../gateway/status.ts";
 
@@ -26,6 +27,10 @@ export function metricsOf(status: Status): string {
   const { channel, version, gatewayId } = status;
   const bySource = (figure: (source: Source) => number | undefined) =>
     Object.entries(status.sources).map(([source, each]): Point => [{ source }, figure(each)]);
+  const byDevice = (figure: (device: DeviceStatus) => number | undefined) =>
+    Object.entries(status.sources).flatMap(([source, { devices = {} }]) =>
+      Object.entries(devices).map(([device, each]): Point => [{ source, device }, figure(each)]),
+    );
   const bySink = (figure: (sink: Sink) => number | undefined) =>
     Object.entries(status.sinks).map(([sink, each]): Point => [{ sink }, figure(each)]);
   const states = Object.entries(status.sinks).flatMap(([sink, each]) =>
@@ -52,6 +57,12 @@ export function metricsOf(status: Status): string {
     ["source_messages_total", "Messages read since the start.", bySource(({ messages }) => messages)],
     ["source_refused_total", "Messages refused since the start.", bySource(({ refused }) => refused)],
     ["source_last_message_timestamp_seconds", "When the last came.", bySource((each) => seconds(each.lastMessageAt))],
+    ["device_up", "1 while a polled device gives all its points.", byDevice(({ state }) => Number(state === "ok"))],
+    ["device_polls_total", "Polls made since the source started.", byDevice(({ polls }) => polls)],
+    ["device_polls_failed_total", "Those that gave nothing.", byDevice(({ failed }) => failed)],
+    ["device_polls_skipped_total", "Polls left out while the last was under way.", byDevice(({ skipped }) => skipped)],
+    ["device_polls_shed_total", "Polls left out while nothing could be stored.", byDevice(({ shed }) => shed)],
+    ["device_last_read_timestamp_seconds", "When it last answered.", byDevice((each) => seconds(each.lastReadAt))],
     ["rule_hits_total", "Events that the rule applied to since the start.", hits.slice(0, MOST_RULES)],
     ["sink_state", "1 for the state that the sink is in.", states],
     ["sink_accepted_total", "Events that were routed to the sink.", bySink(({ accepted }) => accepted)],

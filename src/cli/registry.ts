@@ -6,6 +6,7 @@ export const commands = new Map<string, [summary: string, load: () => Promise<Co
   ["reload", ["has the running gateway read its configuration again", () => import("./reload.ts")]],
   ["check", ["checks the configuration, and can try its connections", () => import("./check.ts")]],
   ["explain", ["shows what one message becomes", () => import("./explain.ts")]],
+  ["poll", ["reads a polling source's devices once, and prints the values", () => import("./poll.ts")]],
   ["test", ["runs the examples in the rules files", () => import("./examples.ts")]],
   ["simulate", ["sends the readings of a demo fleet", () => import("./simulate.ts")]],
   ["status", ["shows what came in, what waits and what is stuck", () => import("./status.ts")]],

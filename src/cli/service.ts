@@ -28,7 +28,6 @@ ProtectControlGroups=yes
 ProtectKernelLogs=yes
 ProtectKernelModules=yes
 ProtectKernelTunables=yes
-PrivateDevices=yes
 RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK
 RestrictNamespaces=yes
 RestrictRealtime=yes
@@ -47,6 +46,14 @@ function quoted(path: string): string {
 function writableFolders(config: Config): string[] {
   const folders = [dirname(config.channel.path), ...claimsOf(config).flatMap(({ folders = [] }) => folders)];
   return [...new Set(folders.map((folder) => resolve(config.baseFolder, folder)))];
+}
+
+/** A private /dev has no serial ports. The kinds are allowed as a whole, since a USB port may come after the start. */
+function deviceRules(config: Config): string[] {
+  const ports = claimsOf(config).flatMap(({ unique }) => (unique?.what === "serial port" ? unique.value : []));
+  if (ports.length === 0) return ["PrivateDevices=yes"];
+  const allowed = ["char-tty*", ...ports.map(quoted)].map((device) => `DeviceAllow=${device} rw`);
+  return ["SupplementaryGroups=dialout", "DevicePolicy=closed", ...allowed];
 }
 
 function unit(config: Config, file: string, user: string, binary: string): string {
@@ -81,6 +88,7 @@ ${writableFolders(config)
   .join("\n")}
 CapabilityBoundingSet=${capabilities}
 AmbientCapabilities=${capabilities}
+${deviceRules(config).join("\n")}
 ${HARDENING}
 
 [Install]

@@ -17,6 +17,7 @@ import type { Status } from "../gateway/status.ts";
 import { runningGateway, withGateway } from "./admin-client.ts";
 import { CONFIG_FLAG, JSON_FLAG, parseCall, report } from "./command.ts";
 import { printAll } from "./listing.ts";
+import { table } from "./table.ts";
 
 export const help = `Usage: cygnet status [--config FILE] [--json] [--watch]
 
@@ -29,18 +30,9 @@ Example: cygnet status --watch`;
 
 const COUNTS = ["queued", "parked", "delivered", "dead", "dropped"] as const;
 const MOST_RULES_SHOWN = 15;
+const MOST_DEVICES_SHOWN = 20;
 const WATCH_INTERVAL_MS = 1000;
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";
-
-/** Columns whose heading starts with ">" are set to the right. */
-function table(headings: string[], rows: string[][]): string[] {
-  if (rows.length === 0) return [];
-  const all = [headings.map((heading) => heading.replace(">", "")), ...rows];
-  const widths = headings.map((_, column) => Math.max(...all.map((row) => row[column]?.length ?? 0)));
-  const fit = (cell: string, column: number) =>
-    headings[column]?.startsWith(">") ? cell.padStart(widths[column] ?? 0) : cell.padEnd(widths[column] ?? 0);
-  return all.map((row) => row.map(fit).join("  ").trimEnd());
-}
 
 function sourceTable({ sources, time }: Status): string[] {
   const rows = Object.entries(sources).map(([name, source]) => [
@@ -52,6 +44,23 @@ function sourceTable({ sources, time }: Status): string[] {
     source.address,
   ]);
   return table(["SOURCE", "STATE", ">RATE", "LAST MESSAGE", ">REFUSED", "ADDRESS"], rows);
+}
+
+/** Those that need attention come first. */
+function deviceTable({ sources, time }: Status): string[] {
+  const all = Object.entries(sources)
+    .flatMap(([source, { devices = {} }]) => Object.entries(devices).map(([name, each]) => ({ source, name, ...each })))
+    .sort((a, b) => Number(a.state === "ok") - Number(b.state === "ok"));
+  const rows = all
+    .slice(0, MOST_DEVICES_SHOWN)
+    .map(({ source, name, state, lastReadAt, polls, failed, skipped, shed }) => [
+      `${source}/${name}`,
+      state,
+      ago(lastReadAt, time),
+      ...[polls, failed, skipped, shed].map(amount),
+    ]);
+  const more = all.length > rows.length ? [`and ${all.length - rows.length} more, which --json lists`] : [];
+  return [...table(["POLLED DEVICE", "STATE", "LAST READ", ">POLLS", ">FAILED", ">SKIPPED", ">SHED"], rows), ...more];
 }
 
 function sinkTable({ sinks }: Status): string[] {
@@ -89,6 +98,7 @@ function describe(status: Status): string[] {
       `channel: ${size(channel.bytes)} of ${size(channel.maxBytes)}, ${fullText(status)}`,
     ],
     sourceTable(status),
+    deviceTable(status),
     sinkTable(status),
     ruleTable(status),
     [

@@ -17,6 +17,7 @@ import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachabl
 import { queryMistakes } from "./query-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
+import { inputsOf } from "./sources.ts";
 import { type Environment, validateWithVariables } from "./variables.ts";
 
 export const USUAL_FILE = "cygnet.json";
@@ -24,7 +25,7 @@ export const USUAL_FILE = "cygnet.json";
 export interface Config extends Omit<ConfigOptions, "rules"> {
   /** Undefined when running on the embedded defaults. */
   file: string | undefined;
-  /** Relative paths start here. The channel's and the listeners' are already absolute. */
+  /** Relative paths start here. The channel's, the listeners' and the codecs' are already absolute. */
   baseFolder: string;
   gatewayId: string;
   replica: Replica;
@@ -60,6 +61,8 @@ export function loadConfig(path: string | undefined, given: Environment = proces
   ]);
 
   for (const listener of listenersOf(options)) resolveTlsFiles(listener.options, baseFolder);
+  for (const input of Object.values(options.sources).flatMap(inputsOf))
+    input.codec &&= resolve(baseFolder, input.codec);
   const { gatewayId = hostname(), channel, admin, sources, sinks, rollups } = options;
   /** Throws if no sink at all would get events. Gives the sinks that would get none. */
   function checkRoutes(routesTo: readonly string[]) {

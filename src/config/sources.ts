@@ -15,6 +15,13 @@ const sourceTypes = new Map(descriptors.map((each) => [each.schema.entries.type.
 
 export const sourceDescriptor = ({ type }: SourceOptions) => sourceTypes.get(type) as SourceDescriptor<SourceOptions>;
 
+/** None for a source that makes its readings itself. */
+export const inputsOf = (options: SourceOptions) => ("inputs" in options ? options.inputs : []);
+
+export function codecFiles(sources: Record<string, SourceOptions>): Set<string> {
+  return new Set(Object.values(sources).flatMap((options) => inputsOf(options).flatMap(({ codec }) => codec ?? [])));
+}
+
 export async function startSource(options: SourceOptions, context: SourceContext): Promise<Source<SourceOptions>> {
   return (await sourceDescriptor(options).load())(options, context);
 }

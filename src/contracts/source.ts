@@ -4,6 +4,7 @@ import type { Log } from "../base/log.ts";
 import type { Replica } from "../base/replica.ts";
 import type { Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../event/message.ts";
+import type { DeviceStatus } from "./polling.ts";
 
 export interface Receipt {
   /** How many events the message gave, before the rules. */
@@ -73,10 +74,14 @@ export interface SourceStatus {
   /** Where it listens, or what it reads. */
   address: string;
   problem?: string | undefined;
+  /** By name, for a source that polls. */
+  devices?: Record<string, DeviceStatus>;
 }
 
 export interface Source<Options = unknown> {
   status(): SourceStatus;
+  /** True has a reload replace it, even if its options are the same. */
+  hasEditedFiles?(): boolean;
   /** Takes up other options of the same type with no connection dropped, or gives false, having changed nothing, to be replaced. */
   update?(options: Options): boolean;
   /**

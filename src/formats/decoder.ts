@@ -1,6 +1,8 @@
 import { BoundedCache } from "../base/cache.ts";
 import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "../event/message.ts";
 import { readBody } from "./body.ts";
+import { openCodec } from "./codec/codec.ts";
+import { holdsUplinks, readFrame } from "./codec/frames.ts";
 import { DecodeContext } from "./context.ts";
 import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
 import { auto, statedFormat } from "./detect.ts";
@@ -15,9 +17,14 @@ type StatefulReaders = Map<Format, StatefulReader>;
 function decodeMatched(matched: Matched, message: Message, arrival: Arrival, stateful: StatefulReaders): Decoded {
   const keptIn = message.kind === "file" && message.headers?.[FILE_HEADERS.keptIn];
   if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
-  const bytes = unpack(message.body);
   const conventions = conventionsOf(matched.input.options, message);
   let context = new DecodeContext(matched, message, arrival, conventions);
+  const { codec, options } = matched.input;
+  if (codec && !holdsUplinks(message.body, options.format)) {
+    readFrame(codec, matched.captures, context);
+    return { readings: context.readings };
+  }
+  const bytes = unpack(message.body);
   const format = statedFormat(context);
   if (format.stateful) {
     const state = bytes.length > 0 ? stateful.get(format)?.read(bytes, context) : undefined;
@@ -53,7 +60,9 @@ export async function createDecoder(
   state: ReadonlyMap<string, string>,
   predecessor?: Decoder,
 ): Promise<Decoder> {
-  const inputFor = inputChooser(options.map((input) => compileInput(input, kind)));
+  const inputs = options.map((input) => compileInput(input, kind));
+  for (const input of inputs) if (input.options.codec) input.codec = await openCodec(input.options.codec);
+  const inputFor = inputChooser(inputs);
   const inherited = predecessor && statefulReadersOf.get(predecessor);
   const stateful: StatefulReaders = new Map();
   for (const format of REGISTRY) {

@@ -47,6 +47,10 @@ export function inputEntries(isFileName: boolean, formats: string[]) {
     match: described("The topics, paths or file names to read: levels with `+`, `#`, `*` and `{name}`.", match),
     ignore: described("Stores nothing of what matches, and makes no dead letter.", v.optional(v.boolean(), false)),
     format: described("How to read the body. `auto` goes by its shape.", v.optional(v.picklist(formats), "auto")),
+    codec: described(
+      "A JavaScript file from the device's vendor, which turns its frames into values.",
+      v.optional(text),
+    ),
     service: described("A template for the service, unless a header gives it.", v.optional(template)),
     servicePath: described("A template for the service path, unless a header gives it.", v.optional(template)),
     entityId: described("A template of captures, `{topic}`, `{clientId}` and `{user}`.", v.optional(template)),

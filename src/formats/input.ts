@@ -1,6 +1,7 @@
 // Inputs, compiled once, and the choice of one for a message.
 
 import { type Message, Refusal } from "../event/message.ts";
+import type { Codec } from "./codec/codec.ts";
 import { type InputOptions, TEMPLATES } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { captureNames, compileMatch, type Matcher } from "./match.ts";
@@ -24,6 +25,8 @@ export interface Input {
   usedPaths: string[];
   zone: Zone;
   timeFormat: TimeFormat | undefined;
+  /** Set by `createDecoder`, since opening one takes time. */
+  codec?: Codec;
 }
 
 export interface Matched {

@@ -2,6 +2,7 @@
 
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { decodeUplink } from "./codec/frames.ts";
 import { type DecodeContext, fieldValue, type Lookup, nameText } from "./context.ts";
 import type { Format } from "./format.ts";
 import { attributesOf, objectsIn } from "./json.ts";
@@ -42,8 +43,15 @@ function radioAttributes(gateways: Value | undefined): Attribute[] {
   ];
 }
 
+/** The input's codec takes the place of the server's. */
+function decodedPayload(message: ValueObject, layout: Layout, { input, arrival }: DecodeContext): Value | undefined {
+  if (!input.codec) return valueAt(input.usedPaths.reduce(withoutPath, message), layout.decoded);
+  const recvTimeMs = Date.parse(String(valueAt(message, layout.time))) || arrival.receivedAtMs;
+  return decodeUplink(input.codec, valueAt(message, layout.raw), valueAt(message, layout.port), recvTimeMs);
+}
+
 function uplinkAttributes(message: ValueObject, layout: Layout, context: DecodeContext): Attribute[] {
-  const decoded = valueAt(context.input.usedPaths.reduce(withoutPath, message), layout.decoded);
+  const decoded = decodedPayload(message, layout, context);
   const attrs = isValueObject(decoded) ? attributesOf(decoded, context.input.options.flatten) : [];
   const raw = valueAt(message, layout.raw);
   if (attrs.length === 0 && raw) attrs.push({ name: "payload", value: raw });

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Log } from "../base/log.ts";
 import type { Config } from "../config/load.ts";
-import { sourceDescriptor } from "../config/sources.ts";
+import { inputsOf, sourceDescriptor } from "../config/sources.ts";
 import type { Decoder } from "../event/message.ts";
 import { createDecoder } from "../formats/decoder.ts";
 import { SourceIntake } from "../intake/intake.ts";
@@ -23,12 +23,13 @@ export class Intakes {
   async prepare({ sources }: Config): Promise<() => void> {
     const plans: { name: string; kept: SourceIntake | undefined; decoder: Decoder }[] = [];
     for (const [name, options] of Object.entries(sources)) {
+      const inputs = inputsOf(options);
       const running = this.sources[name];
       const kept = running?.type === options.type ? this.current.get(name) : undefined;
-      let decoder = isDeepStrictEqual(running?.inputs, options.inputs) ? kept?.decoder : undefined;
+      let decoder = running && isDeepStrictEqual(inputsOf(running), inputs) ? kept?.decoder : undefined;
       if (!decoder) {
         const state = await this.parts.channel.store.state(formatSpace(name));
-        decoder = await createDecoder(options.inputs, sourceDescriptor(options).messageKind, state, kept?.decoder);
+        decoder = await createDecoder(inputs, sourceDescriptor(options).messageKind ?? "topic", state, kept?.decoder);
       }
       plans.push({ name, kept, decoder });
     }

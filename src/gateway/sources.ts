@@ -69,7 +69,8 @@ export class Sources {
     const wanted = new Map(this.isStopping ? [] : Object.entries(this.core.config.sources));
     for (const [name, { source, options }] of this.running) {
       const next = wanted.get(name);
-      if (next?.type === options.type && (isDeepStrictEqual(next, options) || source.update?.(next))) {
+      const mayStay = next?.type === options.type && !source.hasEditedFiles?.();
+      if (mayStay && (isDeepStrictEqual(next, options) || source.update?.(next))) {
         this.running.set(name, { source, options: next });
       } else {
         this.dismiss(name, source);

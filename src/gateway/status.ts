@@ -2,6 +2,7 @@ import { systemClock } from "../base/clock.ts";
 import { replicaText } from "../base/replica.ts";
 import { VERSION } from "../base/version.ts";
 import { databaseBytes } from "../channel/disk.ts";
+import type { DeviceStatus } from "../contracts/polling.ts";
 import { pausedSinks } from "../delivery/pauses.ts";
 import type { SinkStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
@@ -21,16 +22,22 @@ function rate({ core }: GatewayParts, figure: (sample: Sample) => number | undef
   return Math.max(0, Math.round(100 * perSecond) / 100);
 }
 
+function redacted(devices: Record<string, DeviceStatus>, redact: (text: string) => string) {
+  const hide = (each: DeviceStatus): DeviceStatus => ({ ...each, problem: each.problem && redact(each.problem) });
+  return Object.fromEntries(Object.entries(devices).map(([name, each]) => [name, hide(each)]));
+}
+
 function sourceStatuses(gateway: GatewayParts) {
   const { config, activity } = gateway.core;
   return [...gateway.sources.current].map(([name, source]) => {
-    const { ready, address, problem } = source.status();
+    const { ready, address, problem, devices } = source.status();
     const { messages, refused, lastMessageMs, lastRefusal } = activity.of(name);
     const status = {
       type: config.sources[name]?.type,
       ready,
       address: config.redact(address),
       problem: problem && config.redact(problem),
+      devices: devices && redacted(devices, config.redact),
       messages,
       messagesPerSecond: rate(gateway, (sample) => sample.messages.get(name)),
       lastMessageAt: lastMessageMs === undefined ? undefined : instantFromMs(lastMessageMs),

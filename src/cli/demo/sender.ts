@@ -3,7 +3,7 @@
 import { explainMessage } from "../../admin/explaining.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Config } from "../../config/load.ts";
-import { sourceDescriptor } from "../../config/sources.ts";
+import { inputsOf, sourceDescriptor } from "../../config/sources.ts";
 import type { ListenerOptions } from "../../protocols/listening/options.ts";
 import { callListener, connectToOwn, ownAccount } from "../own-listener.ts";
 import { type DemoDevice, demoDevice } from "./fleet.ts";
@@ -43,7 +43,7 @@ export async function findTarget(config: Config, wanted: string | undefined): Pr
     const { claims, messageKind: kind } = sourceDescriptor(options);
     const listener = claims?.(options).listener;
     if (!listener || (kind !== "path" && kind !== "topic") || source !== (wanted ?? source)) return [];
-    return options.inputs.map(({ match }) => ({ source, listener, kind, match }));
+    return inputsOf(options).map(({ match }) => ({ source, listener, kind, match }));
   });
   const rank = ({ match }: Target) => Number(!match.includes("{entityType}"));
   for (const target of targets.sort((a, b) => rank(a) - rank(b))) if (await isReadable(config, target)) return target;

@@ -2,7 +2,7 @@
 import type { KeyPath, Mistake } from "../../base/document/document.ts";
 import { Mistakes } from "../../base/document/mistakes.ts";
 import { suggestion } from "../../base/document/nearest.ts";
-import { type Operand, type Parameter, readArgument, readLiteral, type Signature } from "./arguments.ts";
+import { checkBound, type Operand, type Parameter, readArgument, readLiteral, type Signature } from "./arguments.ts";
 import { AGGREGATES, PLACEHOLDER, type QueryOptions, type Tests } from "./options.ts";
 
 export type Aggregate = (typeof AGGREGATES)[number];
@@ -47,7 +47,8 @@ class Operands {
   private use(written: unknown, least?: number): string | undefined {
     const name = typeof written === "string" ? PLACEHOLDER.exec(written)?.[1] : undefined;
     if (name === undefined) return undefined;
-    this.parameters.set(name, { ...this.declared[name], least: this.parameters.get(name)?.least ?? least });
+    const known = this.parameters.get(name);
+    this.parameters.set(name, { ...this.declared[name], ...known, least: known?.least ?? least });
     return name;
   }
 
@@ -64,6 +65,12 @@ class Operands {
     return { literal: readLiteral(written.replace(/([{}])\1/g, "$1")) };
   }
 
+  private asBound(path: KeyPath, operand: Operand): Operand {
+    if ("literal" in operand) this.mistakes.attempt(path, operand.literal.text, () => checkBound(operand.literal));
+    else this.parameters.set(operand.parameter, { ...this.parameters.get(operand.parameter), isBound: true });
+    return { ...operand, isBound: true };
+  }
+
   count(written: number | string, least: number): number | string {
     return this.use(written, least) ?? written;
   }
@@ -76,7 +83,7 @@ class Operands {
       const operands = [written].flat().map((item) => this.operand([...path, test], item));
       if (test === "eq" || test === "in") return [{ term, test: "in", operands }];
       if (test === "ne" || test === "notIn") return [{ term, test: "notIn", operands }];
-      return operands.map((operand) => ({ term, test, operand }));
+      return operands.map((operand) => ({ term, test, operand: this.asBound([...path, test], operand) }));
     });
   }
 

@@ -25,7 +25,7 @@ function settledEnd(lines: readonly string[]): number {
 
 function openLines(lines: readonly string[], file: FileBytes, context: DecodeContext): LineReader | undefined {
   let format = statedFormat(context);
-  if (holdsCbor(file.head, format, context)) return undefined;
+  if (context.input.options.codec || holdsCbor(file.head, format, context)) return undefined;
   const first = lines.find((line) => !isBlank(line));
   if (first === undefined) return undefined;
   if (format === auto && first[0] !== "{") {

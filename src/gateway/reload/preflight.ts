@@ -5,7 +5,8 @@ import { createServer } from "node:net";
 import { errorCode, errorText, UsageError } from "../../base/errors.ts";
 import { listenersOf } from "../../config/cross-checks.ts";
 import type { Config } from "../../config/load.ts";
-import { sourceDescriptor } from "../../config/sources.ts";
+import { codecFiles, sourceDescriptor } from "../../config/sources.ts";
+import { checkCodec } from "../../formats/codec/codec.ts";
 import { readIdentity } from "../../protocols/listening/certificates.ts";
 import { cannotListen, isSameAddress, type ListenerOptions } from "../../protocols/listening/options.ts";
 
@@ -26,6 +27,7 @@ export async function checkFiles(config: Config): Promise<void> {
   for (const [name, options] of Object.entries(config.sources)) {
     await checking(`sources.${name}`, () => sourceDescriptor(options).checkFiles?.(options, config.baseFolder));
   }
+  for (const path of codecFiles(config.sources)) await checkCodec(path);
 }
 
 async function tryToListen(key: string, options: ListenerOptions, mayBeOurs: boolean): Promise<void> {

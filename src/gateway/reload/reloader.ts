@@ -6,7 +6,9 @@ import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
 import { Mutex } from "../../base/mutex.ts";
 import { type Config, loadConfig } from "../../config/load.ts";
+import { codecFiles } from "../../config/sources.ts";
 import { instantFromMs } from "../../event/time.ts";
+import { reloadCodec } from "../../formats/codec/codec.ts";
 import type { Drain } from "../drain.ts";
 import { claimChannel } from "../membership.ts";
 import type { GatewayParts } from "../parts.ts";
@@ -54,7 +56,7 @@ export class Reloader {
   ) {
     const { config } = gateway.core;
     this.log = gateway.log.child("reload");
-    this.editedRuleFiles = watchRuleFiles(config.rules);
+    this.editedRuleFiles = watchRuleFiles(config);
     this.redactOwn = config.redact;
   }
 
@@ -77,18 +79,23 @@ export class Reloader {
     return this.upcoming;
   }
 
-  /** Takes up edited rules files, and leaves the configuration's own file alone: it may be in the middle of an edit. */
+  /** Takes up edited rules files and codecs, and leaves the configuration's own file alone: it may be in the middle of an edit. */
   pollRuleFiles(): void {
-    for (const path of this.editedRuleFiles()) {
-      try {
-        const { warnings } = this.gateway.core.config.rules.reload(path);
-        this.lastMs = clock.wallMs();
-        this.errors.delete(path);
-        this.log.info(`read ${path} again`);
-        for (const warning of warnings) this.log.warn(oneLine(warning));
-      } catch (error) {
-        this.noteFailure(path, "keeping the last good rules", error);
-      }
+    for (const path of this.editedRuleFiles()) void this.readAgain(path);
+  }
+
+  private async readAgain(path: string): Promise<void> {
+    const { rules, sources } = this.gateway.core.config;
+    const isCodec = codecFiles(sources).has(path);
+    try {
+      if (isCodec) await reloadCodec(path);
+      const warnings = isCodec ? [] : rules.reload(path).warnings;
+      this.lastMs = clock.wallMs();
+      this.errors.delete(path);
+      this.log.info(`read ${path} again`);
+      for (const warning of warnings) this.log.warn(oneLine(warning));
+    } catch (error) {
+      this.noteFailure(path, `keeping the last good ${isCodec ? "codec" : "rules"}`, error);
     }
   }
 
@@ -103,7 +110,7 @@ export class Reloader {
   private async apply(): Promise<ReloadReport> {
     const running = this.gateway.core.config;
     const wanted = loadConfig(running.file);
-    const editedRuleFiles = watchRuleFiles(wanted.rules);
+    const editedRuleFiles = watchRuleFiles(wanted);
     const { config, needsRestart } = withinReach(running, wanted);
     // Parts that are on their way out, and an admin section that waits for a restart, still have the old secrets.
     const earlier = [this.redactOwn, createRedactor(secretsIn({ admin: config.admin }))];
@@ -115,6 +122,7 @@ export class Reloader {
     });
     Object.assign(this, { editedRuleFiles, needsRestart, redactOwn: wanted.redact, lastMs: clock.wallMs() });
     this.errors.clear();
+    for (const path of codecFiles(config.sources)) await this.readAgain(path);
     this.log.info(changed.length > 0 ? `reloaded: ${changed.join(", ")}` : "reloaded: nothing has changed");
     for (const key of needsRestart) this.log.warn(`"${key}" stays as it was until a restart`);
     for (const warning of config.warnings) this.log.warn(oneLine(warning));

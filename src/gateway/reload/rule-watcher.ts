@@ -1,9 +1,10 @@
 import { fileVersion } from "../../base/file-version.ts";
-import type { LoadedRules } from "../../config/rule-files.ts";
+import type { Config } from "../../config/load.ts";
+import { codecFiles } from "../../config/sources.ts";
 
-/** Gives a function to call every few seconds, which names the rules files that were edited since. */
-export function watchRuleFiles(rules: LoadedRules): () => string[] {
-  const paths = new Set(rules.files.map(({ path }) => path));
+/** Gives a function to call every few seconds, which names the rules files and codecs that were edited since. */
+export function watchRuleFiles({ rules, sources }: Config): () => string[] {
+  const paths = new Set([...rules.files.map(({ path }) => path), ...codecFiles(sources)]);
   const watched = [...paths].map((path) => ({ path, loaded: fileVersion(path), seen: "" }));
   return () =>
     watched.flatMap((file) => {

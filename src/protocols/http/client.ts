@@ -22,6 +22,8 @@ export interface HttpRequest {
 export interface HttpReply {
   status: number;
   headers: http.IncomingHttpHeaders;
+  body: Buffer;
+  /** The body as UTF-8. */
   text: string;
 }
 
@@ -98,7 +100,8 @@ export class HttpClient {
       bytes += chunk.length;
       if (bytes > maxReplyBytes) break;
     }
-    return { status: response.statusCode ?? 0, headers: response.headers, text: Buffer.concat(chunks).toString() };
+    const whole = Buffer.concat(chunks);
+    return { status: response.statusCode ?? 0, headers: response.headers, body: whole, text: whole.toString() };
   }
 
   close(): void {
