@@ -63,6 +63,20 @@ const embedKafkaWasm: BunPlugin = {
   },
 };
 
+/** The OPC UA library tells objects apart by their class's name, which minifying changes, even with `keepNames`. */
+const keepOpcuaClassNames: BunPlugin = {
+  name: "opcua",
+  setup(build) {
+    build.onLoad(
+      { filter: /node_modules\/node-opcua-(client|types|secure-channel)\/dist\/.*\.js$/ },
+      async ({ path }) => {
+        const source = await Bun.file(path).text();
+        return { contents: source.replace(/^class (\w+)[^{\n]*\{$/gm, '$& static name = "$1";'), loader: "js" };
+      },
+    );
+  },
+};
+
 /** The binary has no folder to read the console's files from, so it gets them ready-made. */
 async function embedConsole(): Promise<BunPlugin> {
   const files = JSON.stringify(await readConsoleFiles());
@@ -92,7 +106,7 @@ await Bun.build({
   define: { CYGNET_BUILT_AT_MS: String((Number(process.env.SOURCE_DATE_EPOCH) * 1000 || Date.now()) - 86_400_000) },
   splitting: true,
   loader: { ".bin": "file" },
-  plugins: [await embedLibsql(), await embedConsole(), embedKafkaWasm],
+  plugins: [await embedLibsql(), await embedConsole(), embedKafkaWasm, keepOpcuaClassNames],
   compile: { outfile, autoloadDotenv: false, autoloadBunfig: false, ...(await crossTarget()) },
 });
 console.error(`built ${outfile}`);

@@ -106,7 +106,7 @@ export class Scheduler implements Source {
       if (this.isStopped) return;
       each.status.failed++;
       this.backOff(each, startMs);
-      this.note(each, "failing", errorText(error));
+      this.note(each, "failing", errorText(error) || "it failed, and gave no reason");
     } finally {
       each.status.polls++;
       each.isBusy = false;
