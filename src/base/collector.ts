@@ -49,3 +49,16 @@ export async function tuneCollector(): Promise<void> {
   // As under an emulator, or with no /proc. The gateway then only takes more memory.
   await startOver(missing).catch(() => {});
 }
+
+/** Far above a slice or a segment, so only a single huge value is this large. */
+export const HUGE_BYTES = 6_000_000;
+
+/**
+ * Call it where a value of that size is being copied. A huge one is copied a dozen times on its way through, and the
+ * collector, left to itself, lets the copies pile up. So this collects the earlier ones now, and this one in a moment.
+ */
+export function collectCopies(bytes: number): void {
+  if (bytes < HUGE_BYTES || typeof Bun === "undefined") return;
+  Bun.gc(true);
+  setImmediate(() => Bun.gc(true));
+}

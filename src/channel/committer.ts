@@ -1,4 +1,5 @@
 import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
+import { collectCopies } from "../base/collector.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { NotAccepting, Refusal } from "../event/message.ts";
@@ -222,6 +223,7 @@ export class Committer {
       const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
       commit = { ...groupCommit(submissions, this.epoch, carried), makesRoom, isIndivisible: group.length <= 1 };
       commit.wantedBytes = Math.max(commit.wantedBytes, this.blockage.wantedBytes(group.length));
+      collectCopies(commit.text.length);
       result = await channel.store.append(commit);
       if (result.kind !== "stored") return { result };
       const { epoch, text, count } = commit;

@@ -1,5 +1,6 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { collectCopies } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
 import type { ChannelTables } from "./ledger.ts";
 
@@ -46,6 +47,7 @@ function checksumOf({
 }
 
 export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
+  collectCopies(content.text.length);
   const text = Buffer.from(content.text);
   const row = {
     id,
@@ -70,7 +72,9 @@ export function contentOf(row: SegmentRow): SegmentContent {
   if (row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
-  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text: zstdDecompressSync(row.data).toString() };
+  const text = zstdDecompressSync(row.data).toString();
+  collectCopies(text.length);
+  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }
 
 export function insertSegment({ db }: ChannelTables, row: SegmentRow): void {

@@ -1,6 +1,7 @@
 // Takes one source's calls to the committer in their order: small ones at once, and large ones in steps.
 
 import { sleep } from "../base/clock.ts";
+import { collectCopies } from "../base/collector.ts";
 import type { Log } from "../base/log.ts";
 import type { Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
@@ -120,6 +121,7 @@ export class Calls {
         .cut(steps, call.isWanted ?? (() => true), memory)
         .finally(() => this.order.hold(-heldBytes));
       const submission = call.submissionOf(cut);
+      collectCopies(submission.bytes);
       const receipt = { accepted: cut.count, replies: cut.replies };
       if (cut.slices || submission.bytes > WAITS_APART_BYTES) {
         await this.store(call, cut, submission);

@@ -1,4 +1,5 @@
 // The latest commits, in their stored form. As objects they would be many times larger, and slow each collection.
+import { HUGE_BYTES } from "../../base/collector.ts";
 import type { RoutedEntry, StoredGroup } from "../../channel/group.ts";
 import type { Event } from "../../event/event.ts";
 import { decodeSegment } from "../../event/segment-text.ts";
@@ -51,7 +52,7 @@ export class RecentEvents {
 
   add(stored: StoredGroup): void {
     const { text, epoch, first, count } = stored;
-    if (count === 0) return;
+    if (count === 0 || text.length >= HUGE_BYTES) return;
     const group: Group = { text, runs: runsOf(stored), epoch, first, count };
     this.bytes += bytesOf(group);
     while (this.groups.length > 0 && (this.bytes > MOST_BYTES || this.groups.length >= MOST_GROUPS)) {
