@@ -2,6 +2,7 @@
 import { crc32 } from "node:zlib";
 import type { ChannelDb } from "./channel-db.ts";
 import type { ChannelTables } from "./ledger.ts";
+import { loadState } from "./state.ts";
 
 export interface NewSlice {
   /** Names the message that it is a part of. */
@@ -25,6 +26,9 @@ export interface SliceProgress {
   /** Their share of the slice's size. */
   bytes: number;
 }
+
+/** The space of the state that says, by a message's name, that all its slices are staged. */
+export const SEALS = "seals";
 
 const checksumOf = ({ message, count, data }: NewSlice) => crc32(data, crc32(`${message} ${count}`));
 
@@ -65,8 +69,12 @@ export function nextSlice(channelDb: ChannelDb, message: string): StagedSlice | 
   }
 }
 
-/** Deletes one slice of a message that was never accepted, and tells whether there was one. */
+/**
+ * Deletes one slice of a message, and tells whether there was one. It leaves a sealed message alone: its sender may have
+ * been refused by a stop that came while the seal was being committed.
+ */
 export function discardSlice(channelDb: ChannelDb, message: string): boolean {
+  if (loadState(channelDb.db, SEALS).has(message)) return false;
   const slice = firstSlice(channelDb, message);
   if (slice) channelDb.transact(() => advanceSlice(channelDb, { id: slice.id, count: slice.count - slice.done }));
   return slice !== undefined;

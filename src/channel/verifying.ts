@@ -20,6 +20,9 @@ function structureProblems({ db, ledger }: ChannelTables): string[] {
     .filter((line) => line !== "ok");
   const missing = "SELECT DISTINCT segment FROM holds WHERE segment NOT IN (SELECT id FROM segments) LIMIT 20";
   for (const { segment } of db.all<{ segment: number }>(missing)) problems.push(`segment ${segment} is missing`);
+  const staged = db.first<{ events: number }>("SELECT total(count - done) AS events FROM staged")?.events;
+  if (staged !== ledger.staged)
+    problems.push(`${ledger.staged} readings of large messages are counted, but ${staged} are there`);
   for (const [sink, { queued, parked }] of ledger.sinks) {
     const held = db.first<{ events: number }>("SELECT total(count) AS events FROM holds WHERE sink = ?", sink)?.events;
     if (held !== queued + parked) problems.push(`sink "${sink}" counts ${queued + parked} events, but holds ${held}`);

@@ -11,7 +11,7 @@ import type { Log } from "../base/log.ts";
 import { type Allowance, intakeBudget, MemoryBudget } from "../base/memory-budget.ts";
 import { Pacer } from "../base/pacer.ts";
 import type { Submission } from "../channel/group.ts";
-import type { StagedSlice } from "../channel/staging.ts";
+import { SEALS, type StagedSlice } from "../channel/staging.ts";
 import type { Reading } from "../event/event.ts";
 import { type Arrival, type Decoded, NotAccepting, Refusal } from "../event/message.ts";
 import { SLICE_BYTES, SLICE_EVENTS } from "../event/size.ts";
@@ -31,7 +31,6 @@ export interface Cut extends Decoded {
   count: number;
 }
 
-const SEALS = "seals";
 const RETRY_MS = 500;
 /** The memory for one slice as objects. */
 const SLICE_MEMORY_BYTES = OBJECT_FACTOR * SLICE_BYTES;

@@ -78,7 +78,7 @@ async function runSchedule(seed: number, met: Set<string>) {
         lastAcknowledged.set(clientId, number);
         if (sent.slice(0, number).some(({ outcome }) => outcome === "unknown")) met.add("overtaking");
       },
-      () => (record.outcome = "refused"),
+      () => record.outcome === "unknown" && Object.assign(record, { outcome: "refused" }),
     );
   }
 
@@ -90,10 +90,19 @@ async function runSchedule(seed: number, met: Set<string>) {
     ({ intake, budget } = await openIntake(world));
   }
 
+  /** A stop whose time runs out at once, so that it refuses what is being committed. */
+  async function stop() {
+    for (const record of sent) if (record.outcome === "unknown") record.outcome = "cut off";
+    void world.committer.close(0);
+    await world.clock.advance(20);
+    await crash();
+  }
+
   const actions = [
     ...Array(6).fill(send),
     crash,
     crash,
+    stop,
     () => Object.assign(world, { diskFailureRate: pick([0, 0, 0.3]) }),
     () => Object.assign(world.stores.sql, { link: pick(["up", "down", "down"]) }),
   ];

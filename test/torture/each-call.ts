@@ -1,7 +1,7 @@
 // One short run again and again, each time with another of the channel's I/O calls failing, and an audit after each.
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { freePort } from "../support/basics.ts";
+import { freePort, until } from "../support/basics.ts";
 import { cygnet, TestGateway } from "../support/gateway.ts";
 import { provide } from "../support/programs.ts";
 import { audit, isClean } from "./audit.ts";
@@ -40,6 +40,9 @@ async function runFailing(strace: string, parent: string, call: string, nth: num
   await sender.post(BACKLOG_READINGS);
   await gateway.stop();
 
+  // That is a write too, and may be the one that fails.
+  const resume = () =>
+    until("the sink to resume", async () => (await gateway.admin("/v1/sinks/store/resume", { method: "POST" })).ok);
   const errors = CALLS[call];
   const paths = [data, ...FILES.map((name) => join(data, name))].flatMap((path) => ["-P", path]);
   const inject = `inject=${call}:error=${errors[nth % errors.length]}:when=${nth}`;
@@ -51,7 +54,7 @@ async function runFailing(strace: string, parent: string, call: string, nth: num
       () => false,
     )
   ) {
-    await gateway.admin("/v1/sinks/store/resume", { method: "POST" });
+    await resume();
     for (const readings of REQUESTS) await sender.post(readings);
     await gateway.drained("store");
   }
@@ -59,7 +62,7 @@ async function runFailing(strace: string, parent: string, call: string, nth: num
   await gateway.stop(nth % 3 === 0 ? "SIGKILL" : "SIGTERM");
 
   await gateway.start();
-  await gateway.admin("/v1/sinks/store/resume", { method: "POST" });
+  await resume();
   if (!(await sender.post(1))) throw new Error("it does not acknowledge after a new start");
   await gateway.drained("store");
   await gateway.stop();
