@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import mqtt from "mqtt";
 import { startWebServer } from "../test/sinks/web-server.ts";
 import { freePort, until } from "../test/support/basics.ts";
-import { connectMqtt } from "../test/support/clients.ts";
+
 import { TestGateway } from "../test/support/gateway.ts";
 import { TestOpcua } from "../test/support/plc.ts";
 import { readFlags } from "./harness/flags.ts";
@@ -24,13 +25,15 @@ const CODEC = `function decodeUplink({ bytes }) {
 /** A stand-in, since pymodbus would take more of the machine than the gateway does. Every float differs at each read. */
 async function startUnits() {
   const server = createServer((socket) =>
-    socket.on("error", () => {}).on("data", (request: Buffer) => {
-      const bytes = 2 * request.readUInt16BE(10);
-      const reply = Buffer.concat([request.subarray(0, 8), Buffer.alloc(1 + bytes, bytes)]);
-      reply.writeUInt16BE(3 + bytes, 4);
-      for (let at = 9; at + 4 <= reply.length; at += 4) reply.writeFloatBE(230 + Math.random(), at);
-      socket.write(reply);
-    }),
+    socket
+      .on("error", () => {})
+      .on("data", (request: Buffer) => {
+        const bytes = 2 * request.readUInt16BE(10);
+        const reply = Buffer.concat([request.subarray(0, 8), Buffer.alloc(1 + bytes, bytes)]);
+        reply.writeUInt16BE(3 + bytes, 4);
+        for (let at = 9; at + 4 <= reply.length; at += 4) reply.writeFloatBE(230 + Math.random(), at);
+        socket.write(reply);
+      }),
   );
   const port = await freePort();
   await once(server.listen(port, "127.0.0.1"), "listening");
@@ -39,12 +42,21 @@ async function startUnits() {
 
 function modbusSource(url: string, units: number, pointCount: number) {
   const points = Array.from({ length: pointCount }, (_, index) => [`v${index}`, { holding: 2 * index, as: "f32" }]);
-  const device = (unit: number) => ({ unit, entityType: "Meter", entityId: `m${unit}`, points: Object.fromEntries(points) });
+  const device = (unit: number) => ({
+    unit,
+    entityType: "Meter",
+    entityId: `m${unit}`,
+    points: Object.fromEntries(points),
+  });
   return { type: "modbus", url, every: "1s", devices: Array.from({ length: units }, (_, index) => device(index + 1)) };
 }
 
 const local = { type: "libsql", url: "file:history.db" };
-const loraSource = (port: number) => ({ type: "mqtt-listener", port, inputs: [{ match: "up/{entityId}", codec: "codec.js" }] });
+const loraSource = (port: number) => ({
+  type: "mqtt-listener",
+  port,
+  inputs: [{ match: "up/{entityId}", codec: "codec.js" }],
+});
 
 function sendFrame(client, number: number) {
   const frame = Buffer.from([11, 200, 8, number % 251, 1, number % 199, 0, 0, 0, 0, 0]);
@@ -53,7 +65,10 @@ function sendFrame(client, number: number) {
 
 async function modbusShare() {
   using units = await startUnits();
-  await using gateway = await TestGateway.start({ sources: { plc: modbusSource(units.url, 100, 100) }, sinks: { local } });
+  await using gateway = await TestGateway.start({
+    sources: { plc: modbusSource(units.url, 100, 100) },
+    sinks: { local },
+  });
   const { pid } = gateway.process.child;
   await sleep(WARM_UP_SECONDS * 1000);
   const [before, cpuBefore] = [await gateway.status(), cpuSeconds(pid)];
@@ -68,7 +83,7 @@ async function codecRate() {
   const port = await freePort();
   const config = { sources: { lora: loraSource(port) }, sinks: { out: { type: "file", path: "out" } } };
   await using gateway = await TestGateway.start(config, { "codec.js": CODEC });
-  const client = await connectMqtt(port);
+  const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
   let sent = 0;
   async function flood(forSeconds: number) {
     const endMs = performance.now() + forSeconds * 1000;
@@ -110,7 +125,7 @@ async function siteMemory() {
     sinks: { local, hub: { type: "hub", url: `ws://127.0.0.1:${hubPort}` } },
   };
   await using gateway = await TestGateway.start(config, { "codec.js": CODEC, "rules.json": JSON.stringify({ rules }) });
-  const client = await connectMqtt(port);
+  const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
   const ticks = 10 * 4 * seconds;
   for (let tick = 0; tick < ticks; tick++) {
     plc.write("Level", tick, new Date().toISOString());
@@ -118,12 +133,17 @@ async function siteMemory() {
   }
   await client.endAsync();
   await until("the hub to have the readings", async () => (await hub.status()).accepted >= 9 * ticks);
-  for (const [name, { problem }] of Object.entries((await gateway.status()).sources)) assert.equal(problem, undefined, name);
+  for (const [name, { problem }] of Object.entries((await gateway.status()).sources))
+    assert.equal(problem, undefined, name);
   return { value: peakBytes(gateway.process.child.pid) / 1e6 };
 }
 
 heading("Polling and codecs");
 const { modbus } = await compare("% of a core", rounds, { modbus: modbusShare });
 atMost("% of a core for 10,000 points a second from 100 units, into libSQL", modbus, 20);
-atLeast("frames a second from MQTT through a codec into files", (await compare("frames/s", rounds, { codec: codecRate })).codec, 20_000);
+atLeast(
+  "frames a second from MQTT through a codec into files",
+  (await compare("frames/s", rounds, { codec: codecRate })).codec,
+  20_000,
+);
 atMost("peak MB of a whole site at 100 readings a second", (await compare("MB", 1, { site: siteMemory })).site, 300);

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import mqtt from "mqtt";
 import * as v from "valibot";
 import { createDecoder } from "../../src/formats/decoder.ts";
 import { inputOptions } from "../../src/formats/options.ts";
 import { stored, toFiles, valuesOf } from "../polling/support.ts";
 import { freePort, scratchFolder, until } from "../support/basics.ts";
-import { connectMqtt } from "../support/clients.ts";
+
 import { TestGateway } from "../support/gateway.ts";
 
 const folder = scratchFolder();
@@ -18,7 +19,9 @@ let files = 0;
 async function codec(source: string) {
   const path = join(folder.path, `codec${files++}.js`);
   writeFileSync(path, source);
-  const inputs = ["up/{entityId}", "up/{entityId}/{fPort}"].map((match) => v.parse(inputOptions, { match, codec: path }));
+  const inputs = ["up/{entityId}", "up/{entityId}/{fPort}"].map((match) =>
+    v.parse(inputOptions, { match, codec: path }),
+  );
   const decoder = await createDecoder(inputs, "topic", new Map());
   return (body: object, address = "up/d1") => {
     const bytes = Buffer.from(Array.isArray(body) ? body : JSON.stringify(body));
@@ -45,11 +48,19 @@ test("each way of declaring a decoder gets the body untouched, and the port", as
 });
 
 test("an uplink's frame is decoded in place of what its server made of it", async () => {
-  const decode = await codec("function decodeUplink(i) { return { data: { sum: i.bytes[0] + i.bytes[1], at: i.recvTime.getTime() } }; }");
+  const decode = await codec(
+    "function decodeUplink(i) { return { data: { sum: i.bytes[0] + i.bytes[1], at: i.recvTime.getTime() } }; }",
+  );
   const time = "2026-07-01T10:00:00.123456789Z";
   const values = { sum: 256, at: Date.UTC(2026, 6, 1, 10, 0, 0, 123), fPort: 2, fCnt: 41 };
-  assert.deepEqual(decode(ttn({ received_at: time, f_port: 2, f_cnt: 41, frm_payload: "Af8=", decoded_payload: { old: 1 } })), values);
-  assert.deepEqual(decode({ time, deviceInfo: { devEui: "01" }, devAddr: "a", txInfo: {}, fPort: 2, fCnt: 41, data: "Af8=" }), values);
+  assert.deepEqual(
+    decode(ttn({ received_at: time, f_port: 2, f_cnt: 41, frm_payload: "Af8=", decoded_payload: { old: 1 } })),
+    values,
+  );
+  assert.deepEqual(
+    decode({ time, deviceInfo: { devEui: "01" }, devAddr: "a", txInfo: {}, fPort: 2, fCnt: 41, data: "Af8=" }),
+    values,
+  );
   assert.deepEqual(decode(ttn({ f_cnt: 42 })), { fPort: 0, fCnt: 42 });
 });
 
@@ -74,7 +85,9 @@ test("a frame on which a codec fails is refused with the cause, and the next is 
     ["(function again() { again(); })()", /stack overflow/],
     ["for (Object.prototype.all = []; ; ) all.push(new Uint8Array(1e6))", /out of memory/],
   ]) {
-    const decode = await codec(`function decodeUplink(i) { if (i.bytes[0]) { ${fault} } return { data: { n: new Uint8Array(2e6).length } }; }`);
+    const decode = await codec(
+      `function decodeUplink(i) { if (i.bytes[0]) { ${fault} } return { data: { n: new Uint8Array(2e6).length } }; }`,
+    );
     assert.throws(() => decode([1]), cause);
     assert.deepEqual(decode([0]), { n: 2e6 });
   }
@@ -85,19 +98,30 @@ test("a frame on which a codec fails is refused with the cause, and the next is 
 test("a mended codec is taken up by itself, and its dead letters can be replayed", async () => {
   const port = await freePort();
   const sources = { lora: { type: "mqtt-listener", port, inputs: [{ match: "up/{entityId}", codec: "soil.js" }] } };
-  const examples = [{ topic: "up/d1", body: ttn({ f_port: 2, frm_payload: "Hw==" }), expect: [{ attrs: { moisture: 31, fPort: 2, fCnt: 0 } }] }];
+  const examples = [
+    {
+      topic: "up/d1",
+      body: ttn({ f_port: 2, frm_payload: "Hw==" }),
+      expect: [{ attrs: { moisture: 31, fPort: 2, fCnt: 0 } }],
+    },
+  ];
   await using gateway = await TestGateway.start(
     { sources, sinks: toFiles, rules: "rules.json" },
-    { "soil.js": "function Decoder(bytes) { throw 'not yet'; }", "rules.json": JSON.stringify({ rules: [], examples }) },
+    {
+      "soil.js": "function Decoder(bytes) { throw 'not yet'; }",
+      "rules.json": JSON.stringify({ rules: [], examples }),
+    },
   );
   const edit = (source: string) => writeFileSync(join(gateway.folder.path, "soil.js"), source);
-  const client = await connectMqtt(port);
+  const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
   await client.publishAsync("up/d1", Buffer.from([200]), { qos: 1 });
   await client.endAsync();
   assert.match((await gateway.command("dead-letters", "list")).stdout, /the codec soil\.js failed: not yet/);
 
   edit("function Decoder(");
-  await until("the refusal", async () => /soil\.js:\d+: cannot use the codec/.test((await gateway.status()).reload.error));
+  await until("the refusal", async () =>
+    /soil\.js:\d+: cannot use the codec/.test((await gateway.status()).reload.error),
+  );
   assert.equal((await gateway.command("check")).code, 2);
   edit("function Decoder(bytes) { return { moisture: bytes[0] }; }");
   await until("the new codec", async () => (await gateway.status()).reload.ok);

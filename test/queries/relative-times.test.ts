@@ -3,7 +3,14 @@ import { test } from "node:test";
 import { freePort } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 
-const asking = (where: object, more = {}) => ({ sink: "local", from: "room", where, select: ["entity_id"], orderBy: [{ time: "asc" }], ...more });
+const asking = (where: object, more = {}) => ({
+  sink: "local",
+  from: "room",
+  where,
+  select: ["entity_id"],
+  orderBy: [{ time: "asc" }],
+  ...more,
+});
 
 test("a relative time counts from each run, in a query, a parameter and a default", async () => {
   const port = await freePort();
@@ -23,7 +30,10 @@ test("a relative time counts from each run, in a query, a parameter and a defaul
   const ids = async (query: string) => (await (await ask(query)).json()).map((row) => row.entity_id).join();
   async function send(id: string, minutes: number, note = "-") {
     const time = new Date(Date.now() + minutes * 60_000).toISOString();
-    await fetch(`http://127.0.0.1:${port}/ingest/Room/${id}`, { method: "POST", body: JSON.stringify({ time, seen: time, note }) });
+    await fetch(`http://127.0.0.1:${port}/ingest/Room/${id}`, {
+      method: "POST",
+      body: JSON.stringify({ time, seen: time, note }),
+    });
     await gateway.drained("local");
   }
   await send("day", -1440, "now");
@@ -40,5 +50,8 @@ test("a relative time counts from each run, in a query, a parameter and a defaul
   assert.equal((await ask("since?since=now-5min")).status, 400);
 
   gateway.configure({ ...config, queries: { past: asking({ time: { gte: "now-5" } }) } });
-  assert.match((await gateway.command("check")).stderr, /cygnet\.json:\d+: "queries\.past\.where\.time\.gte": cannot read "now-5"/);
+  assert.match(
+    (await gateway.command("check")).stderr,
+    /cygnet\.json:\d+: "queries\.past\.where\.time\.gte": cannot read "now-5"/,
+  );
 });
