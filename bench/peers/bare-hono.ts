@@ -1,6 +1,5 @@
 // `bare-hono.ts PORT` serves a handler that only parses the body, and tells at /count how many entities it saw.
 import { Hono } from "hono";
-import { serveHttp } from "../../src/base/http-server.ts";
 
 let entities = 0;
 const app = new Hono()
@@ -11,4 +10,4 @@ const app = new Hono()
   })
   .get("/count", (context) => context.json(entities));
 
-serveHttp({ host: "127.0.0.1", port: Number(process.argv[2]), fetch: app.fetch });
+Bun.serve({ hostname: "127.0.0.1", port: Number(process.argv[2]), fetch: app.fetch });

@@ -3,10 +3,9 @@
 import { randomBytes } from "node:crypto";
 import type { Hono } from "hono";
 import { errorText } from "../base/errors.ts";
-import type { HttpServer } from "../base/http-server.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { cannotListen, hostAndPort } from "../protocols/listening/options.ts";
-import { type Caller, serveWeb } from "../protocols/listening/web-server.ts";
+import { type Caller, type HttpServer, serveWeb } from "../protocols/listening/web-server.ts";
 import { leaveAdminToken, removeAdminToken } from "./admin-token.ts";
 import { createAdminApp } from "./app.ts";
 

@@ -1,4 +1,4 @@
-import { readdirSync, readlinkSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 
 export interface Descriptor {
   number: number;
@@ -18,3 +18,15 @@ export function openDescriptors(): Descriptor[] {
     }
   });
 }
+
+/** How many this process may have open. Both runtimes raise the limit as far as they may when they start. */
+export function descriptorLimit(): number {
+  try {
+    return Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1] ?? Infinity);
+  } catch {
+    return Infinity;
+  }
+}
+
+/** Deno accepts all the connections that wait before any can be closed, and stops for good if descriptors run out. */
+export const acceptsInBursts = typeof Bun === "undefined";

@@ -11,7 +11,6 @@ const LEAST_HUB_LEAD_MS = 60_000;
 
 export interface TimeSources {
   systemMs(): number;
-  monotonicMs(): number;
   /** Since the machine booted, with the time that it was suspended. May be slow. */
   bootMs(): number;
   bootId(): string;
@@ -19,7 +18,6 @@ export interface TimeSources {
 
 const machine: TimeSources = {
   systemMs: () => Date.now(),
-  monotonicMs: () => performance.now(),
   bootMs: () => 1000 * (Number.parseFloat(fromProc("uptime") ?? "") || uptime()),
   // Without one, each start counts as another boot.
   bootId: () => fromProc("sys/kernel/random/boot_id") ?? crypto.randomUUID(),
@@ -39,8 +37,8 @@ export class WallClock {
   mayBeBehind = false;
   /** What a hub has said to add to the system's time. cygnet never sets the system's clock. */
   private hubLeadMs: number | undefined;
-  private systemOffsetMs = 0;
-  private systemMinusMonotonicMs = 0;
+  private systemOffsetMs: number;
+  private lastSystemMs: number;
   private waitsUntilBootMs = Number.NEGATIVE_INFINITY;
   private readonly watchers = new Set<() => void>();
 
@@ -50,13 +48,16 @@ export class WallClock {
     readonly earliestMs = BUILT_AT_MS,
   ) {
     this.bootId = sources.bootId();
-    this.readOffsets();
+    this.lastSystemMs = sources.systemMs();
+    this.systemOffsetMs = Math.round(this.lastSystemMs - sources.bootMs());
   }
 
-  /** The time for stamping. It is asked for every message, so it reads only the two quick clocks. */
+  /** The time for stamping. It is asked for every message, so it reads the boot's clock only after a gap. */
   nowMs(): number {
     const systemMs = this.sources.systemMs();
-    if (Math.abs(systemMs - this.sources.monotonicMs() - this.systemMinusMonotonicMs) >= LEAST_STEP_MS) this.stepped();
+    const gapMs = Math.abs(systemMs - this.lastSystemMs);
+    this.lastSystemMs = systemMs;
+    if (gapMs >= LEAST_STEP_MS) this.lookForStep(systemMs);
     return systemMs + (this.hubLeadMs ?? 0);
   }
 
@@ -102,18 +103,10 @@ export class WallClock {
     return () => void this.watchers.delete(watcher);
   }
 
-  private readOffsets(): void {
-    const systemMs = this.sources.systemMs();
-    this.systemMinusMonotonicMs = systemMs - this.sources.monotonicMs();
-    this.systemOffsetMs = Math.round(systemMs - this.sources.bootMs());
-  }
-
-  private stepped(): void {
-    const before = this.systemOffsetMs;
-    this.readOffsets();
-    const stepMs = this.systemOffsetMs - before;
-    // A suspend stops only the monotonic clock, and is no step.
-    if (Math.abs(stepMs) < LEAST_STEP_MS / 2) return;
+  private lookForStep(systemMs: number): void {
+    const stepMs = Math.round(systemMs - this.sources.bootMs()) - this.systemOffsetMs;
+    if (Math.abs(stepMs) < LEAST_STEP_MS) return;
+    this.systemOffsetMs += stepMs;
     if (this.hubLeadMs !== undefined) {
       // The hub's time stands until the system's has caught up with it.
       this.hubLeadMs -= stepMs;

@@ -63,7 +63,7 @@ test("a bad request is told its cause, and nothing of it is stored", slow, async
   }
   await it.send("/ingest/Pump/p1", { n: 1 });
   assert.deepEqual(await archivedNumbers(it.gateway), [1]);
-  assert.equal((await it.gateway.status()).refused, 4);
+  assert.equal((await it.gateway.status()).refused, 6);
 });
 
 test("a GET is accepted only if its input finds a reading in the query", slow, async () => {

@@ -34,18 +34,26 @@ export function listenerEntries(defaultPort: number) {
 
 export type ListenerOptions = v.InferOutput<v.ObjectSchema<ReturnType<typeof listenerEntries>, undefined>>;
 
-export const WEB_LIMITS = { connections: 1000, requestTimeoutMs: 60_000 };
+export const WEB_LIMITS = {
+  connections: 1000,
+  /** For an `http` source that sets no limits. */
+  plainConnections: 10_000,
+  requestTimeoutMs: 60_000,
+  sweepMs: 500,
+  /** For the requests in progress, at a stop. */
+  closingMs: 5000,
+};
 
 export function webListenerEntries(defaultPort: number) {
-  const unset = "Unset, it is %, except that an `http` source with no TLS and neither limit has none.";
+  const plain = "an `http` source with no TLS and neither limit";
   return {
     ...listenerEntries(defaultPort),
     maxConnections: described(
-      `The most connections at once. ${unset.replace("%", "1000")}`,
+      `The most connections at once. Unset, it is 1000, or 10000 for ${plain}.`,
       v.optional(wholeNumber(1)),
     ),
     requestTimeout: described(
-      `How long a request may take to arrive, and a connection may be idle. ${unset.replace("%", "60s")}`,
+      `How long a request may take to arrive, and a connection may be idle. Unset, it is 60s, but ${plain} lets a body take longer while it moves.`,
       v.optional(v.pipe(duration, v.minValue(1000, "a duration of at least 1s"))),
     ),
   };

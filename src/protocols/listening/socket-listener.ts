@@ -1,7 +1,9 @@
 // A listening socket: limits the connections, and does the TLS handshake with the files as they are now.
+
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer, type TLSSocket, type Server as TlsServer } from "node:tls";
+import { acceptsInBursts, descriptorLimit } from "../../base/descriptors.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { fileVersion } from "../../base/file-version.ts";
 import type { Log } from "../../base/log.ts";
@@ -15,10 +17,25 @@ export interface SocketListenerSettings {
   options(): ListenerOptions;
   limit(): { option: string; connections: number };
   log: Log;
+  /** Lets in a few more when other listeners have used up the descriptors, so that an operator can still look. */
+  isForAdmin?: boolean;
+  /** Asked at the limit. Tells whether it has closed another connection, so that this one may stay. */
+  makeRoom?(): boolean;
+  /** Hears of each connection that is turned away, in place of the log. */
+  onRefused?(reason: string): void;
   onConnection(socket: Socket, certificate: ClientCertificate | undefined): void;
 }
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
+
+const ADMIN_DESCRIPTORS = 16;
+
+const DESCRIPTORS = Math.min(descriptorLimit(), 2 ** 20);
+/** For the channel, the sinks and the spool. */
+const RESERVED_DESCRIPTORS = Math.min(Math.max(DESCRIPTORS / 4, 96), DESCRIPTORS * 0.75);
+const BACKLOG = Math.min(4096, acceptsInBursts ? Math.ceil(RESERVED_DESCRIPTORS / 6) : Infinity);
+/** Of all listeners together. */
+let openSockets = 0;
 
 const peerOf = (socket: Socket) => `${socket.remoteAddress} ${socket.remotePort}`;
 
@@ -38,7 +55,7 @@ export class SocketListener {
     const listener = new SocketListener(settings);
     const { host, port, tls } = settings.options();
     if (tls) listener.#secureServer(tls);
-    await once(listener.#server.listen({ host, port, backlog: 4096 }), "listening");
+    await once(listener.#server.listen({ host, port, backlog: BACKLOG }), "listening");
     listener.#server.on("error", (error) =>
       settings.log.warnRarely("accept", `cannot accept a connection: ${errorText(error)}`),
     );
@@ -64,19 +81,34 @@ export class SocketListener {
   }
 
   #accept(socket: Socket): void {
-    const { options, limit, log, onConnection } = this.settings;
+    const { options, limit, onConnection } = this.settings;
     const { option, connections } = limit();
     socket.on("error", () => {});
-    if (this.#sockets.size >= connections) {
-      log.warnRarely("clients", `refused a connection: "${option}" (${connections}) are connected`);
-      socket.destroy();
+    if (this.#sockets.size >= connections && !this.settings.makeRoom?.()) {
+      this.#refuse(socket, "clients", `refused a connection: "${option}" (${connections}) are connected`);
       return;
     }
+    if (openSockets >= DESCRIPTORS - RESERVED_DESCRIPTORS + (this.settings.isForAdmin ? ADMIN_DESCRIPTORS : 0)) {
+      const text = `refused a connection: ${openSockets} are open, and the rest of the limit on open files is needed`;
+      this.#refuse(socket, "descriptors", `${text}; raise it with "ulimit -n" or LimitNOFILE`);
+      return;
+    }
+    openSockets++;
     this.#sockets.add(socket);
-    socket.once("close", () => this.#sockets.delete(socket));
+    socket.once("close", () => {
+      this.#sockets.delete(socket);
+      openSockets--;
+    });
     const { tls } = options();
     if (tls) this.#shakeHands(socket, tls);
     else onConnection(socket, undefined);
+  }
+
+  #refuse(socket: Socket, kind: string, reason: string): void {
+    const { onRefused, log } = this.settings;
+    if (onRefused) onRefused(reason);
+    else log.warnRarely(kind, reason);
+    socket.destroy();
   }
 
   #shakeHands(socket: Socket, tls: ListenerTls): void {
@@ -86,8 +118,7 @@ export class SocketListener {
     try {
       this.#secureServer(tls).emit("connection", socket);
     } catch (error) {
-      this.settings.log.warnRarely("tls", `refused a connection: ${errorText(error)}`);
-      socket.destroy();
+      this.#refuse(socket, "tls", `refused a connection: ${errorText(error)}`);
     }
   }
 
@@ -133,7 +164,7 @@ export class SocketListener {
     // A port scan or a health check closes without a word.
     const isSilent = errorCode(error) === "ECONNRESET";
     const text = `the TLS handshake with ${socket.remoteAddress ?? "a client"} failed: ${errorText(error).trim()}`;
-    if (!isSilent) this.settings.log.warnRarely("handshake", text);
+    if (!isSilent) this.#refuse(socket, "handshake", text);
     this.#endHandshake(peerOf(socket))?.destroy();
     socket.destroy();
   }

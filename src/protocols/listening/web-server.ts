@@ -1,11 +1,8 @@
-// An HTTP server on a SocketListener. The runtimes' own servers are faster, but show no client's certificate, can't renew
-// their own, and limit neither connections nor slow senders.
-
+// The admin port's HTTP server: Node's own, on a listener that limits connections and renews its certificate.
 import { createServer, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { systemClock, waitAtMost } from "../../base/clock.ts";
-import { CLOSING_GRACE_MS, type HttpServer } from "../../base/http-server.ts";
 import type { Log } from "../../base/log.ts";
 import type { ClientCertificate } from "./access.ts";
 import { WEB_LIMITS, type WebListenerOptions } from "./options.ts";
@@ -28,7 +25,11 @@ interface Visit {
   sinceMs: number;
 }
 
-const SWEEP_INTERVAL_MS = 500;
+export interface HttpServer {
+  readonly port: number;
+  /** Stops listening, and gives the requests in progress a few seconds to finish. */
+  close(): Promise<void>;
+}
 
 /** Rejects with the system's `code` if the address can't be bound. */
 export async function serveWeb({ options, log, fetch }: WebSettings): Promise<HttpServer> {
@@ -68,6 +69,7 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
   const listener = await SocketListener.open({
     options,
     log,
+    isForAdmin: true,
     limit: () => ({ option: "maxConnections", connections: options().maxConnections ?? WEB_LIMITS.connections }),
     onConnection(socket, certificate) {
       visits.set(socket, { certificate, requests: new Set(), sinceMs: systemClock.monotonicMs() });
@@ -75,7 +77,7 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
       http.emit("connection", socket);
     },
   });
-  const sweeper = setInterval(dropSlowSenders, SWEEP_INTERVAL_MS);
+  const sweeper = setInterval(dropSlowSenders, WEB_LIMITS.sweepMs);
 
   return {
     port: listener.port,
@@ -84,7 +86,7 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
       clearInterval(sweeper);
       listener.stopListening();
       for (const [socket, { requests }] of visits) if (requests.size === 0) socket.end(() => socket.destroy());
-      await waitAtMost(systemClock, CLOSING_GRACE_MS, listener.emptied());
+      await waitAtMost(systemClock, WEB_LIMITS.closingMs, listener.emptied());
       listener.dropConnections();
     },
   };

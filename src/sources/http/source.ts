@@ -1,12 +1,16 @@
-import { type HttpServer, serveHttp } from "../../base/http-server.ts";
+import type { Socket } from "node:net";
+import { systemClock, waitAtMost } from "../../base/clock.ts";
 import type { Source, SourceContext } from "../../contracts/source.ts";
-import { cannotListen, hostAndPort, isSameAddress } from "../../protocols/listening/options.ts";
-import { serveWeb } from "../../protocols/listening/web-server.ts";
-import { createApp } from "./app.ts";
+import { cannotListen, hostAndPort, isSameAddress, WEB_LIMITS } from "../../protocols/listening/options.ts";
+import { SocketListener } from "../../protocols/listening/socket-listener.ts";
+import { type Deadlines, HttpConnection } from "./connection.ts";
+import { createHandler } from "./handler.ts";
 import type { HttpSourceOptions } from "./options.ts";
 
-/** Without any of these, the runtime's own, faster server will do. */
-const needsLimits = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
+/** For a source that sets no limits. A large upload over a thin link may take hours, as long as it moves. */
+const LENIENT: Deadlines = { idleMs: 120_000, requestMs: WEB_LIMITS.requestTimeoutMs, leastBytesPerSecond: 100 };
+
+const setsLimits = ({ tls, maxConnections, requestTimeout }: HttpSourceOptions) =>
   (tls ?? maxConnections ?? requestTimeout) !== undefined;
 
 export async function startHttpSource(
@@ -14,24 +18,52 @@ export async function startHttpSource(
   context: SourceContext,
 ): Promise<Source<HttpSourceOptions>> {
   let options = given;
-  const { host, port } = options;
-  const hasLimits = needsLimits(options);
-  const { fetch } = createApp(() => options, context);
-  let server: HttpServer;
-  try {
-    server = hasLimits
-      ? await serveWeb({ options: () => options, log: context.log, fetch })
-      : serveHttp({ host, port, fetch });
-  } catch (error) {
+  const handler = createHandler(() => options, context);
+  const connections = new Map<Socket, HttpConnection>();
+  const listener = await SocketListener.open({
+    options: () => options,
+    log: context.log,
+    limit: () => ({
+      option: "maxConnections",
+      connections:
+        options.maxConnections ?? (setsLimits(options) ? WEB_LIMITS.connections : WEB_LIMITS.plainConnections),
+    }),
+    makeRoom() {
+      if (setsLimits(options)) return false;
+      for (const [socket, connection] of connections) {
+        if (connection.isIdle) return connections.delete(socket.destroy());
+      }
+      return false;
+    },
+    onRefused: (reason) => context.intake.countRefused(reason),
+    onConnection(socket, certificate) {
+      connections.set(socket, new HttpConnection(socket, certificate, handler));
+      socket.once("close", () => connections.delete(socket));
+    },
+  }).catch((error: unknown) => {
     throw cannotListen(`sources.${context.name}`, options, error);
-  }
+  });
+  const address = hostAndPort(options.host, listener.port);
+
+  const sweeper = setInterval(() => {
+    const requestMs = options.requestTimeout ?? WEB_LIMITS.requestTimeoutMs;
+    const deadlines = setsLimits(options) ? { idleMs: requestMs, requestMs } : LENIENT;
+    for (const connection of connections.values()) connection.checkDeadlines(performance.now(), deadlines);
+  }, WEB_LIMITS.sweepMs);
+
   return {
-    status: () => ({ ready: true, address: `${options.tls ? "https" : "http"}://${hostAndPort(host, server.port)}` }),
+    status: () => ({ ready: true, address: `${options.tls ? "https" : "http"}://${address}` }),
     update(next) {
-      if (!isSameAddress(options, next) || (needsLimits(next) && !hasLimits)) return false;
+      if (!isSameAddress(options, next)) return false;
       options = next;
       return true;
     },
-    stop: () => server.close(),
+    async stop() {
+      listener.stopListening();
+      for (const connection of connections.values()) connection.finish();
+      await waitAtMost(systemClock, WEB_LIMITS.closingMs, listener.emptied());
+      clearInterval(sweeper);
+      listener.dropConnections();
+    },
   };
 }
