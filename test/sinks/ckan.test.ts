@@ -42,6 +42,13 @@ function storedEvent(record) {
 }
 
 sinkContract("ckan", {
+  refusal: {
+    status: 409,
+    body: {
+      success: false,
+      error: { __type: "Validation Error", query: ["cannot execute INSERT in a read-only transaction"] },
+    },
+  },
   repeatsNothing: true,
   skip,
   async open() {

@@ -6,6 +6,7 @@ import type { Value } from "../../src/event/event.ts";
 import { parseJson } from "../../src/event/json.ts";
 import { until } from "../support/basics.ts";
 import { TestProxy } from "../support/proxy.ts";
+import { startFront, startPortal } from "./front.ts";
 import { numbered, range, SLOW, startRig } from "./rig.ts";
 
 export interface StoredEvent {
@@ -28,6 +29,8 @@ export interface Place {
   start(): unknown;
   /** Gives a reading that the store will refuse, and sees to it that it does. Others have a `seq` and nothing else. */
   badReading?(): Promise<object> | object;
+  /** Has the store refuse every event through no fault of theirs, and gives the function that ends this. */
+  refuseAll?(): Promise<() => unknown> | (() => unknown);
   remove?(): unknown;
 }
 
@@ -37,8 +40,10 @@ export interface Contract {
   open(): Promise<Place> | Place;
   /** Why the store can't be had, as `skipWithout` gives it. */
   skip?: string | false;
+  /** For a store that speaks HTTP, in place of `refuseAll`: a reply of its own that would refuse any event. */
+  refusal?: { status: number; body: string | object };
   /** Why a part of the contract has no meaning for this store. It is skipped with that reason. */
-  lacks?: { link?: string; password?: string; refusals?: string };
+  lacks?: { link?: string; password?: string; refusals?: string; ownReply?: string; refusingAll?: string };
 }
 
 /** For stores that hold events in their public JSON form. */
@@ -52,7 +57,7 @@ export const AWKWARD_READING = readFileSync(new URL("fixtures/awkward-reading.js
 const WRONG_PASSWORD = "not-the-s3cret";
 const SAYS_WHY = /password|credential|authenticat|authoriz|access denied|token|40[13]/i;
 
-export function sinkContract(name: string, { repeatsNothing, open, skip, lacks = {} }: Contract) {
+export function sinkContract(name: string, { repeatsNothing, open, skip, refusal, lacks = {} }: Contract) {
   function scenario(title: string, lack: string | undefined, run: (place: Place) => Promise<void>) {
     test(title, { ...SLOW, skip: skip || lack || false }, async () => {
       const place = await open();
@@ -138,6 +143,41 @@ export function sinkContract(name: string, { repeatsNothing, open, skip, lacks =
       assert.deepEqual(fromPublicEvent(letter.event).values, bad);
       assert.ok(letter.reason);
       await assertHolds(place, range(0, 40));
+    });
+
+    scenario("makes no dead letter while the store refuses everything", lacks.refusingAll, async (place) => {
+      let isRefusing = true;
+      const text = typeof refusal?.body === "string" ? refusal.body : JSON.stringify(refusal?.body);
+      await using front =
+        refusal &&
+        (await startFront(
+          place.port,
+          (_request, _body, response) =>
+            isRefusing && response.writeHead(refusal.status, { "content-type": "application/json" }).end(text),
+        ));
+      const lift = front ? () => (isRefusing = false) : await place.refuseAll();
+      await using rig = await startRig(place.sink({ port: front?.port }));
+      try {
+        await rig.send(numbered(0, 20));
+        const { dead, delivered } = await until("the refusal", async () => {
+          const status = await rig.status();
+          return status.lastError && status;
+        });
+        assert.deepEqual({ dead, delivered }, { dead: 0, delivered: 0 });
+      } finally {
+        await lift();
+      }
+      assert.equal((await rig.drained()).dead, 0);
+      await assertHolds(place, range(0, 20), { afterFault: true });
+    });
+
+    scenario("delivers nothing on a 200 that is not the store's own", lacks.link ?? lacks.ownReply, async (place) => {
+      await using portal = await startPortal();
+      await using rig = await startRig({ ...place.sink({ port: portal.port }), timeout: "2s" });
+      await rig.send(numbered(0, 5));
+      await until("each kind of page to be tried", () => portal.requests > 2);
+      const { queued, parked, delivered, dead } = await rig.status();
+      assert.deepEqual([queued + parked, delivered, dead], [5, 0, 0]);
     });
 
     scenario("waits while its password is wrong, and says so without showing it", lacks.password, async (place) => {

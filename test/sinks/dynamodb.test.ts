@@ -64,6 +64,14 @@ function storedEvent({ time_event_id: _, ...item }) {
 }
 
 sinkContract("dynamodb", {
+  refusal: {
+    status: 400,
+    body: {
+      __type: "com.amazon.coral.validate#ValidationException",
+      message:
+        "KMS key disabled error: com.amazonaws.services.kms.model.DisabledException: arn:aws:kms:eu-west-1:1:key/k is disabled.",
+    },
+  },
   repeatsNothing: true,
   async open() {
     const place = await open();

@@ -41,7 +41,12 @@ function archive() {
 sinkContract("file", {
   repeatsNothing: false,
   open: archive,
-  lacks: { link: "a file has no link", password: "a file has no password", refusals: "a file takes every event" },
+  lacks: {
+    refusingAll: "a folder that takes nothing is an outage",
+    link: "a file has no link",
+    password: "a file has no password",
+    refusals: "a file takes every event",
+  },
 });
 
 test("a torn last line is cut off, at the next write and at the next start", SLOW, async () => {

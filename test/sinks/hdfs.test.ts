@@ -24,6 +24,10 @@ async function open(more = {}) {
 const linesIn = (files: object) => Object.values(files).join("").split("\n").filter(Boolean);
 
 sinkContract("hdfs", {
+  refusal: {
+    status: 403,
+    body: { RemoteException: { exception: "DSQuotaExceededException", message: "The DiskSpace quota is exceeded" } },
+  },
   repeatsNothing: false,
   skip,
   lacks: { refusals: "a file of events takes any event" },

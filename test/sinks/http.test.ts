@@ -16,6 +16,8 @@ const sinkAt = (port: number, more = {}) => ({ type: "http", url: `http://127.0.
 const seqsIn = (body: Buffer) => JSON.parse(body.toString()).map((event) => event.attrs.seq.value);
 
 sinkContract("http", {
+  refusal: { status: 503, body: "closed" },
+  lacks: { ownReply: "any 2xx is a delivery" },
   repeatsNothing: false,
   async open() {
     const stored = [];

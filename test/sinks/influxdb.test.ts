@@ -33,6 +33,11 @@ function storedEvent(row) {
   return { eventId: row.event_id, entityId: percentDecoded(row.entity_id), values: withExtra(held, extra) };
 }
 
+const v3Refusal = (error_message: string) => ({
+  error: "partial write of line protocol occurred",
+  data: [{ original_line: "probe,entity_id=dev1", line_number: 1, error_message }],
+});
+
 const influx = withoutInfluxdb
   ? undefined
   : await TestInfluxdb.start({ HTTP_MAX_BODY_SIZE: "30000", DATA_MAX_VALUES_PER_TAG: "50" });
@@ -49,6 +54,12 @@ describe("with an InfluxDB server", { skip: withoutInfluxdb }, () => {
   }
 
   sinkContract("influxdb", {
+    refusal: {
+      status: 422,
+      body: v3Refusal(
+        "Update to schema would exceed number of tables limit: attempted to create table but already have 2000 table(s) (limit: 2000)",
+      ),
+    },
     repeatsNothing: true,
     open() {
       const { sink, rows } = newDatabase();
@@ -202,5 +213,34 @@ test("sorts the replies of InfluxDB 2", async () => {
 test("the influxdb sink refuses options that mix the two APIs", () => {
   for (const given of [{}, { database: "a", bucket: "b" }, { database: "a", org: "o" }, { database: "a", user: "u" }]) {
     assert.equal(v.safeParse(sinkOptions, { type: "influxdb", url: "http://127.0.0.1", ...given }).success, false);
+  }
+});
+
+test("InfluxDB 3's type conflicts are learnt, and its limit on columns parks the measurement", async () => {
+  const conflict =
+    "invalid column type for column 'rpm', expected iox::column_type::field::float, got iox::column_type::field::string";
+  const limit = "Update to schema would exceed number of columns per table limit of 500 columns";
+  const wordings = [
+    v3Refusal,
+    (cause: string) => ({ error: "line protocol parsing error", data: v3Refusal(cause).data[0] }),
+    (cause: string) => ({ code: "invalid", message: `write buffer error: line protocol parse failed: ${cause}` }),
+  ];
+  for (const wording of wordings) {
+    const stored = [];
+    await using server = await startWebServer((_request, body, response) => {
+      const cause = body.includes('rpm="') ? conflict : body.includes("more=") && limit;
+      if (cause) return response.writeHead(400).end(JSON.stringify(wording(cause)));
+      stored.push(String(body));
+      return response.writeHead(204).end();
+    });
+    await using store = await directSink({
+      type: "influxdb",
+      url: `http://127.0.0.1:${server.port}`,
+      bucket: "b",
+      gzip: false,
+    });
+    await store.store([{ rpm: "stalled" }]);
+    assert.match(stored.join(), /rpm_text="stalled"/);
+    assert.equal((await store.attempt([{ more: 1 }])).kind, "failed");
   }
 });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { parseJson } from "../../src/event/json.ts";
+import { Producer } from "../../src/sinks/kafka/producer.ts";
 import { until } from "../support/basics.ts";
 import { KAFKA_ACCOUNT, startKafkaDoor, TestKafka, withoutKafka } from "../support/kafka.ts";
 import { TestProxy } from "../support/proxy.ts";
@@ -37,10 +38,38 @@ describe("with a Kafka broker", { skip: withoutKafka }, () => {
         read: async () => (await eventsIn(topic)).map(fromPublicEvent),
         stop: door.shut,
         start: door.open,
+        async refuseAll() {
+          await kafka.configureTopic(topic, "message.timestamp.before.max.ms", "0");
+          return () => kafka.configureTopic(topic, "message.timestamp.before.max.ms", "3600000");
+        },
         badReading: () => ({ blob: noise(30_000) }),
         remove: door.shut,
       };
     },
+  });
+
+  test("an unset clock dates no record, and a body is the record's value", SLOW, async () => {
+    const [existing, created] = [newTopic(), newTopic()];
+    await kafka.createTopic(existing);
+    const { now } = Date;
+    const startMs = now();
+    Date.now = () => now() - startMs + 60_000;
+    try {
+      for (const topic of [existing, created]) {
+        await using store = await directSink({
+          ...at(kafka.ports.open),
+          topic,
+          body: { id: "{entityId}", v: "{values}" },
+        });
+        await store.store([{ seq: 1 }]);
+      }
+    } finally {
+      Date.now = now;
+    }
+    const [[undated], [dated]] = [await kafka.records(existing), await kafka.records(created)];
+    assert.equal(undated.batch.maxTimestamp, -1n);
+    assert.ok(dated.batch.maxTimestamp >= startMs);
+    assert.equal(dated.value, '{"id":"dev1","v":{"seq":1}}');
   });
 
   test("creates missing topics, keys records by entity, and gives each partition its own via", SLOW, async () => {
@@ -210,4 +239,31 @@ describe("with a Kafka broker", { skip: withoutKafka }, () => {
     await rig.drained();
     assert.deepEqual(await seqsIn(topic), range(0, 100));
   });
+});
+
+test("a broker that takes no compression, as Event Hubs Standard, gets the records uncompressed", async () => {
+  const [INIT_PRODUCER_ID, UNSUPPORTED_FOR_MESSAGE_FORMAT] = [22, 43];
+  const value = Buffer.from("plain ".repeat(50));
+  const connection = {
+    send(api, _version, request, ...rest) {
+      const errorCode =
+        api !== INIT_PRODUCER_ID && !request().buffer.includes(value) ? UNSUPPORTED_FOR_MESSAGE_FORMAT : 0;
+      rest.findLast((each) => typeof each === "function")(null, {
+        producerId: 1n,
+        throttleTimeMs: 0,
+        responses: [{ partitionResponses: [{ errorCode }] }],
+      });
+    },
+  };
+  const [warnings, verdicts] = [[], []];
+  const producer = new Producer(
+    { compression: "gzip", timeout: 1000 },
+    { warnRarely: (_key, text) => warnings.push(text) },
+  );
+  const records = [{ key: Buffer.from("a"), value, position: 1 }];
+  await producer.append({ connection, topic: "t", partition: 0 }, records, (_count, verdict) => verdicts.push(verdict));
+  assert.deepEqual(
+    [verdicts, warnings],
+    [[{ kind: "written" }], ["the broker takes no gzip, so records go uncompressed"]],
+  );
 });

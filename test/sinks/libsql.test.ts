@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { libsqlDialect } from "../../src/sinks/libsql/dialect.ts";
 import { until } from "../support/basics.ts";
 import { TestProxy } from "../support/proxy.ts";
 import { sinkContract } from "./contract.ts";
@@ -12,9 +13,17 @@ import { localLibsqlPlace, remoteLibsqlPlace } from "./sql-stores.ts";
 sinkContract("local libsql", {
   repeatsNothing: true,
   open: localLibsqlPlace,
-  lacks: { link: "a file has no link", password: "a file has no password" },
+  lacks: {
+    refusingAll: "a file that takes nothing is an outage",
+    link: "a file has no link",
+    password: "a file has no password",
+  },
 });
-sinkContract("remote libsql", { repeatsNothing: true, open: remoteLibsqlPlace });
+sinkContract("remote libsql", {
+  refusal: { status: 403, body: { error: "Operation was blocked: the quota is used up" } },
+  repeatsNothing: true,
+  open: remoteLibsqlPlace,
+});
 
 const seqsIn = async (place, table = "probe") => (await place.rows(table)).map((row) => row.seq);
 
@@ -109,3 +118,19 @@ for (const later of ["retry", "reading of the mark"]) {
     assert.deepEqual(await seqsIn(place), later === "retry" ? [0, 1] : [0]);
   });
 }
+
+test("the errors that a replica passes on from its primary are read by their text", () => {
+  const faultOf = (text: string) =>
+    libsqlDialect.fault(
+      Object.assign(new Error(`PROXY_ERROR: error executing a request on the primary: ${text}`), {
+        code: "PROXY_ERROR",
+      }),
+    );
+  const texts = [
+    "CHECK constraint failed: seq >= 0",
+    "no such table: probe",
+    "table probe already exists",
+    "database is locked",
+  ];
+  assert.deepEqual(texts.map(faultOf), ["rejected", "missing", "failed", "unavailable"]);
+});

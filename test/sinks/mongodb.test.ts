@@ -54,6 +54,10 @@ async function open(layout = "columns") {
     read: async () => eventsOf((await server.documents(name, "probe")).map(asRow)),
     stop: () => server.kill(),
     start: () => server.start(),
+    async refuseAll() {
+      await inDatabase((db) => db.createCollection("probe", { viewOn: "other", pipeline: [] }));
+      return () => inDatabase((db) => db.dropCollection("probe"));
+    },
     async badReading() {
       await inDatabase((db) => db.createCollection("probe", { validator: { seq: { $gte: 0 } } }));
       return { seq: -4 };
@@ -198,3 +202,19 @@ test("a replica set behind TLS is written to once its authority is trusted", {
     [1],
   );
 });
+
+test(
+  "a repeat into a clustered collection counts as written, and a unique index there still rejects",
+  options,
+  async () => {
+    const place = await open();
+    await place.inDatabase(async (db) => {
+      await db.createCollection("probe", { clusteredIndex: { key: { _id: 1 }, unique: true, name: "by id" } });
+      await db.collection("probe").createIndex({ seq: 1 }, { unique: true });
+    });
+    await using direct = await directSink(place.sink());
+    const events = direct.events([{ seq: 1 }, { seq: 2 }]);
+    for (const _try of [1, 2]) assert.deepEqual(await direct.write([events]), [{ kind: "written" }]);
+    assert.equal((await direct.attempt([{ seq: 1 }])).verdicts[0].kind, "rejected");
+  },
+);

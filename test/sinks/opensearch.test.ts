@@ -5,11 +5,13 @@ import { TestOpensearch, withoutOpensearch } from "../support/opensearch.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink } from "./direct.ts";
 import { percentDecoded, withExtra } from "./flat-records.ts";
-import { startFront } from "./front.ts";
+import { kindsOf, startFront } from "./front.ts";
 import { numbered, SLOW, startRig } from "./rig.ts";
 import { startWebServer } from "./web-server.ts";
 
 const PASSWORD = "search-s3cret";
+const SHARD_LIMIT =
+  "Validation Failed: 1: this action would add [2] total shards, but this cluster currently has [1000]/[1000] maximum shards open;";
 const at = (port: number) => ({ type: "opensearch", url: `http://127.0.0.1:${port}` });
 
 function storedEvent({ _id, _source: { eventId, entityId, number, integer, text, bool, extra } }) {
@@ -36,6 +38,7 @@ describe("with an OpenSearch server", { skip: withoutOpensearch }, () => {
     (await search.search(index, query)).map((hit) => storedEvent(hit).values);
 
   sinkContract("opensearch", {
+    refusal: { status: 400, body: { error: { type: "illegal_argument_exception", reason: SHARD_LIMIT } } },
     repeatsNothing: true,
     async open() {
       const index = newIndex();
@@ -114,6 +117,17 @@ describe("with an OpenSearch server", { skip: withoutOpensearch }, () => {
     const outcome = await store.attempt([{ seq: 1 }]);
     assert.equal(outcome.kind, "unavailable");
     assert.match(outcome.reason, /429/);
+  });
+
+  test("an index that the cluster can't create yet is parked, and then gets our mapping", SLOW, async () => {
+    const index = newIndex();
+    await using store = await directSink({ ...at(search.port), index });
+    const limit = (shards) =>
+      search.request("PUT", "/_cluster/settings", { transient: { "cluster.max_shards_per_node": shards } });
+    await limit(1);
+    assert.equal((await store.attempt([{ rpm: 900 }]).finally(() => limit(null))).kind, "failed");
+    await store.store([{ rpm: 900 }, { rpm: 900.5 }]);
+    assert.deepEqual(await valuesIn(index, { range: { "number.rpm": { gt: 900.2 } } }), [{ rpm: 900.5 }]);
   });
 
   test("writes to a data stream", SLOW, async () => {
@@ -218,4 +232,14 @@ test("logs in to a search server with an API key or an AWS signature", async () 
     await store.store([{}]);
   }
   assert.match(seen.join("\n"), /^ApiKey a2V5\nAWS4-HMAC-SHA256 Credential=AKID\/\d{8}\/eu-west-1\/es\//);
+});
+
+test("a document in the failure store is rejected, and the limit on shards is no document's fault", async () => {
+  const error = { type: "illegal_argument_exception", reason: SHARD_LIMIT };
+  await using server = await startFake((_items, { url }) => {
+    const stored = { status: 201, ...(url.includes("items.*.failure_store") && { failure_store: "used" }) };
+    return [200, { items: [{ create: stored }, { create: { status: 400, error } }] }];
+  });
+  await using store = await fakeSink(server);
+  assert.deepEqual(kindsOf(await store.attempt(numbered(0, 2))), ["rejected", "failed"]);
 });

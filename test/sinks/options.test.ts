@@ -18,6 +18,11 @@ test("options with which a sink would lose or expose events are refused by their
     ["url", { ...postgres, url: "postgres://db/iot?sslmode=no-verify" }],
     ["url", { ...postgres, url: "postgres://db/iot?uselibpqcompat=true&sslmode=require" }],
     ["retention", { type: "libsql", url: "libsql://db", retention: { maxAge: "1d" } }],
+    ["url", { type: "http", url: "http://hook/{entityID}" }],
+    ["url", { type: "http", url: "http://{entityId}.example.org/" }],
+    ["body", { type: "http", url: "http://hook", body: { a: ["{valeus}"] } }],
+    ["retention", { ...postgres, retention: { maxAge: "1d" } }],
+    ["layout", { ...postgres, layout: "cygnus-row", latest: true }],
     ["headers.a", { type: "http", url: "http://hook", headers: { a: "b\r\nc: d" } }],
   ]) {
     assert.deepEqual(v.safeParse(sinkOptions, options).issues?.map(v.getDotPath), [key], JSON.stringify(options));

@@ -4,7 +4,7 @@ import { parseJson } from "../../src/event/json.ts";
 import { startOrion } from "../support/orion.ts";
 import { sinkContract } from "./contract.ts";
 import { directSink, TIME } from "./direct.ts";
-import { kindsOf } from "./front.ts";
+import { kindsOf, replyJson } from "./front.ts";
 import { SLOW } from "./rig.ts";
 import { startWebServer } from "./web-server.ts";
 
@@ -26,6 +26,13 @@ function storedEvent({ entity: { id, type: _type, cygnetEventId, ...attrs } }) {
 
 for (const api of ["v2", "ld"]) {
   sinkContract(`orion (${api})`, {
+    refusal: {
+      status: 400,
+      body: {
+        error: "BadRequest",
+        description: "bad character in tenant name - only underscore and alphanumeric characters are allowed",
+      },
+    },
     repeatsNothing: false,
     async open() {
       const broker = await startOrion();
@@ -137,8 +144,32 @@ test("a token from Keystone is used, and without metadata an entity is as Cygnus
 });
 
 test("a write that runs out of time starts no more requests, and keeps what it achieved", SLOW, async () => {
-  await using server = await startWebServer((_request, _body, response) => setTimeout(() => response.end(), 20));
+  await using server = await startWebServer((_request, _body, response) =>
+    setTimeout(() => response.writeHead(204).end(), 20),
+  );
   await using direct = await directSink(sinkAt(server.port, { api: "ld", timeout: "10ms" }));
   const lists = ["a", "b"].map((service) => direct.events([{ seq: 0 }, { seq: 1 }], { service }));
   assert.deepEqual((await direct.write(lists)).map(kindsOf), [["written", "unavailable"], "unavailable"]);
+});
+
+test("a value that Orion would run as an operator goes as text", SLOW, async () => {
+  await using broker = await startOrion();
+  await using direct = await directSink(sinkAt(broker.port));
+  const values = { count: { $inc: 5 }, deep: { a: [{ $unset: 1 }] } };
+  await direct.attempt([values]);
+  const [update] = broker.updates;
+  assert.deepEqual([update.entity.count.value, storedEvent(update).values], ['{"$inc":5}', values]);
+});
+
+test("Scorpio's lists of errors are read, in a 207 and in a 400", SLOW, async () => {
+  const error = (id: string, status: number) => ({ type: "Upsert", id, ProblemDetails: { status, title: "no" } });
+  const replies = [
+    [207, { success: ["urn:a"], errors: [error("urn:b", 400)] }],
+    [400, { errors: [error("urn:a", 400), error("urn:b", 500)] }],
+  ];
+  await using server = await startWebServer((_request, _body, response) => replyJson(response, ...replies.shift()));
+  await using direct = await directSink(sinkAt(server.port, { api: "ld" }));
+  const events = ["urn:a", "urn:b"].flatMap((entityId) => direct.events([{ a: 1 }], { entityId }));
+  assert.deepEqual(kindsOf((await direct.write([events]))[0]), ["written", "rejected"]);
+  assert.deepEqual(kindsOf((await direct.write([events]))[0]), ["rejected", "unavailable"]);
 });

@@ -47,6 +47,10 @@ describe("with SeaweedFS", { skip: withoutSeaweedfs }, () => {
     );
 
   sinkContract("s3", {
+    refusal: {
+      status: 400,
+      body: "<Error><Code>KMS.DisabledException</Code><Message>the key is disabled</Message></Error>",
+    },
     repeatsNothing: true,
     lacks: { refusals: "S3 takes any content" },
     async open() {

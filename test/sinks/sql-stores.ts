@@ -105,6 +105,12 @@ export function postgresPlaces(settings = {}) {
       tables: async () => (await server.query(listed, [], name)).map(({ s, t }) => (s ? `${s}.${t}` : t)).sort(),
       stop: () => server.kill(),
       start: () => server.start(),
+      async refuseAll() {
+        await parts.run(
+          "CREATE TABLE probe (time timestamptz, entity_id text, event_id text) PARTITION BY RANGE (time)",
+        );
+        return () => parts.run("CREATE TABLE rest PARTITION OF probe DEFAULT");
+      },
     };
     return place(parts) as SqlPlace & typeof parts;
   };
@@ -152,6 +158,11 @@ export function mariadbPlaces(flags: string[] = []) {
       run: (sql: string) => server.query(`SET sql_mode = 'ANSI_QUOTES'; ${sql}`, name),
       rows,
       tables: async () => (await server.query("SHOW TABLES", name)).flatMap(Object.values).sort(),
+      async refuseAll() {
+        await parts.run(`CREATE TABLE probe (time datetime(6), entity_id text, event_id text)
+          PARTITION BY RANGE COLUMNS (time) (PARTITION early VALUES LESS THAN ('2020-01-01'))`);
+        return () => parts.run("ALTER TABLE probe ADD PARTITION (PARTITION rest VALUES LESS THAN (MAXVALUE))");
+      },
       stop: () => server.kill(),
       start: () => server.start(),
     };

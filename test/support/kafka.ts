@@ -145,6 +145,11 @@ export class TestKafka extends FolderServer {
     await until(`the topic ${topic}`, () => this.records(topic));
   }
 
+  async configureTopic(topic: string, name: string, value: string) {
+    const resources = [{ resourceType: 2, resourceName: topic, configs: [{ name, value }] }];
+    await this.administer((admin) => admin.alterConfigs({ resources }));
+  }
+
   /** Partition by partition, each in order. `batch` is the header of the batch that holds the record. */
   records(topic: string) {
     return this.connected(async (connection) => {

@@ -55,7 +55,7 @@ export class CkanApi {
 
   private async resultOf(action: string, reply: HttpReply, signal: AbortSignal): Promise<ValueObject> {
     const { success, result, error } = replyObject(reply);
-    if (success === true) return objectOr(result);
+    if (success === true && result !== undefined) return objectOr(result);
     const isWrite = action === "datastore_upsert";
     if (success !== false || reply.status >= 500) {
       const verdict = verdictOf(reply);

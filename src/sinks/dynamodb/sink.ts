@@ -21,7 +21,10 @@ const LIMITS = { count: 25, bytes: 15_000_000 };
 /** A new table takes some seconds to open. */
 const OPENING_WAITS_MS = [50, 500, 1500, 2000, 2000, 2000, 2000];
 const THROTTLED: Verdict = { kind: "unavailable", reason: "DynamoDB left items unprocessed: the table is throttled" };
-const WRONG_KEYS = /not match the schema|Missing the key|Type mismatch for key/i;
+/** These would refuse any item: other keys than ours, a key of KMS that is disabled or gone, a name that no table has. */
+const NOT_OF_THE_ITEM =
+  /not match the schema|Missing the key|Type mismatch for key|\bKMS|at '(requestItems|tableName)'|TableName must/i;
+const FOREIGN_REPLY = 'the reply is not DynamoDB\'s: check "endpoint"';
 const OF_ONE_TABLE = /^(AccessDenied|ResourceNotFound|LimitExceeded|ItemCollectionSizeLimitExceeded)/;
 const OF_CREDENTIALS = /Signature|UnrecognizedClient|Token/;
 
@@ -42,7 +45,7 @@ function dynamoVerdict(reply: HttpReply): Verdict {
     return { kind: "unavailable", reason: `DynamoDB answered ${error}: check the credentials` };
   const { message, Message } = replyObject(reply);
   const reason = `DynamoDB answered ${error}: ${String(message ?? Message ?? "").slice(0, 300)}`;
-  if (error === "ValidationException") return { kind: WRONG_KEYS.test(reason) ? "failed" : "rejected", reason };
+  if (error === "ValidationException") return { kind: NOT_OF_THE_ITEM.test(reason) ? "failed" : "rejected", reason };
   return { kind: OF_ONE_TABLE.test(error) ? "failed" : "unavailable", reason };
 }
 
@@ -94,9 +97,9 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
       if (created.kind !== "written") return created;
       reply = await call("BatchWriteItem", body, signal);
     }
-    if (reply.status !== 200) return dynamoVerdict(reply);
+    if (reply.status >= 300) return dynamoVerdict(reply);
     const { UnprocessedItems } = replyObject(reply);
-    if (UnprocessedItems === undefined) throw new Error('the reply is not DynamoDB\'s: check "endpoint"');
+    if (UnprocessedItems === undefined) throw new Error(FOREIGN_REPLY);
     const itemIn = (request: Value) => objectOr(objectOr(objectOr(request).PutRequest).Item);
     const left = new Set(Object.values(objectOr(UnprocessedItems)).flatMap(listOr).map(itemIn).map(keyOf));
     const verdicts = chunk.map(({ key = "" }) => (left.has(key) ? THROTTLED : WRITTEN));
@@ -122,7 +125,9 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
     destination: layout.destination,
     write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
-      const verdict = dynamoVerdict(await call("ListTables", '{"Limit":1}', signal));
+      const reply = await call("ListTables", '{"Limit":1}', signal);
+      if (reply.status === 200 && !replyObject(reply).TableNames) throw new Error(FOREIGN_REPLY);
+      const verdict = dynamoVerdict(reply);
       if (verdict.kind === "unavailable") throw new Error(verdict.reason);
       return verdict.kind === "written"
         ? []

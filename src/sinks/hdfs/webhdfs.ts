@@ -58,9 +58,11 @@ export class WebHdfs {
     const reply = await this.ask(method, path, op === "CREATE" ? { op, overwrite: "false" } : { op }, signal);
     if (reply.status !== 307)
       throw new Error(`the server answered ${checked(reply).status}, and named no place for the data`);
-    checked(
-      await this.follow(reply, { method, body, headers: { "content-type": "application/octet-stream" } }, signal),
-    );
+    const headers = { "content-type": "application/octet-stream" };
+    const stored = checked(await this.follow(reply, { method, body, headers }, signal));
+    // HttpFS answers with the file's address in JSON, and a DataNode with nothing.
+    if (stored.text.trim() !== "" && !replyObject(stored).Location)
+      throw new Error("a web page answered in place of the DataNode");
   }
 
   /** Tries each server once, starting with the one that answered last. */

@@ -1,7 +1,7 @@
 // The v1 and v2 write APIs, and what their refusals mean.
 import type { Verdict } from "../../contracts/sink.ts";
 import { below } from "../../protocols/http/auth.ts";
-import { HttpClient, type HttpReply, type HttpRequest, replyObject } from "../../protocols/http/client.ts";
+import { HttpClient, type HttpReply, type HttpRequest, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
 import { basicAuthorization } from "../../protocols/http/proxy.ts";
 import { unreachable, verdictOf } from "../http-verdict.ts";
@@ -15,15 +15,33 @@ export interface Conflict {
   readonly reason: string;
 }
 
-const CONFLICT = /input field "([^"]*)" on measurement "[^"]*" is type \w+, already exists as type (\w+)/;
-const OVER_A_LIMIT = /max-values-per-tag|max-series-per-database|cardinality/;
+/** As versions 1 and 2 word it, then version 3, and then Cloud Serverless. */
+const CONFLICTS = [
+  /input field "([^"]*)" on measurement "[^"]*" is type \w+, already exists as type (\w+)/,
+  /invalid column type for column '(.*?)', expected iox::column_type::(?:field::)?(\w+)/,
+  /column (.*?) is type (\w+) but write has type/,
+];
+const TYPE_NAMES: Record<string, string> = {
+  uinteger: "unsigned",
+  u64: "unsigned",
+  i64: "integer",
+  f64: "float",
+  bool: "boolean",
+};
+const OVER_A_LIMIT =
+  /max-values-per-tag|max-series-per-database|cardinality|would exceed (number|limit|the field)|service limit reached/;
 /** Any other 400 or 422 is about the request, such as its organization, and would make dead letters of everything. */
 const BLAMES_POINTS =
-  /partial write|unable to parse|failed to parse|parsing failed|line protocol|type conflict|retention|outside range/i;
+  /partial write|unable to parse|failed to parse|parsing failed|line protocol|type conflict|retention(?! policy not found)|outside range/i;
+
+/** Version 3 answers for each line that it refuses. */
+const MOST_REPLY_BYTES = 16_000_000;
 
 function messageOf(reply: HttpReply): string {
-  const { error, message } = replyObject(reply);
-  return String(message ?? error ?? reply.text);
+  const { error, message, data } = replyObject(reply);
+  // Version 3 gives the causes apart, for one line or for each.
+  const causes = new Set([data].flat().flatMap((line) => objectOr(line).error_message ?? []));
+  return [message ?? error ?? reply.text, ...causes].join(": ");
 }
 
 export function influxVerdict(reply: HttpReply): Verdict | Conflict {
@@ -34,10 +52,10 @@ export function influxVerdict(reply: HttpReply): Verdict | Conflict {
     return reply.status === 204 ? verdict : { kind: "unavailable", reason };
   }
   const { reason } = verdict;
-  const [, field, type] = CONFLICT.exec(message) ?? [];
-  if (field && type) return { kind: "conflict", field, type, reason };
+  const [, field, type] = CONFLICTS.map((wording) => wording.exec(message)).find(Boolean) ?? [];
+  if (field && type) return { kind: "conflict", field, type: TYPE_NAMES[type] ?? type, reason };
+  if (OVER_A_LIMIT.test(message) && reply.status !== 429) return { kind: "failed", reason };
   if (verdict.kind !== "rejected" || verdict.tooLarge) return verdict;
-  if (OVER_A_LIMIT.test(message)) return { kind: "failed", reason };
   return BLAMES_POINTS.test(message) ? verdict : { kind: "unavailable", reason };
 }
 
@@ -75,7 +93,9 @@ export class InfluxApi {
 
   private post(path: string, content: Pick<HttpRequest, "headers" | "body">, signal: AbortSignal) {
     const { url } = this.options;
-    return this.client.send({ method: "POST", url: below(url, path), ...content }, signal).catch(unreachable(url));
+    return this.client
+      .send({ method: "POST", url: below(url, path), maxReplyBytes: MOST_REPLY_BYTES, ...content }, signal)
+      .catch(unreachable(url));
   }
 
   close(): void {

@@ -4,6 +4,7 @@ import type { Destination } from "../../contracts/sink.ts";
 import { forwardedJson } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
+import { compileBody } from "../event-template.ts";
 import { destinationsByTemplate } from "../name-template.ts";
 import { LONGEST_TOPIC } from "./options.ts";
 
@@ -14,7 +15,8 @@ export interface KafkaLayout {
   textOf(share: Event, viaStream: string): string;
 }
 
-export function ownLayout(template: string): KafkaLayout {
+export function ownLayout(template: string, body: unknown): KafkaLayout {
+  const shape = compileBody(body);
   return {
     // Kafka takes topics that differ only by a dot for an underscore to be the same, so a name keeps no dot.
     destination: destinationsByTemplate(template, {
@@ -25,6 +27,6 @@ export function ownLayout(template: string): KafkaLayout {
     }),
     sharesOf: (event, { names }) => [[String(names.topic), event]],
     textOf: (event, stream) =>
-      forwardedJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
+      shape?.(event) ?? forwardedJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
   };
 }

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { described, wholeNumber } from "../../base/options.ts";
 import { deliveryEntries } from "../../contracts/delivery-options.ts";
 import { kafkaConnectionEntries } from "../../protocols/kafka/options.ts";
+import { bodyOption } from "../event-template.ts";
 import { nameTemplate } from "../name-template.ts";
 import { cygnusKafkaOptions } from "./cygnus/options.ts";
 
@@ -33,6 +34,7 @@ const entries = v.strictObject({
     `The topic, with fields of the event in braces. By default \`${DEFAULT_TOPIC}\`.`,
     v.optional(topic),
   ),
+  body: bodyOption,
   compression: described(
     "How each batch of records is compressed.",
     v.optional(v.picklist(["none", "gzip", "snappy", "lz4", "zstd"]), "gzip"),
@@ -47,6 +49,10 @@ export const kafkaSinkOptions = v.pipe(
   v.forward(
     v.check(({ topic, cygnus }) => !topic || !cygnus, 'no "topic" beside "cygnus", which names the topics'),
     ["topic"],
+  ),
+  v.forward(
+    v.check(({ body, cygnus }) => body === undefined || !cygnus, 'no "body" beside "cygnus", which shapes the records'),
+    ["body"],
   ),
 );
 export type KafkaSinkOptions = v.InferOutput<typeof entries>;

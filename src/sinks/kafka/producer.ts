@@ -1,7 +1,9 @@
 // An idempotent producer: it numbers each partition's records, so that the broker drops a batch that comes twice.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, initProducerIdV1, NumericMap, produceV7 } from "@platformatic/kafka";
+import type { Log } from "../../base/log.ts";
 import { Mutex } from "../../base/mutex.ts";
+import { wallClock } from "../../base/wall-clock.ts";
 import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import { replyOf } from "../../protocols/kafka/connection.ts";
 import { errorName } from "../../protocols/kafka/errors.ts";
@@ -40,6 +42,8 @@ interface Numbering {
 }
 
 const ACKS_ALL = -1;
+/** The broker then goes by when it wrote the segment. */
+const NO_TIMESTAMP = -1n;
 /** Under the broker's default limit of 1 MiB, even without compression. */
 const MOST_BATCH_BYTES = 900_000;
 const RECORD_OVERHEAD_BYTES = 20;
@@ -50,6 +54,8 @@ const MOST_NUMBERINGS = 50_000;
 const LONGEST_THROTTLE_MS = 1000;
 
 const NOT_SETTLED = ["NOT_LEADER_OR_FOLLOWER", "UNKNOWN_TOPIC_OR_PARTITION"];
+/** The first is how the Standard tier of Azure Event Hubs says it. */
+const REFUSES_COMPRESSION = ["UNSUPPORTED_FOR_MESSAGE_FORMAT", "UNSUPPORTED_COMPRESSION_TYPE"];
 const OUT_OF_STEP = ["OUT_OF_ORDER_SEQUENCE_NUMBER", "UNKNOWN_PRODUCER_ID", "INVALID_PRODUCER_EPOCH"];
 
 const positionsOf = (records: readonly KafkaRecord[]) => records.map(({ position }) => position).join();
@@ -75,7 +81,14 @@ export class Producer {
   private identity: Identity = {};
   private throttledUntilMs = 0;
 
-  constructor(private readonly options: KafkaSinkOptions) {}
+  private compression: KafkaSinkOptions["compression"];
+
+  constructor(
+    private readonly options: KafkaSinkOptions,
+    private readonly log: Log,
+  ) {
+    this.compression = options.compression;
+  }
 
   /** Appends the records in order, tells `answer` of those that are settled, and stops at the first hindrance. */
   append(target: Target, records: readonly KafkaRecord[], answer: (count: number, verdict: Verdict) => void) {
@@ -137,7 +150,13 @@ export class Producer {
     }
     if (numbering.next + batch.length > LAST_SEQUENCE) renumber(numbering);
     const hadDoubt = numbering.doubt !== undefined;
+    const isCompressed = this.compression !== "none";
     let code = await this.produce(target, numbering, batch);
+    if (isCompressed && REFUSES_COMPRESSION.includes(errorName(code))) {
+      this.log.warnRarely("compression", `the broker takes no ${this.options.compression}, so records go uncompressed`);
+      this.compression = "none";
+      code = await this.produce(target, numbering, batch);
+    }
     for (let look = 0; target.isNew && look < SETTLING.looks && NOT_SETTLED.includes(errorName(code)); look++) {
       await sleep(SETTLING.pauseMs);
       code = await this.produce(target, numbering, batch);
@@ -156,11 +175,14 @@ export class Producer {
   /** Gives the partition's error code. */
   private async produce(target: Target, numbering: Numbering, batch: readonly KafkaRecord[]): Promise<number> {
     const { connection, topic, partition } = target;
-    const { compression, timeout } = this.options;
+    const {
+      compression,
+      options: { timeout },
+    } = this;
     const producerId = numbering.producerId ?? (await this.enrol(numbering, connection));
     const sequences = new NumericMap([[`${topic}:${partition}`, numbering.next]]);
-    // Not the event's time: retention counts from the timestamp, and would delete an old backlog as it arrives.
-    const timestamp = BigInt(Date.now());
+    // Retention counts from the timestamp. With the event's time, or an unset clock's, it would delete records at once.
+    const timestamp = wallClock.isSet ? BigInt(wallClock.nowMs()) : NO_TIMESTAMP;
     const messages = batch.map(({ key, value }) => ({ topic, partition, key, value, timestamp }));
     numbering.doubt = { count: batch.length, positions: positionsOf(batch) };
     const settings = { compression, producerId, producerEpoch: numbering.epoch, sequences };

@@ -27,10 +27,12 @@ interface Share {
   readonly key: Key;
 }
 
-export function createKafkaSink(options: KafkaSinkOptions, { baseFolder }: SinkContext): Sink {
-  const layout = options.cygnus ? cygnusLayout(options.cygnus) : ownLayout(options.topic ?? DEFAULT_TOPIC);
+export function createKafkaSink(options: KafkaSinkOptions, { baseFolder, log }: SinkContext): Sink {
+  const layout = options.cygnus
+    ? cygnusLayout(options.cygnus)
+    : ownLayout(options.topic ?? DEFAULT_TOPIC, options.body);
   const topics = new Topics(options);
-  const producer = new Producer(options);
+  const producer = new Producer(options, log);
   const keys = new Keys();
   let link: Brokers | undefined;
 

@@ -22,6 +22,10 @@ const FRESH_MS = 60_000;
 /** Word of a new topic takes a moment to reach every broker. */
 export const SETTLING = { looks: 40, pauseMs: 50 };
 
+/** Retention then goes by the broker's clock, however far behind a gateway's is. A hosted service may not allow it. */
+const BROKERS_TIME = { name: "message.timestamp.type", value: "LogAppendTime" };
+const REFUSES_SETTING = ["INVALID_CONFIG", "POLICY_VIOLATION", "INVALID_REQUEST"];
+
 export class Topics {
   private readonly known = new BoundedCache<{ topic: Topic; untilMs: number }>(8_000_000, 300);
   private created = 0;
@@ -83,9 +87,13 @@ export class Topics {
     const any = await brokers.any();
     const cluster = await metadataV4.api.async(any, [], false);
     const controller = cluster.brokers.find(({ nodeId }) => nodeId === cluster.controllerId);
-    const wanted = allowed.map((name) => ({ name, numPartitions, replicationFactor, assignments: [], configs: [] }));
     const connection = controller ? await brokers.at(controller) : any;
-    const reply = await replyOf(createTopicsV4.api.async(connection, wanted, this.options.timeout, false));
+    const ask = (configs: (typeof BROKERS_TIME)[]) => {
+      const wanted = allowed.map((name) => ({ name, numPartitions, replicationFactor, assignments: [], configs }));
+      return replyOf(createTopicsV4.api.async(connection, wanted, this.options.timeout, false));
+    };
+    let reply = await ask([BROKERS_TIME]);
+    if (reply.topics.some(({ errorCode }) => REFUSES_SETTING.includes(errorName(errorCode)))) reply = await ask([]);
     return reply.topics.flatMap(({ name, errorCode, errorMessage }) => {
       if (errorCode === 0) this.created++;
       if (errorCode === 0 || errorName(errorCode) === "TOPIC_ALREADY_EXISTS") return [name];

@@ -26,7 +26,11 @@ export async function refusedOf(bulkWrite: Promise<unknown>): Promise<WriteError
   }
 }
 
-export const isSameId = ({ code, errmsg }: WriteError) => code === DUPLICATE_KEY && / index: _id_ /.test(errmsg ?? "");
+/** A clustered collection has no index on `_id`, so its message names none. */
+export function isSameId({ code, errmsg = "" }: WriteError): boolean {
+  const [place = ""] = errmsg.split(" dup key: ", 1);
+  return code === DUPLICATE_KEY && (/ index: _id_( |$)/.test(place) || !place.includes(" index: "));
+}
 
 /** A document that is already there counts as written. Notes in `refusals` the events of those that are refused. */
 export async function insertOnce(collection: Collection, inserts: readonly Insert[], refusals: Map<number, Verdict>) {

@@ -3,7 +3,7 @@ import type { Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.
 import { eachOutcome } from "../../contracts/verdicts.ts";
 import type { Event } from "../../event/event.ts";
 import { below, LoggedInClient } from "../../protocols/http/auth.ts";
-import type { HttpRequest } from "../../protocols/http/client.ts";
+import { type HttpRequest, replyObject } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
 import { AwsClient } from "../aws/client.ts";
 import { chunksOf, Halt, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
@@ -23,6 +23,8 @@ const LIMITS = { count: 10_000, bytes: 5_000_000 };
 const MOST_REPLY_BYTES = 32_000_000;
 /** An index that is deleted comes back with the server's own mapping unless it is created again in time. */
 const CREATED_FOR_MS = 60_000;
+/** The name is taken by an index or an alias, or is that of a data stream. */
+const NO_NEED = /already.exists|data.stream/;
 
 function clientOf(options: OpensearchSinkOptions, baseFolder: string) {
   const { aws, apiKey, headers, tls } = options;
@@ -41,14 +43,19 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
   const send = (method: string, path: string, content: Partial<HttpRequest>, signal: AbortSignal) =>
     client.send({ method, url: below(options.url, path), ...content }, signal).catch(unreachable(options.url));
 
-  /** A refusal may mean that it exists, is a data stream, or is not ours to create. The bulk request will tell. */
+  /** Throws unless the bulk request can go ahead, since that would create the index with the server's own mapping. */
   async function createIndex(index: string, body: string, signal: AbortSignal): Promise<void> {
     if ((createdUntilMs.get(index) ?? 0) > performance.now()) return;
     const path = `/${encodeURIComponent(index)}`;
-    const isThere = (await send("HEAD", path, {}, signal)).status === 200;
-    const reply = isThere ? undefined : await send("PUT", path, await packed(body, "application/json", false), signal);
-    const verdict = reply && verdictOf(reply);
-    if (verdict?.kind === "unavailable" && reply?.status !== 403) throw new Halt(verdict);
+    if ((await send("HEAD", path, {}, signal)).status !== 200) {
+      const reply = await send("PUT", path, await packed(body, "application/json", false), signal);
+      const verdict = verdictOf(reply);
+      const isBlocked = reply.status === 403 && reply.text.includes("cluster_block_exception");
+      // An account that may not create the index has to rely on a template.
+      const goesAhead = verdict.kind === "written" || NO_NEED.test(reply.text) || (reply.status === 403 && !isBlocked);
+      if (isBlocked) throw new Halt({ kind: "failed", reason: `cannot create the index: ${reply.text.slice(0, 300)}` });
+      if (!goesAhead) throw new Halt(verdict.kind === "rejected" ? { ...verdict, kind: "failed" } : verdict);
+    }
     createdUntilMs.set(index, performance.now() + CREATED_FOR_MS);
   }
 
@@ -103,6 +110,8 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
       (chunk) => writeChunk(chunk, signal),
       isLate,
     );
+    const mayBeMissing = verdicts.some(({ kind }) => kind === "failed" || kind === "unavailable");
+    if (mayBeMissing) createdUntilMs.delete(String(destination.names.index));
     return eachOutcome(verdicts);
   }
 
@@ -115,6 +124,7 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
         return ["the account may not look at the cluster, so only a write will tell whether it may write"];
       const verdict = verdictOf(reply);
       if (verdict.kind !== "written") throw new Error(verdict.reason);
+      if (!replyObject(reply).version) throw new Error('the reply is not a search server\'s: check "url"');
       return [];
     },
     close: async () => client.close(),

@@ -36,7 +36,8 @@ function someLeaf(value: Value, isOdd: (leaf: Value) => boolean, isOddName: (nam
 /** Brokers keep numbers as doubles, and text as C strings in UTF-8. */
 const isInexact = (leaf: Value) => typeof leaf === "bigint" || (typeof leaf === "string" && !isStorable(leaf));
 const hasForbidden = (leaf: Value) => typeof leaf === "string" && FORBIDDEN.test(leaf);
-const isOddName = (name: string) => !isStorable(name) || FORBIDDEN.test(name);
+/** Orion would run a value such as `{"$inc": 1}` as an operator on the stored one. */
+const isOddName = (name: string) => !isStorable(name) || FORBIDDEN.test(name) || name.startsWith("$");
 
 function v2Type({ type, value }: Metadata): string {
   if (type === "GeoProperty") return "geo:json";

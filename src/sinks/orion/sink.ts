@@ -1,56 +1,18 @@
-import {
-  type Destination,
-  type Outcome,
-  type Sink,
-  type SinkContext,
-  type SubBatch,
-  type Verdict,
-  WRITTEN,
-} from "../../contracts/sink.ts";
-import type { Event, Value } from "../../event/event.ts";
+import type { Destination, Outcome, Sink, SinkContext, SubBatch } from "../../contracts/sink.ts";
+import type { Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { below, LoggedInClient } from "../../protocols/http/auth.ts";
-import { type HttpReply, listOr, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
 import { destinationKey } from "../names.ts";
 import { ldEntity, v2Entity } from "./entities.ts";
 import type { OrionSinkOptions } from "./options.ts";
+import { updateOutcome } from "./replies.ts";
 
 const MOST_ENTITIES = 500;
 const ENVELOPE_BYTES = 64;
 /** In a header, a comma would make a list and a `#` a wildcard. */
 const HEADER_SAFE = /^(?:(?![,#])[!-~]){1,600}$/;
-const BLAMES_CONTENT = /\/(BadRequestData|InvalidRequest|AlreadyExists|OperationNotSupported)$/;
-
-function errorVerdict(problem: Value | undefined): Verdict {
-  const { type, status } = objectOr(problem);
-  const isRefusal =
-    typeof status === "number"
-      ? [400, 409, 422].includes(status)
-      : typeof type === "string" && BLAMES_CONTENT.test(type);
-  return {
-    kind: isRefusal ? "rejected" : "unavailable",
-    reason: `the broker answered ${stringifyJson(problem ?? null).slice(0, 300)}`,
-  };
-}
-
-/** A 207 lists the entities that were stored, and an error for each of the others. */
-function eachEntity(reply: HttpReply, chunk: Piece[]): Outcome {
-  const { success, errors } = replyObject(reply);
-  const stored = new Set(listOr(success));
-  const problems = new Map(
-    listOr(errors)
-      .map(objectOr)
-      .map(({ entityId, error }) => [entityId, error]),
-  );
-  const unanswered: Verdict = { kind: "unavailable", reason: "the broker's 207 says nothing of an entity" };
-  const verdicts = chunk.map(({ key = "" }) => {
-    if (problems.has(key)) return errorVerdict(problems.get(key));
-    return stored.has(key) ? WRITTEN : unanswered;
-  });
-  return { kind: "each", verdicts };
-}
 
 export function createOrionSink(options: OrionSinkOptions, context: SinkContext): Sink {
   const client = new LoggedInClient(options, context.baseFolder);
@@ -87,7 +49,11 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
     async function send(chunk: Piece[]) {
       const body = isLd ? jsonArray(chunk) : `{"actionType":"append","entities":${jsonArray(chunk)}}`;
       const reply = await client.send({ method: "POST", url, headers, body, maxReplyBytes: 4_000_000 }, signal);
-      return reply.status === 207 ? eachEntity(reply, chunk) : verdictOf(reply);
+      return updateOutcome(
+        reply,
+        isLd,
+        chunk.map(({ key }) => key),
+      );
     }
     return sendChunks(pieces.length, chunksOf(pieces, limits), send, isLate);
   }
@@ -102,6 +68,7 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
       if (reply.text.includes("NonexistentTenant")) return ["the tenant does not exist yet"];
       const verdict = verdictOf(reply);
       if (verdict.kind !== "written") throw new Error(verdict.reason);
+      if (!/^\s*[[{]/.test(reply.text)) throw new Error('the reply is not a broker\'s: check "url" and the login');
       return [];
     },
     close: async () => client.close(),

@@ -60,8 +60,9 @@ export function createS3Sink(options: S3SinkOptions, { baseFolder }: SinkContext
         "content-md5": createHash("md5").update(body).digest("base64"),
       };
       const reply = await client.send({ method: "PUT", url, headers, body }, signal);
-      if (reply.status < 300 && !reply.headers.etag)
-        throw new Error('the reply has no ETag: check that "endpoint" speaks S3');
+      // A web server's page may have an ETag too, but S3 sends no body.
+      if (reply.status < 300 && (!reply.headers.etag || reply.text.trim() !== ""))
+        throw new Error('the reply has no ETag, or is a page: check that "endpoint" speaks S3');
       return s3Verdict(reply);
     } catch (error) {
       return { kind: "unavailable", reason: `cannot write to the bucket "${bucket}": ${errorText(error)}` };
@@ -82,6 +83,8 @@ export function createS3Sink(options: S3SinkOptions, { baseFolder }: SinkContext
         return ["the key may not list the bucket, so only a write will tell whether it may write"];
       const verdict = s3Verdict(reply);
       if (verdict.kind !== "written") throw new Error(verdict.reason);
+      if (!reply.text.includes("ListBucketResult"))
+        throw new Error('the reply is no listing: check that "endpoint" speaks S3');
       return [];
     },
     close: async () => client.close(),
