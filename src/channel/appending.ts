@@ -11,6 +11,7 @@ import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
 import type { SpacePlan } from "./space.ts";
 import { advanceSlice, type NewSlice, type SliceProgress, stageSlice } from "./staging.ts";
 import { type SpacedChange, storeState } from "./state.ts";
+import { listUrgent } from "./urgent.ts";
 
 export interface Commit {
   epoch: string;
@@ -19,6 +20,8 @@ export interface Commit {
   count: number;
   /** For each sink, the indexes of its events. */
   routes: Map<string, number[]>;
+  /** The indexes of the urgent events. */
+  urgent: number[];
   letters: MessageLetter[];
   state: SpacedChange[];
   /** Dead letters that this commit's events replace. */
@@ -53,13 +56,15 @@ export function tooLargeReason(sizes: string): string {
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
 
-function storeEvents(channelDb: ChannelDb, segment: SegmentRow, routes: Commit["routes"]): void {
+function storeEvents(channelDb: ChannelDb, segment: SegmentRow, commit: Commit): void {
   const { ledger } = channelDb;
+  const urgent = commit.urgent.map((index) => ledger.nextSequence + index);
   insertSegment(channelDb, segment);
   noteEpoch(channelDb.db, segment.epoch, segment.id);
-  for (const [sink, indexes] of routes) {
+  for (const [sink, indexes] of commit.routes) {
     const sequences = indexes.map((index) => ledger.nextSequence + index);
     addHold(channelDb, { sink, lane: MAIN_LANE }, sink, segment, sequences);
+    listUrgent(channelDb, sink, sequences, urgent);
     countsOf(ledger, sink).accepted += indexes.length;
   }
   ledger.nextSequence += segment.count;
@@ -119,7 +124,7 @@ export function append(
 
   const store = () => {
     for (const progress of commit.unstaged) advanceSlice(channelDb, progress);
-    if (segment) storeEvents(channelDb, segment, commit.routes);
+    if (segment) storeEvents(channelDb, segment, commit);
     for (const slice of commit.staged) stageSlice(channelDb, slice);
     for (const id of commit.replayed) {
       const sink = removeLetter(channelDb, id)?.sink;

@@ -3,11 +3,27 @@
 import type { ChannelDb } from "./channel-db.ts";
 import { discardLetter } from "./dead-letters.ts";
 import { dropHold, type Hold } from "./holds.ts";
-import { addUp, countsOf, type SinkCounts } from "./ledger.ts";
+import { addUp, countsOf, type Ledger, type SinkCounts } from "./ledger.ts";
 import { boundsSpace } from "./state.ts";
+import { lastUrgent, setLastUrgent, urgentSpace } from "./urgent.ts";
+import { setUsage } from "./usage.ts";
+
+/** Holds the runs of events that were given to a sink's live stream. */
+export const liveSpace = (sink: string) => `live:${sink}`;
+/** Holds the newest values that overtook others, for a sink where the last write wins. */
+export const newestSpace = (sink: string) => `newest:${sink}`;
+
+/** The state that belongs to a backlog. */
+const SPACES = [boundsSpace, urgentSpace, liveSpace, newestSpace];
 
 /** Few enough rows that a step's pages fit the WAL of the channel's size. */
 const rowsAStep = (channelDb: ChannelDb) => Math.min(500, Math.ceil(channelDb.disk.plan().transactionBytes / 10_000));
+
+function forgetCounts(ledger: Ledger, sink: string): void {
+  ledger.sinks.delete(sink);
+  setLastUrgent(ledger, sink, undefined);
+  setUsage(ledger, sink, undefined);
+}
 
 /** The holds keep their `routed_as`, so the marks that stores have under the old name stay in use. */
 export function moveBacklog(channelDb: ChannelDb, from: string, to: string): SinkCounts {
@@ -23,9 +39,11 @@ export function moveBacklog(channelDb: ChannelDb, from: string, to: string): Sin
     db.run(`UPDATE segments SET parked_sink = ? WHERE id IN (${parkedSegments})`, to, from);
     db.run("UPDATE holds SET sink = ? WHERE sink = ?", to, from);
     db.run("UPDATE dead_letters SET sink = ? WHERE sink = ?", to, from);
-    db.run("UPDATE OR REPLACE state SET space = ? WHERE space = ?", boundsSpace(to), boundsSpace(from));
+    for (const space of SPACES) db.run("UPDATE OR REPLACE state SET space = ? WHERE space = ?", space(to), space(from));
+    const { ledger } = channelDb;
+    setLastUrgent(ledger, to, lastUrgent(ledger, to) ?? lastUrgent(ledger, from));
     addUp(countsOf(channelDb.ledger, to), counts);
-    channelDb.ledger.sinks.delete(from);
+    forgetCounts(ledger, from);
     return counts;
   });
 }
@@ -41,8 +59,13 @@ export function forgetBacklog(channelDb: ChannelDb, sink: string): boolean {
     const letters = db.all<{ id: number }>("SELECT id FROM dead_letters WHERE sink = ? LIMIT ?", sink, most);
     for (const { id } of letters) discardLetter(channelDb, id);
     if (letters.length > 0) return false;
-    db.run("DELETE FROM state WHERE space = ?", boundsSpace(sink));
-    channelDb.ledger.sinks.delete(sink);
+    const someState = "DELETE FROM state WHERE space = ?1 AND key IN (SELECT key FROM state WHERE space = ?1 LIMIT ?2)";
+    for (const space of SPACES) {
+      if (!db.first("SELECT 1 FROM state WHERE space = ? LIMIT 1", space(sink))) continue;
+      db.run(someState, space(sink), most);
+      return false;
+    }
+    forgetCounts(channelDb.ledger, sink);
     return true;
   });
 }

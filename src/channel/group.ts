@@ -62,6 +62,7 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
     text: "",
     count: 0,
     routes: new Map(),
+    urgent: [],
     letters: [],
     state: [],
     replayed: [],
@@ -79,6 +80,7 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
         if (indexes) indexes.push(entries.length);
         else commit.routes.set(sink, [entries.length]);
       }
+      if (entry.reading.urgent) commit.urgent.push(entries.length);
       entries.push(entry);
     }
     for (const letter of submission.letters ?? NONE) commit.letters.push(letter);

@@ -63,15 +63,46 @@ export function* holdsOf({ db }: ChannelTables, { sink, lane }: Queue, fromSeque
   }
 }
 
+/** The holds that may have some of these rising sequences. */
+export function* holdsWith({ db }: ChannelTables, { sink, lane }: Queue, sequences: number[]): Generator<Hold> {
+  const sql = "SELECT * FROM holds WHERE sink = ? AND lane = ? AND last >= ? ORDER BY last LIMIT 1";
+  let passed = 0;
+  for (const sequence of sequences) {
+    if (sequence <= passed) continue;
+    const hold = db.first<Hold>(sql, sink, lane, sequence);
+    if (!hold) return;
+    passed = hold.last;
+    yield hold;
+  }
+}
+
+export function heldAmong(tables: ChannelTables, queue: Queue, sequences: number[]): number[] {
+  return sequences.filter(risingLookup([...holdsWith(tables, queue, sequences)].flatMap(heldSequences)));
+}
+
+/** Up to `most` of a lane's newest sequences within the bounds, in rising order. */
+export function newestHeld({ db }: ChannelTables, queue: Queue, after: number, through: number, most: number) {
+  const sql = `SELECT * FROM holds WHERE sink = ? AND lane = ? AND last > ? AND last < ? ORDER BY last DESC
+    LIMIT ${PAGE_ROWS}`;
+  let newest: number[] = [];
+  for (let before = Number.MAX_SAFE_INTEGER; newest.length < most; ) {
+    const page = db.all<Hold>(sql, queue.sink, queue.lane, after, before).toReversed();
+    if (!page[0]) break;
+    newest = [...page.flatMap(heldSequences).filter((each) => each > after && each <= through), ...newest];
+    before = page[0].last;
+  }
+  return newest.slice(-most);
+}
+
 export function isEmpty({ db }: ChannelTables, { sink, lane }: Queue): boolean {
   return !db.first("SELECT 1 FROM holds WHERE sink = ? AND lane = ? LIMIT 1", sink, lane);
 }
 
-export function parkedLanes({ db, ledger }: ChannelTables, sink: string): string[] {
+export function parkedLanes({ db, ledger }: ChannelTables, sink: string, most = Number.POSITIVE_INFINITY): string[] {
   const next = (after: string) =>
     db.first<Queue>("SELECT lane FROM holds WHERE sink = ? AND lane > ? ORDER BY lane LIMIT 1", sink, after)?.lane;
   const lanes: string[] = [];
-  for (let lane = next(MAIN_LANE); lane !== undefined; lane = next(lane)) lanes.push(lane);
+  for (let lane = next(MAIN_LANE); lane !== undefined && lanes.length < most; lane = next(lane)) lanes.push(lane);
   if (lanes.length === 0 && ledger.sinks.get(sink)?.parked)
     throw corruption(`the parked events of sink "${sink}" can't be found`);
   return lanes;

@@ -12,6 +12,21 @@ export interface SinkCounts {
   dropped: number;
 }
 
+/** What a sink has spent on its link. */
+export interface SinkUsage {
+  sentBytes: number;
+  receivedBytes: number;
+  /** Both ways, with TCP/IP headers. */
+  monthBytes: number;
+  /** When counting for this month began. Unset until the clock has been set once. */
+  monthSinceMs?: number | undefined;
+  /** The latest day that was counted, from 1970 in UTC, and `monthBytes` at its start. */
+  day: number;
+  bytesBeforeDay: number;
+  /** Events that were left out because the store had a newer value. */
+  superseded: number;
+}
+
 export interface Damage {
   segments: number;
   events: number;
@@ -41,6 +56,9 @@ export interface Ledger extends Totals {
   letters: { bytes: number; unreadable: number; discarded: number };
   damage: Damage;
   sinks: Map<string, SinkCounts>;
+  /** By sink: the newest sequence on its list of urgent events. */
+  urgent?: Record<string, number | undefined>;
+  usage?: Record<string, SinkUsage | undefined>;
 }
 
 export const noTotals = (): Totals => ({ accepted: 0, filtered: 0, refused: 0, shed: 0 });

@@ -66,7 +66,7 @@ export function outlook(channelDb: ChannelDb): Outlook {
   const oldest = new Map<string, string>();
   for (const [sink, { queued, parked }] of channelDb.ledger.sinks) {
     if (queued + parked === 0) continue;
-    const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(channelDb, sink).slice(0, MOST_LANES_AGED) : [])];
+    const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(channelDb, sink, MOST_LANES_AGED) : [])];
     const fronts = lanes.map((lane) => peekedEvents(peek(channelDb, { sink, lane }, { from: 0, events: 1 }))[0]);
     const [earliest] = fronts.flatMap((event) => event?.receivedAt ?? []).sort();
     if (earliest) oldest.set(sink, earliest);

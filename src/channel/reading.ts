@@ -1,7 +1,7 @@
 import { risingLookup, unpackSequences } from "../event/sequences.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { corruption } from "./database.ts";
-import { heldSequences, holdsOf, MAIN_LANE, type Queue } from "./holds.ts";
+import { heldSequences, holdsOf, holdsWith, MAIN_LANE, type Queue } from "./holds.ts";
 import { contentOf, type SegmentContent } from "./segments.ts";
 
 export interface ReadLimits {
@@ -11,7 +11,9 @@ export interface ReadLimits {
   /** The highest sequence wanted. */
   through: number;
   /** Passes over the events up to this sequence, which the reader has in hand. */
-  after?: number;
+  after?: number | undefined;
+  /** Passes over all but these, which rise. */
+  only?: number[] | undefined;
 }
 
 export interface Slice {
@@ -44,11 +46,13 @@ export function readHead(
   let head: QueueHead | undefined;
   let [events, textBytes, storedBytes] = [0, 0, 0];
   const from = (limits.after ?? -1) + 1;
-  for (const hold of holdsOf(channelDb, queue, from)) {
-    const later = heldSequences(hold).filter((sequence) => sequence >= from);
+  const { only } = limits;
+  const isWanted = only ? risingLookup(only) : (sequence: number) => sequence >= from;
+  for (const hold of only ? holdsWith(channelDb, queue, only) : holdsOf(channelDb, queue, from)) {
+    const later = heldSequences(hold).filter(isWanted);
     if (later.length === 0) continue;
     const held = later.filter((sequence) => sequence <= limits.through);
-    if (held.length === 0) break;
+    if (held.length === 0) return head;
     const row = channelDb.intactSegment(hold);
     if (!row) continue;
     if (row.last !== hold.last || !held.every(risingLookup(unpackSequences(row.sequences)))) {
@@ -64,8 +68,8 @@ export function readHead(
     storedBytes += row.data.length + ROW_OVERHEAD_BYTES;
     if (events >= limits.maxEvents || textBytes >= limits.maxBytes || storedBytes >= maxStoredBytes) break;
   }
-  const isUnbounded = limits.through === Number.MAX_SAFE_INTEGER && limits.after === undefined;
-  if (!head && isUnbounded && queue.lane === MAIN_LANE && channelDb.ledger.sinks.get(queue.sink)?.queued) {
+  const sawAll = !only && limits.after === undefined;
+  if (!head && sawAll && queue.lane === MAIN_LANE && channelDb.ledger.sinks.get(queue.sink)?.queued) {
     throw corruption(`the queued events of sink "${queue.sink}" can't be found`);
   }
   return head;

@@ -3,13 +3,15 @@ import { forgetBacklog, moveBacklog } from "./backlogs.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { discardLetter, findLetters, type LetterFilter } from "./dead-letters.ts";
 import { drainedEpochs } from "./epochs.ts";
-import { isEmpty, parkedLanes, type Queue } from "./holds.ts";
+import { isEmpty, newestHeld, parkedLanes, type Queue } from "./holds.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
 import { outlook, peek } from "./peeking.ts";
 import { readHead } from "./reading.ts";
 import { deadLetter, type ParkedBatch, settle, skip } from "./settling.ts";
 import { discardSlice, nextSlice, stagedMessages } from "./staging.ts";
 import { loadState, type SpacedChange, storeState } from "./state.ts";
+import { nextUrgent } from "./urgent.ts";
+import { noteUsage } from "./usage.ts";
 import { verifyStep } from "./verifying.ts";
 
 const MOST_MERGED_BYTES = 500_000;
@@ -18,6 +20,9 @@ const MOST_LETTER_PAGE_BYTES = 1_000_000;
 /** Everything that can be asked of the channel's database. Each method blocks, and does a bounded amount of work. */
 export class ChannelStore {
   readonly read = this.onDb(readHead);
+  readonly nextUrgent = this.onDb(nextUrgent);
+  readonly newestHeld = this.onDb(newestHeld);
+  readonly noteUsage = this.onDb(noteUsage);
   readonly peek = this.onDb(peek);
   readonly outlook = this.onDb(outlook);
   readonly deadLetter = this.onDb(deadLetter);

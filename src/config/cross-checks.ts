@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { type KeyPath, keyText, type Mistake } from "../base/document/document.ts";
 import { hasCredentials, isLoopback, type ListenerOptions } from "../protocols/listening/options.ts";
 import type { ConfigOptions } from "./schema.ts";
-import { sinkDescriptor } from "./sinks.ts";
+import { isLocalSink, sinkDescriptor } from "./sinks.ts";
 import { sourceDescriptor } from "./sources.ts";
 
 interface Listener {
@@ -77,6 +77,20 @@ export function unreachableSinks({ sinks, queries }: ConfigOptions, routesTo: re
       path: ["sinks", name, "routedOnly"],
       text: `no rule has "to": ["${name}"], so this sink gets nothing: add such a rule, or remove "routedOnly"`,
     }));
+}
+
+export function deliveryMistakes({ sinks }: ConfigOptions): Mistake[] {
+  return Object.entries(sinks).flatMap(([name, options]) => {
+    const mistakes: Mistake[] = [];
+    if (options.order === "live-first" && sinkDescriptor(options).lastWriteWins?.(options)) {
+      const text = 'in this sink the last write wins, so with "live-first" its backlog would overwrite newer values';
+      mistakes.push({ path: ["sinks", name, "order"], text: `${text}: remove "order"` });
+    }
+    if (options.budget && isLocalSink(options)) {
+      mistakes.push({ path: ["sinks", name, "budget"], text: 'this sink uses no network: remove "budget"' });
+    }
+    return mistakes;
+  });
 }
 
 export function missingSink({ sources, sinks }: ConfigOptions): Mistake[] {

@@ -15,6 +15,9 @@ export const sinkTypes = new Map(descriptors.map((each) => [each.schema.entries.
 
 export const sinkDescriptor = ({ type }: SinkOptions) => sinkTypes.get(type) as SinkDescriptor<SinkOptions>;
 
+/** Whether its store is on this machine's disk. */
+export const isLocalSink = (options: SinkOptions) => sinkDescriptor(options).claims?.(options).path !== undefined;
+
 /** Does no I/O. */
 export async function createSink(options: SinkOptions, context: SinkContext): Promise<Sink> {
   return (await sinkDescriptor(options).load())(options, context);

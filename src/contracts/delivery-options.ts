@@ -22,9 +22,21 @@ const retry = v.strictObject({
       "30s",
     ]),
   ),
+  backOff: described(
+    "After the last interval, asks a store that keeps refusing more and more rarely. Unset, it is on unless you set `intervals`.",
+    v.optional(v.boolean()),
+  ),
   maxRetries: described(
     "A batch that still fails after this many retries becomes dead letters. -1 never gives up.",
     v.optional(wholeNumber(-1), -1),
+  ),
+});
+
+const budget = v.strictObject({
+  maxBytes: described("The bytes a month, both ways and with TCP/IP headers. What does not fit waits.", positiveSize),
+  resetDay: described(
+    "The day on which the month begins, in UTC. A shorter month uses its last day.",
+    v.optional(wholeNumber(1, 31), 1),
   ),
 });
 
@@ -32,6 +44,11 @@ const retry = v.strictObject({
 export const deliveryEntries = {
   batch: v.optional(batch, {}),
   retry: v.optional(retry, {}),
+  order: described(
+    "With `live-first`, new events go ahead of a backlog, which fills in behind them.",
+    v.optional(v.picklist(["oldest-first", "live-first"]), "oldest-first"),
+  ),
+  budget: described("Spreads a month's bytes on a metered link over its days.", v.optional(budget)),
   workers: described(
     "Parallel writes. A destination never has two, which keeps its order.",
     v.optional(wholeNumber(1, 64), 2),

@@ -23,6 +23,8 @@ export interface SinkDescriptor<Options> {
   load(): Promise<(options: Options, context: SinkContext) => Sink>;
   /** The options for a second instance in a helper thread. Only where a batch that is offered twice is stored once. */
   helperOptions?(options: Options): Options | undefined;
+  /** Whether a write replaces an earlier value, so that an older event must never follow a newer one. */
+  lastWriteWins?(options: Options): boolean;
   /** Set if it answers named queries. `noSchema` says why a query can't name a schema. */
   queries?: { noSchema?: string };
 }

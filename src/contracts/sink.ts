@@ -1,6 +1,7 @@
 // What a store's translator offers to the delivery engine. All policy lives in delivery/.
 
 import type { Log } from "../base/log.ts";
+import type { Meter } from "../base/meter.ts";
 import type { Event } from "../event/event.ts";
 import type { QueryPlan } from "./query/plan.ts";
 import type { PreparedQuery } from "./query/prepared.ts";
@@ -20,15 +21,24 @@ export interface Stream {
   readonly epoch: string;
   /** May be an earlier name of the sink. */
   readonly sink: string;
-  /** For parked events, may be the key that their destination had under earlier options. */
+  /**
+   * The destination's key, with " (urgent)" or " (live)" added for events that overtake others. For parked events, it
+   * may be the key that their destination had under earlier options.
+   */
   readonly destination: string;
 }
+
+/** Why events go ahead of older ones: they are urgent, or new while a backlog drains. */
+export type Priority = "urgent" | "live";
 
 export interface SubBatch {
   readonly destination: Destination;
   readonly stream: Stream;
   /** Never empty. A retry may come with other bounds, unless the sink `needsFixedBatches`. */
   readonly events: readonly Event[];
+  readonly priority?: Priority | undefined;
+  /** How many more of the sink's events were waiting when these were read. Above 0, a backlog is still to come. */
+  readonly waiting?: number | undefined;
 }
 
 export interface Written {
@@ -74,6 +84,13 @@ export interface Sink {
    * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
    */
   readonly needsFixedBatches?: boolean;
+  /**
+   * Where the last write wins: what writing this event replaces, if that is less than its whole destination. Such a
+   * sink must not rely on the order of a stream.
+   */
+  slotOf?(event: Event): string;
+  /** Where the last write wins: a write leaves the attributes that its event lacks as they were. */
+  readonly mergesAttributes?: boolean;
   /** Pure, and called for every event. If it throws, the event becomes a dead letter with that reason. */
   destination(event: Event): Destination;
   /**
@@ -86,6 +103,13 @@ export interface Sink {
    * any transaction that may still raise it.
    */
   readMark?(stream: Stream, signal: AbortSignal): Promise<number>;
+  /**
+   * After a failed write: a small request that throws only if a write would fail too. Without it delivery tries one
+   * event, which it can't do with fixed batches.
+   */
+  probe?(signal: AbortSignal): Promise<unknown>;
+  /** What is wrong with a connection that the sink keeps open, for status to show while no write has failed. */
+  problem?(): string | undefined;
   /** Tries the connection, and throws the cause if it fails. Gives lines of advice for the operator. */
   check?(signal: AbortSignal): Promise<string[]>;
   /** Upkeep that needs no events, such as retention. Called at the start and then every few seconds, between writes. */
@@ -102,4 +126,8 @@ export interface SinkContext {
   readonly log: Log;
   /** The epochs of this gateway's channel of which no event is left, so that their marks may be pruned. */
   drainedEpochs?(): Promise<string[]>;
+  /** Counts the bytes on its link. While delivery calls the sink, this is also `currentMeter()`. */
+  readonly meter?: Meter | undefined;
+  /** Says that the store is back, which ends the wait for the next retry. */
+  retryNow?(): void;
 }

@@ -4,6 +4,7 @@ import type { Clock } from "../base/clock.ts";
 import { DeadlinePassed, withDeadline } from "../base/deadline.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
+import type { Meter } from "../base/meter.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
 import type { ParkedBatch } from "../channel/settling.ts";
@@ -26,8 +27,33 @@ export interface DeliveryParts {
   random(): number;
   redact(text: string): string;
   helper?: Helper | undefined;
+  /** Unset for a sink that uses no network. */
+  meter?: Meter | undefined;
+  /** An older event must never be written after a newer one of its slot. */
+  lastWriteWins?: boolean | undefined;
+  /** Whether the configuration can make events that overtake others. */
+  expectsUrgent?(): boolean;
+  /** A budget's month turns only on a clock that is set. */
+  isClockSet?(): boolean;
+  /** While above 0, no batch leaves. Call the runner's `wake` if that ends early. */
+  heldBackMs?(): number;
   /** Told what the store answered to each write. */
   onAnswer?(counts: readonly WriteCount[]): void;
+}
+
+/** Calls the sink within its deadline, and counts the bytes. */
+export function callSink<T>(
+  { clock, options, meter }: DeliveryParts,
+  stopped: AbortSignal,
+  call: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  return withDeadline(clock, options.timeout, stopped, (signal) => meter?.during(() => call(signal)) ?? call(signal));
+}
+
+export interface Rejections {
+  count: number;
+  /** Of the last one. */
+  reason?: string | undefined;
 }
 
 export type Hindrance = Unavailable | Failed;
@@ -39,7 +65,7 @@ export interface Leftover {
   why: Hindrance;
 }
 
-const MOST_BURIED_AT_ONCE = 500;
+const MOST_LETTERS_AT_ONCE = 500;
 
 const withEvents = (part: Part, events: Event[]): Part => ({ ...part, events });
 
@@ -50,14 +76,48 @@ export class Attempt {
   wasTooMuch = false;
   /** The highest sequence that the store may have committed without saying so. */
   doubtThrough = 0;
-  private outage: Unavailable | undefined;
+  /** Once set, nothing more is sent. */
+  outage: Unavailable | undefined;
+  /** Whether the sink gave a verdict on any event. */
+  hasAnswer = false;
+  /** When it began, or the sink last answered. */
+  lastAnswerMs: number;
+  readonly rejections: Rejections = { count: 0 };
+  private readonly breaker = new AbortController();
   private storedBySequence: Map<number, Event> | undefined;
 
   constructor(
     private readonly batch: Batch,
     private readonly parts: DeliveryParts,
     private readonly stopped: AbortSignal,
-  ) {}
+  ) {
+    this.lastAnswerMs = parts.clock.monotonicMs();
+  }
+
+  get isComplete(): boolean {
+    return this.leftovers.length === 0;
+  }
+
+  get wasBrokenOff(): boolean {
+    return this.breaker.signal.aborted && !this.isComplete;
+  }
+
+  /** Gives up the writes that are under way, through no fault of the store. */
+  breakOff(): void {
+    this.breaker.abort(new Error("an urgent event goes first"));
+  }
+
+  /** Counts events as written that need no write. */
+  passOver(sequences: readonly number[]): void {
+    for (const sequence of sequences) this.written.push(sequence);
+  }
+
+  /** If the sink's probe fails, `write` sends nothing. */
+  async probe(): Promise<void> {
+    await this.call(async (signal) => await this.parts.sink.probe?.(signal)).catch((error: unknown) => {
+      this.outage = { kind: "unavailable", reason: errorText(error) };
+    });
+  }
 
   async write(parts: Part[]): Promise<void> {
     if (this.batch.queue.lane !== MAIN_LANE) {
@@ -90,23 +150,23 @@ export class Attempt {
   }
 
   /** Makes dead letters of as many of the leading events as there is room for, and gives the others. */
-  async bury(events: readonly Event[], cause: string): Promise<readonly Event[]> {
+  async deadLetter(events: readonly Event[], cause: string): Promise<readonly Event[]> {
     const { name: sink, channel, clock, log, redact } = this.parts;
     const reason = redact(cause);
-    let buried = 0;
+    let stored = 0;
     try {
-      for (let added = 1; added > 0 && buried < events.length; buried += added) {
-        const burials = events.slice(buried, buried + MOST_BURIED_AT_ONCE).map((event) => {
+      for (let added = 1; added > 0 && stored < events.length; stored += added) {
+        const letters = events.slice(stored, stored + MOST_LETTERS_AT_ONCE).map((event) => {
           const text = encodeSegment([entryOf(this.stored(event))]);
           return { sink, sequence: event.sequence, reason, timeMs: clock.wallMs(), text };
         });
-        added = await channel.store.deadLetter(this.batch.queue, burials);
+        added = await channel.store.deadLetter(this.batch.queue, letters);
       }
     } catch (error) {
-      log.warnRarely("cannot bury", `cannot store dead letters: ${errorText(error)}`);
+      log.warnRarely("dead letters", `cannot store dead letters: ${errorText(error)}`);
     }
-    if (buried > 0) log.warnRarely("dead", `made dead letters of ${buried} events: ${reason}`);
-    return events.slice(buried);
+    if (stored > 0) log.warnRarely("dead", `made dead letters of ${stored} events: ${reason}`);
+    return events.slice(stored);
   }
 
   /** Nothing passes a part that is stuck, since its mark would pass the stuck events too. */
@@ -120,13 +180,26 @@ export class Attempt {
     return stuck;
   }
 
+  private async call<T>(call: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const stop = () => this.breaker.abort(this.stopped.reason);
+    if (this.stopped.aborted) stop();
+    this.stopped.addEventListener("abort", stop);
+    try {
+      return await callSink(this.parts, this.breaker.signal, call);
+    } finally {
+      this.stopped.removeEventListener("abort", stop);
+      this.lastAnswerMs = this.parts.clock.monotonicMs();
+    }
+  }
+
   private async send(parts: Part[]): Promise<Outcome[]> {
     const { outage } = this;
     if (outage) return parts.map(() => ({ ...outage, uncertain: false }));
-    const { sink, clock, options } = this.parts;
+    const { sink, clock } = this.parts;
     try {
-      const outcomes = await withDeadline(clock, options.timeout, this.stopped, (signal) => sink.write(parts, signal));
+      const outcomes = await this.call((signal) => sink.write(parts, signal));
       if (outcomes.length !== parts.length) throw new Error("the sink did not answer for every destination");
+      this.hasAnswer = true;
       this.parts.onAnswer?.(countWrites(parts, outcomes, clock.wallMs()));
       return outcomes;
     } catch (error) {
@@ -169,7 +242,8 @@ export class Attempt {
   }
 
   private async reject(part: Part, events: readonly Event[], reason: string): Promise<Hindrance | undefined> {
-    const rest = await this.bury(events, reason);
+    const rest = await this.deadLetter(events, reason);
+    Object.assign(this.rejections, { count: this.rejections.count + events.length, reason });
     if (rest.length === 0) return undefined;
     const full = `there is no room for more dead letters (replay or purge them), and an event is rejected: ${reason}`;
     return this.leave(part, rest, { kind: "failed", reason: full });

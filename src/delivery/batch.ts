@@ -2,6 +2,7 @@
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
 import type { QueueHead, ReadLimits } from "../channel/reading.ts";
+import type { Priority } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
 import { decodeSegment } from "../event/segment-text.ts";
 import { risingLookup } from "../event/sequences.ts";
@@ -14,6 +15,10 @@ export interface Batch {
   /** In order, and never empty. */
   events: Event[];
   bytes: number;
+  /** Set if it goes ahead of older events, and so in streams of its own. */
+  priority?: Priority | undefined;
+  /** How many other events wait for the sink. */
+  waiting?: number | undefined;
 }
 
 /** The fixed members of an event, as JSON. */
@@ -22,6 +27,21 @@ const EVENT_BYTES = 220;
 /** Roughly the event's size as JSON. */
 function eventBytes(event: Event): number {
   return EVENT_BYTES + event.entityId.length + attributesBytes(event.attrs);
+}
+
+/** A batch like `from`, with as many of the leading `events` as fit, and at least one. */
+export function batchOf(from: Batch, events: readonly Event[], maxBytes: number): Batch {
+  const batch: Batch = { ...from, events: [], bytes: 0 };
+  for (const event of events) if (!addIfRoom(batch, event, maxBytes)) break;
+  return batch;
+}
+
+function addIfRoom(batch: Batch, event: Event, maxBytes: number): boolean {
+  const bytes = eventBytes(event);
+  if (batch.events.length > 0 && batch.bytes + bytes > maxBytes) return false;
+  batch.events.push(event);
+  batch.bytes += bytes;
+  return true;
 }
 
 /** The last segment decoded, since small batches come from the same one many times over. */
@@ -35,11 +55,7 @@ export function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, kno
     last = content ? { version, events: decodeSegment(content.text, content.epoch, content.sequences) } : known;
     const isHeld = risingLookup(held);
     for (const event of last?.events ?? []) {
-      if (!isHeld(event.sequence)) continue;
-      const bytes = eventBytes(event);
-      if (batch.events.length > 0 && batch.bytes + bytes > maxBytes) return { batch, last };
-      batch.events.push(event);
-      batch.bytes += bytes;
+      if (isHeld(event.sequence) && !addIfRoom(batch, event, maxBytes)) return { batch, last };
     }
   }
   return { batch, last };
@@ -56,11 +72,5 @@ export class BatchReader {
     const decoded = head && decodeBatch(queue, head, limits.maxBytes, known);
     this.known = decoded?.last ?? known;
     return decoded?.batch;
-  }
-
-  /** The batch that follows one in hand. A failure is left for an ordinary read to meet. */
-  readAfter({ queue, events }: Batch, maxEvents: number, maxBytes: number): Promise<Batch | undefined> {
-    const limits = { maxEvents, maxBytes, through: Number.MAX_SAFE_INTEGER, after: events.at(-1)?.sequence ?? 0 };
-    return this.read(queue, limits).catch(() => undefined);
   }
 }

@@ -3,6 +3,7 @@ import { MAIN_LANE } from "../channel/holds.ts";
 import type { ReadLimits } from "../channel/reading.ts";
 import { boundsSpace } from "../channel/state.ts";
 import type { Event } from "../event/event.ts";
+import type { Lane } from "./lanes.ts";
 
 type Bounds = [through: number, count: number];
 
@@ -23,11 +24,12 @@ export class FixedBatches {
   }
 
   /** What reads the lane's unfinished batch again, if it may have one. */
-  limitsOf(lane: string): ReadLimits | undefined {
-    const bounds = this.bounds.get(lane);
+  limitsOf({ id, priority }: Lane): ReadLimits | undefined {
+    const bounds = this.bounds.get(priority ?? id);
     return bounds && { through: bounds[0], maxEvents: bounds[1], maxBytes: Number.POSITIVE_INFINITY };
   }
 
+  /** `lane` is the priority of a lane that has one, and otherwise its id. */
   async fix(batches: { lane: string; events: readonly Event[] }[]): Promise<void> {
     if (batches.length === 0) return;
     const space = boundsSpace(this.sink);
@@ -43,7 +45,7 @@ export class FixedBatches {
     for (const [lane, bounds] of fixed) this.bounds.set(lane, bounds);
   }
 
-  finish(lane: string): void {
-    if (this.bounds.delete(lane) && lane !== MAIN_LANE) this.finished.add(lane);
+  finish({ id, priority }: Lane): void {
+    if (this.bounds.delete(priority ?? id) && id !== MAIN_LANE) this.finished.add(id);
   }
 }

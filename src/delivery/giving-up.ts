@@ -1,5 +1,4 @@
-import { withDeadline } from "../base/deadline.ts";
-import type { Attempt, DeliveryParts, Leftover } from "./attempt.ts";
+import { type Attempt, callSink, type DeliveryParts, type Leftover } from "./attempt.ts";
 
 /**
  * Makes dead letters of what has run out of retries, and gives what must stay all the same. Events up to
@@ -8,9 +7,10 @@ import type { Attempt, DeliveryParts, Leftover } from "./attempt.ts";
 export async function giveUp(
   attempt: Attempt,
   doubtThrough: number,
-  { sink, clock, options }: DeliveryParts,
+  parts: DeliveryParts,
   stopped: AbortSignal,
 ): Promise<Leftover[]> {
+  const { sink, options } = parts;
   const readMark = sink.readMark?.bind(sink);
   const staying: Leftover[] = [];
   let canAsk = true;
@@ -18,7 +18,7 @@ export async function giveUp(
   async function markOf({ part, events }: Leftover): Promise<number | undefined> {
     if (!readMark || events.every((event) => event.sequence > doubtThrough)) return 0;
     if (!canAsk) return undefined;
-    return await withDeadline(clock, options.timeout, stopped, (signal) => readMark(part.stream, signal)).catch(() => {
+    return await callSink(parts, stopped, (signal) => readMark(part.stream, signal)).catch(() => {
       canAsk = false;
       return undefined;
     });
@@ -30,7 +30,7 @@ export async function giveUp(
     if (mark !== undefined) {
       for (const { sequence } of events) if (sequence <= mark) attempt.written.push(sequence);
       const reason = `gave up after ${options.retry.maxRetries} retries: ${leftover.why.reason}`;
-      events = await attempt.bury(
+      events = await attempt.deadLetter(
         events.filter((event) => event.sequence > mark),
         reason,
       );

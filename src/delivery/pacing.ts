@@ -1,4 +1,4 @@
-// When a batch leaves, and how large it is.
+// How large a batch is.
 import type { DeliveryOptions } from "../contracts/delivery-options.ts";
 
 const FIRST_SIZE = 1000;
@@ -10,9 +10,24 @@ const LARGEST_FAR_SIZE = 20_000;
 const ENOUGH_TO_LEAVE = 2000;
 const QUICK_WRITE_MS = 2000;
 
+/** As JSON. About a second of a 64 kbit/s link, for a sink that does not compress. */
+export const SMALL_BATCH_BYTES = 16_000;
+const LEAST_BATCH_BYTES = 2000;
+/** How much longer than the quickest write a batch may hold the link, when other events may have to get past it. */
+const LINK_TURN_MS = 1500;
+
+export interface BatchMeasure {
+  events: number;
+  bytes: number;
+}
+
 export class BatchSize {
+  /** What the link carries in one turn, as JSON. */
+  linkBytes = SMALL_BATCH_BYTES;
+  /** The time that a write takes whatever its size, as far as is known. */
+  quickestMs: number | undefined;
   private adapted = FIRST_SIZE;
-  private quickestMs = Number.POSITIVE_INFINITY;
+  private eventBytes = 300;
 
   constructor(private readonly options: DeliveryOptions) {}
 
@@ -24,21 +39,31 @@ export class BatchSize {
     return this.options.batch.size ?? Math.min(this.adapted, ENOUGH_TO_LEAVE);
   }
 
-  wentWell(events: number, tookMs: number): void {
+  /** About how many events a batch has when it is sized to the link. */
+  get linkEvents(): number {
+    return Math.min(this.most, Math.ceil(this.linkBytes / this.eventBytes));
+  }
+
+  wentWell({ events, bytes }: BatchMeasure, tookMs: number): void {
     const wasQuick = tookMs < Math.min(QUICK_WRITE_MS, this.options.timeout / 4);
-    this.quickestMs = Math.min(this.quickestMs, tookMs);
+    this.quickestMs = Math.min(this.quickestMs ?? tookMs, tookMs);
     const largest = this.quickestMs < FAR_WRITE_MS ? LARGEST_SIZE : LARGEST_FAR_SIZE;
     if (wasQuick && events >= this.adapted) this.adapted = Math.min(largest, this.adapted * 2);
+
+    this.eventBytes = bytes / events;
+    const growth = tookMs < LINK_TURN_MS / 4 ? 4 : Math.min(2, LINK_TURN_MS / (tookMs - this.quickestMs));
+    // A small batch that went well says nothing against a large one.
+    const fitting = growth < 1 ? bytes * growth : Math.max(this.linkBytes, bytes * growth);
+    this.linkBytes = Math.max(LEAST_BATCH_BYTES, Math.min(fitting, this.options.batch.maxBytes));
   }
 
   wasTooMuch(events: number): void {
     this.adapted = Math.ceil(Math.min(this.adapted, events) / 2);
   }
-}
 
-/** `failures` counts from 1. */
-export function retryDelayMs(intervalsMs: readonly number[], failures: number, random: () => number): number {
-  const intervalMs = intervalsMs[Math.min(failures, intervalsMs.length) - 1] ?? 0;
-  // Gateways that lost a store together would otherwise all come back to it in the same moment.
-  return intervalMs * (0.8 + 0.4 * random());
+  /** The link may come back slower than it was. */
+  forgetLink(): void {
+    this.linkBytes = Math.min(this.linkBytes, SMALL_BATCH_BYTES);
+    this.quickestMs = undefined;
+  }
 }

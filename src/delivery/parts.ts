@@ -31,7 +31,8 @@ export const laneKey = (lane: string): string => JSON.parse(lane);
  * options spread its events over several destinations, so it gives runs that must be written one after another.
  */
 export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["names"]): Part[] {
-  const { queue, epoch, routedAs } = batch;
+  const { queue, epoch, routedAs, priority, waiting } = batch;
+  const suffix = (names === "original" ? ORIGINAL_NAMES : "") + (priority ? ` (${priority})` : "");
   const isParked = queue.lane !== MAIN_LANE;
   const parts: Part[] = [];
   const open = new Map<string, Part>();
@@ -46,11 +47,13 @@ export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["nam
     }
     let part = open.get(destination.key);
     if (!part || part.refusal !== refusal) {
-      const key = isParked ? laneKey(queue.lane) : destination.key + (names === "original" ? ORIGINAL_NAMES : "");
+      const key = isParked ? laneKey(queue.lane) : destination.key + suffix;
       part = {
         destination,
         stream: { epoch, sink: routedAs, destination: key },
         events: [],
+        priority,
+        waiting,
         lane: quote(key),
         refusal,
       };
@@ -61,6 +64,16 @@ export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["nam
     part.events.push(event);
   }
   return parts;
+}
+
+/** What writing the event replaces, for a sink where the last write wins. */
+export function slotOf(stored: Event, { sink, options }: { sink: Sink; options: DeliveryOptions }): string {
+  const event = options.names === "original" ? withOriginalNames(stored) : stored;
+  try {
+    return sink.slotOf?.(event) ?? sink.destination(event).key;
+  } catch {
+    return NOWHERE.key;
+  }
 }
 
 /** Has up to `workers` writes under way, each with a share of the parts. */

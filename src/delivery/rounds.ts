@@ -1,40 +1,45 @@
 // One round of a runner: reads a batch from a lane, has it written, and records what became of it.
 
-import type { Alarm } from "../base/clock.ts";
-import { errorText } from "../base/errors.ts";
-import type { Queue } from "../channel/holds.ts";
-import type { ParkedBatch } from "../channel/settling.ts";
-import type { Unavailable } from "../contracts/sink.ts";
-import { Attempt, type DeliveryParts, type Leftover } from "./attempt.ts";
-import { type Batch, BatchReader } from "./batch.ts";
+import type { ReadLimits } from "../channel/reading.ts";
+import { Attempt, type DeliveryParts, type Rejections } from "./attempt.ts";
+import { type Batch, BatchReader, batchOf } from "./batch.ts";
+import { Concluding, type Host } from "./concluding.ts";
 import { FixedBatches } from "./fixed-batches.ts";
-import { giveUp } from "./giving-up.ts";
 import type { Helper } from "./helper/helper.ts";
-import { freshLane, type Lane, Lanes } from "./lanes.ts";
-import { BatchSize, retryDelayMs } from "./pacing.ts";
-import { laneKey, splitBatch } from "./parts.ts";
+import type { Lane } from "./lanes.ts";
+import { LinkUsage } from "./link-usage.ts";
+import { Overtaking } from "./overtaking.ts";
+import { SMALL_BATCH_BYTES } from "./pacing.ts";
+import { type Part, splitBatch } from "./parts.ts";
+import { Schedule } from "./schedule.ts";
+import { Superseded } from "./superseded.ts";
 
-export const CHANNEL_RETRY_MS = 1000;
+/** As JSON. A smaller batch costs little more than a probe would. */
+const WORTH_PROBING_BYTES = 4000;
+/** How much longer than the quickest write a large one may keep an urgent event waiting. */
+const PATIENCE_MS = 5000;
 
-/** The runner's part in a round. */
-interface Host {
-  aborted: AbortSignal;
-  alarm: Alarm;
-  isStopping(): boolean;
+/** The channel as a round finds it. No urgent event waits up to `newest`, unless the round is for those. */
+interface Outset {
+  startedMs: number;
+  queued: number;
+  newest: number;
 }
 
 export class Rounds {
-  readonly lanes = new Lanes();
-  /** Why the whole sink waits. */
-  outage: string | undefined;
-  notBeforeMs = 0;
+  readonly schedule: Schedule;
+  readonly usage: LinkUsage;
+  /** The one under way. */
+  attempt: Attempt | undefined;
+  /** How long the last write took that went well. */
+  lastWriteMs = 0;
+  /** Since an event was last written. */
+  rejections: Rejections = { count: 0 };
   private readonly reader: BatchReader;
+  private readonly overtaking: Overtaking;
+  private readonly concluding: Concluding;
   private readonly fixed: FixedBatches | undefined;
-  private readonly size: BatchSize;
-  /** When the main lane's oldest event was first seen, and the channel's `appendedBytes` at that time. */
-  private gathering: { sinceMs: number; sinceBytes: number } | undefined;
-  /** An earlier run may have written any event of its backlog just before it ended. */
-  private doubtThrough = 0;
+  private readonly superseded: Superseded | undefined;
   /** The main lane's next batch, which was read while the last was being written. */
   private ahead: Promise<Batch | undefined> | undefined;
 
@@ -42,194 +47,200 @@ export class Rounds {
     private readonly parts: DeliveryParts,
     private readonly host: Host,
   ) {
-    const { channel, name, options } = parts;
+    const { channel, name, sink } = parts;
+    this.usage = new LinkUsage(parts);
+    this.schedule = new Schedule(parts, this.usage);
     this.reader = new BatchReader(channel);
-    this.fixed = parts.sink.needsFixedBatches ? new FixedBatches(channel, name) : undefined;
-    this.size = new BatchSize(options);
+    this.overtaking = new Overtaking(parts, this.schedule, this.reader);
+    this.fixed = sink.needsFixedBatches ? new FixedBatches(channel, name) : undefined;
+    this.superseded = parts.lastWriteWins ? new Superseded(parts) : undefined;
+    this.concluding = new Concluding(parts, host, this.schedule, this.fixed);
     this.doubtBacklog();
-    if (channel.counts(name).queued > 0) this.gathering = { sinceMs: Number.NEGATIVE_INFINITY, sinceBytes: 0 };
   }
 
+  /** Any event that now waits may have been offered by someone else, as by an earlier run just before it ended. */
   doubtBacklog(): void {
-    this.doubtThrough = this.parts.channel.ledger.nextSequence - 1;
+    const newest = this.parts.channel.ledger.nextSequence - 1;
+    this.concluding.doubtThrough = newest;
+    this.schedule.liveStream.close(newest);
   }
 
   /** Call it before anyone else changes the lanes. */
-  forgetAhead(): void {
+  forgetReads(): void {
     this.ahead = undefined;
+    this.overtaking.forget();
   }
 
   /** Learns the lanes from the channel, and makes them all due. */
   async load(): Promise<void> {
-    const { channel, name } = this.parts;
     await this.fixed?.load();
-    for (const id of await channel.store.parkedLanes(name)) {
-      this.lanes.parked.set(id, Object.assign(this.lanes.parked.get(id) ?? freshLane(id), { dueAtMs: 0 }));
-    }
-    this.notBeforeMs = this.lanes.main.dueAtMs = 0;
-  }
-
-  /** The lane to work on next, and how long to wait first. In a hurry no batch waits to fill. */
-  next(nowMs: number, isHurried: boolean): { lane: Lane; waitMs: number } {
-    const { lane, dueAtMs } = this.lanes.next(nowMs, this.mainDueAtMs(nowMs, isHurried));
-    return { lane, waitMs: Math.max(dueAtMs, this.notBeforeMs) - nowMs };
-  }
-
-  private mainDueAtMs(nowMs: number, isHurried: boolean): number {
-    const { channel, name, options } = this.parts;
-    const { queued } = channel.counts(name);
-    const { main } = this.lanes;
-    if (queued === 0) {
-      this.gathering = this.ahead = undefined;
-      Object.assign(main, freshLane(main.id));
-      return Number.POSITIVE_INFINITY;
-    }
-    this.gathering ??= { sinceMs: nowMs, sinceBytes: channel.appendedBytes };
-    const isFull =
-      queued >= this.size.enoughToLeave || channel.appendedBytes - this.gathering.sinceBytes >= options.batch.maxBytes;
-    const mustGo = isFull || isHurried || main.failures > 0 || channel.blockedBy !== undefined;
-    return mustGo ? main.dueAtMs : this.gathering.sinceMs + options.batch.timeout;
+    await this.superseded?.load();
+    await this.schedule.load();
   }
 
   async deliver(lane: Lane): Promise<void> {
-    const { helper } = this.parts;
+    const { helper, channel, name, clock } = this.parts;
+    const { schedule } = this;
+    const { main, parked, outage, leading } = schedule;
+    // An urgent event may have come since this lane was chosen.
+    if (lane.id === main.id && leading && lane !== leading) return;
+    const { queued } = channel.counts(name);
+    const outset = { startedMs: clock.monotonicMs(), queued, newest: channel.ledger.nextSequence - 1 };
+    if (lane === main) schedule.noteBacklogRound();
     // A write past a parked destination would raise its mark above the parked events.
-    const isEasy = lane === this.lanes.main && lane.failures === 0 && this.lanes.parked.size === 0 && !this.outage;
-    if (!isEasy || !helper?.isWanted() || !(await this.deliverThrough(helper))) await this.deliverHere(lane);
+    const isEasy = lane === main && lane.failures === 0 && parked.size === 0 && outage.reason === undefined;
+    if (isEasy && helper?.isWanted() && (await this.deliverThrough(helper, outset))) return;
+    await this.deliverHere(lane, outset);
+  }
+
+  private limitsOf(lane: Lane, newest: number): ReadLimits {
+    const { batch, maxBytesPerSecond = Number.POSITIVE_INFINITY } = this.parts.options;
+    const { size, keepsLinkFree, main } = this.schedule;
+    const linkBytes = keepsLinkFree ? size.linkBytes : Number.POSITIVE_INFINITY;
+    const maxBytes = Math.min(batch.maxBytes, maxBytesPerSecond, linkBytes, this.usage.batchBytes(lane.priority));
+    const through = lane === main ? Math.min(lane.through, newest) : lane.through;
+    return { maxEvents: size.most, maxBytes, through };
   }
 
   /** Tells whether anything was written. */
-  private async deliverThrough(helper: Helper): Promise<boolean> {
-    const { name, options, clock, channel } = this.parts;
-    const { id, through } = this.lanes.main;
-    const gathering = { sinceMs: clock.monotonicMs(), sinceBytes: channel.appendedBytes };
-    const queuedBefore = channel.counts(name).queued;
-    const queue = { sink: name, lane: id };
+  private async deliverThrough(helper: Helper, { startedMs, queued, newest }: Outset): Promise<boolean> {
+    const { name, clock, channel } = this.parts;
+    const { schedule } = this;
+    const queue = { sink: name, lane: schedule.main.id };
     this.ahead = undefined;
-    const limits = { maxEvents: this.size.most, maxBytes: options.batch.maxBytes, through };
-    const front = await channel.store.read(queue, limits);
-    const helped = front && (await helper.write(queue, front, this.host.aborted));
+    const limits = this.limitsOf(schedule.main, newest);
+    const head = await channel.store.read(queue, limits);
+    schedule.liveStream.close(head?.slices.at(-1)?.held.at(-1) ?? 0);
+    const helped = head && (await helper.write(queue, head, limits.maxBytes, this.host.aborted));
     if (!helped?.written.length) return false;
-    const { written, events } = helped;
-    if (written.length >= queuedBefore) this.gathering = gathering;
-    if (written.length === events) this.size.wentWell(events, clock.monotonicMs() - gathering.sinceMs);
-    await this.settle(queue, written, []);
+    if (helped.written.length >= queued) schedule.noteCaughtUp(startedMs);
+    if (helped.written.length === helped.events) schedule.size.wentWell(helped, clock.monotonicMs() - startedMs);
+    this.rejections = { count: 0 };
+    void this.usage.save("carried");
+    await this.concluding.settle(queue, helped.written, []);
     return true;
   }
 
-  private async deliverHere(lane: Lane): Promise<void> {
-    const { name, sink, options, clock, channel } = this.parts;
-    const { maxBytesPerSecond = Number.POSITIVE_INFINITY } = options;
-    const startedMs = clock.monotonicMs();
-    const maxBytes = Math.min(options.batch.maxBytes, maxBytesPerSecond);
-    const queuedBefore = channel.counts(name).queued;
-    const fixedLimits = this.fixed?.limitsOf(lane.id);
-    const limits = fixedLimits ?? { maxEvents: this.size.most, maxBytes, through: lane.through };
-    const isMain = lane === this.lanes.main;
-    const ready = isMain ? this.ahead : undefined;
-    if (isMain) this.ahead = undefined;
-    const batch = (ready && (await ready)) ?? (await this.reader.read({ sink: name, lane: lane.id }, limits));
-    if (!batch) {
-      // With a bound, it only means that the batch being retried is gone.
-      this.finishBatch(lane, !fixedLimits && lane.failures === 0);
-      return;
+  private async read(lane: Lane, limits: ReadLimits, newest: number): Promise<Batch | undefined> {
+    const { schedule, overtaking, ahead } = this;
+    if (lane.id === schedule.main.id) this.ahead = undefined;
+    if (lane === schedule.urgent) return await overtaking.readUrgent(limits);
+    if (lane === schedule.live) {
+      const batch = await overtaking.readLive(limits, newest);
+      if (!batch && !schedule.leading && !overtaking.isSearching) schedule.noteLiveRun(this.parts.clock.monotonicMs());
+      return batch;
     }
-    if (!fixedLimits) await this.fixed?.fix([{ lane: lane.id, events: batch.events }]);
-    if (isMain && batch.events.length >= queuedBefore)
-      this.gathering = { sinceMs: startedMs, sinceBytes: channel.appendedBytes };
-    const hasBacklog = isMain && lane.failures === 0 && queuedBefore - batch.events.length >= this.size.most;
-    const ahead = hasBacklog ? this.reader.readAfter(batch, this.size.most, maxBytes) : undefined;
+    const ready = lane === schedule.main && ahead ? await ahead : undefined;
+    if (ready) return ready.bytes > limits.maxBytes ? batchOf(ready, ready.events, limits.maxBytes) : ready;
+    return await this.reader.read({ sink: this.parts.name, lane: lane.id }, limits);
+  }
 
-    const parts = splitBatch(batch, sink, options.names);
-    const isBehindParked = ({ lane: id }: { lane: string }) => isMain && this.lanes.parked.has(id);
-    const behindParked = parts.filter(isBehindParked).map((part) => ({ part, events: part.events }));
+  private async deliverHere(lane: Lane, { startedMs, queued, newest }: Outset): Promise<void> {
+    const { name, sink, options, channel } = this.parts;
+    const { schedule, concluding } = this;
+    const isMain = lane === schedule.main;
+    const fixedLimits = this.fixed?.limitsOf(lane);
+    const limits = fixedLimits ?? this.limitsOf(lane, newest);
+    const whole = await this.read(lane, limits, newest);
+    // With a bound, it only means that the batch being retried is gone.
+    if (!whole) return concluding.finishBatch(lane, !fixedLimits && lane.failures === 0);
+    if (!fixedLimits) await this.fixed?.fix([{ lane: lane.priority ?? lane.id, events: whole.events }]);
+    const last = whole.events.at(-1)?.sequence ?? 0;
+    if (isMain) schedule.liveStream.close(last);
+
+    const probe = this.probeFor(lane, whole);
+    const batch = probe === "event" ? batchOf(whole, whole.events, 0) : whole;
+    const counts = channel.counts(name);
+    const waiting = Math.max(0, counts.parked + queued - batch.events.length);
+    if (isMain && batch.events.length >= queued) schedule.noteCaughtUp(startedMs);
+    const hasBacklog = isMain && lane.failures === 0 && !probe && queued - batch.events.length >= schedule.size.most;
+    const aheadLimits = hasBacklog && { ...this.limitsOf(lane, newest), after: last };
+    // A failure is left for an ordinary read to meet.
+    const ahead = aheadLimits ? this.reader.read(batch.queue, aheadLimits).catch(() => undefined) : undefined;
+
+    const parts = splitBatch({ ...batch, waiting }, sink, options.names);
+    const isBehindParked = (part: Part) => lane.id === schedule.main.id && schedule.parked.get(part.lane) !== undefined;
+    const spent = this.usage.measure();
+    const attempt = await this.write(
+      batch,
+      parts.filter((part) => !isBehindParked(part)),
+      probe === "request",
+    );
+    const cost = spent();
+    this.learn(batch, attempt, startedMs);
+    if (attempt.isComplete) this.usage.noteBatch(batch.bytes, cost);
+    void this.usage.save(attempt.written.length > 0 ? "carried" : "due");
+
+    const behindParked = parts.filter(isBehindParked);
+    const isSearch = lane.priority !== undefined && this.overtaking.isSearching;
+    const round = { lane, batch, last, attempt, behindParked, cost, isProbe: probe === "event", mayPark: !isSearch };
+    const result = await concluding.conclude(round);
+    if (result === "stuck" && isSearch) this.overtaking.giveUpSearch();
+    if (result !== "gone") return;
+    if (attempt.isComplete && behindParked.length === 0) this.superseded?.notePassed(batch.events);
+    if (isMain && schedule.size.most === limits.maxEvents && this.ahead === undefined) this.keepAhead(ahead, batch);
+  }
+
+  /** The batch that was read ahead is of use only while it would be the next. */
+  private keepAhead(ahead: Promise<Batch | undefined> | undefined, { bytes }: Batch): void {
+    const { keepsLinkFree, size } = this.schedule;
+    if (!keepsLinkFree || size.linkBytes < 2 * bytes || size.most <= size.linkEvents) this.ahead = ahead;
+  }
+
+  /** After a failure: how to find out cheaply whether the batch would get through. */
+  private probeFor(lane: Lane, batch: Batch): "request" | "event" | undefined {
+    const { sink, options } = this.parts;
+    const { outage, main } = this.schedule;
+    const { maxRetries } = options.retry;
+    const isLastTry = maxRetries >= 0 && lane.failures >= maxRetries;
+    const isDoubtful = outage.wantsProbe || (lane.id !== main.id && lane.reason !== undefined);
+    if (!isDoubtful || isLastTry || batch.bytes < WORTH_PROBING_BYTES) return undefined;
+    if (sink.probe && outage.wantsProbe) return "request";
+    return sink.needsFixedBatches || batch.events.length === 1 ? undefined : "event";
+  }
+
+  private async write(batch: Batch, parts: Part[], probesFirst: boolean): Promise<Attempt> {
+    const sifted = await this.superseded?.sift(parts);
     const attempt = new Attempt(batch, this.parts, this.host.aborted);
-    await attempt.write(parts.filter((part) => !isBehindParked(part)));
-    this.doubtThrough = Math.max(this.doubtThrough, attempt.doubtThrough);
-    if (attempt.wasTooMuch) this.size.wasTooMuch(batch.events.length);
-    else if (attempt.leftovers.length === 0) this.size.wentWell(batch.events.length, clock.monotonicMs() - startedMs);
-    this.notBeforeMs = startedMs + (1000 * batch.bytes) / maxBytesPerSecond;
-    const isGone = await this.conclude(lane, batch, attempt, behindParked);
-    if (isMain && isGone && this.size.most === limits.maxEvents) this.ahead = ahead;
-  }
-
-  /** Records what the attempt achieved, decides when the rest is tried again, and tells whether the batch is gone. */
-  private async conclude(lane: Lane, batch: Batch, attempt: Attempt, behindParked: Omit<Leftover, "why">[]) {
-    const { options, clock, random } = this.parts;
-    const { intervals, maxRetries } = options.retry;
-    const outage = attempt.leftovers
-      .map(({ why }) => why)
-      .find((why): why is Unavailable => why.kind === "unavailable");
-    if (!this.host.aborted.aborted && (outage || attempt.written.length > 0 || attempt.leftovers.length > 0))
-      this.noteOutage(outage?.reason);
-    const hasRunOut = maxRetries >= 0 && lane.failures >= maxRetries && !this.host.aborted.aborted;
-    const left = hasRunOut
-      ? await giveUp(attempt, this.doubtThrough, this.parts, this.host.aborted)
-      : attempt.leftovers;
-
-    // A destination with events that stay in the main lane can't park later ones ahead of them.
-    const staying = new Set(left.filter(({ why }) => why.kind === "unavailable").map(({ part }) => part.lane));
-    const failed = lane === this.lanes.main ? left.filter(({ part }) => !staying.has(part.lane)) : [];
-    await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
-    const parkedBatches = attempt.parkedBatchesOf([...failed, ...behindParked]);
-    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parkedBatches);
-    const retryAtMs = (failures: number) => clock.monotonicMs() + retryDelayMs(intervals, failures, random);
-    if (hasParked) for (const leftover of failed) this.park(leftover, retryAtMs(1));
-
-    const isAllParked = failed.length === left.length && (hasParked || parkedBatches.length === 0);
-    if (isAllParked) {
-      this.finishBatch(lane, isEmpty);
-      return true;
+    attempt.passOver(sifted?.skipped ?? []);
+    this.usage.noteSuperseded(sifted?.skipped.length ?? 0);
+    this.attempt = attempt;
+    const stopWatching = this.yieldToUrgent(batch, attempt);
+    try {
+      if (probesFirst) await attempt.probe();
+      await attempt.write(sifted?.left ?? parts);
+      return attempt;
+    } finally {
+      stopWatching();
+      this.attempt = undefined;
     }
-    lane.failures++;
-    lane.reason = left[0]?.why.reason ?? "there is no room to park more events until the parked ones are delivered";
-    lane.firstEventId = left[0]?.events[0]?.eventId;
-    lane.dueAtMs = retryAtMs(lane.failures);
-    if (left.length > 0) lane.through = batch.events.at(-1)?.sequence ?? lane.through;
-    if (outage) this.notBeforeMs = Math.max(lane.dueAtMs, clock.monotonicMs() + (outage.retryAfterMs ?? 0));
-    return false;
   }
 
-  /** Keeps trying, since forgetting what was written would repeat it. */
-  private async settle(queue: Queue, written: number[], parkedBatches: ParkedBatch[]) {
-    while (written.length > 0 || parkedBatches.length > 0) {
-      try {
-        return await this.parts.channel.store.settle(queue, written, parkedBatches);
-      } catch (error) {
-        if (this.host.isStopping()) throw error;
-        this.parts.log.warnRarely("settle", `cannot record its progress in the channel: ${errorText(error)}`);
-        await this.host.alarm.sleep(CHANNEL_RETRY_MS);
-      }
-    }
-    return { hasParked: false, isEmpty: false };
-  }
-
-  private park({ part, events, why }: Leftover, dueAtMs: number): void {
-    const through = events.at(-1)?.sequence ?? 0;
-    this.lanes.parked.set(part.lane, {
-      id: part.lane,
-      failures: 1,
-      through,
-      dueAtMs,
-      reason: why.reason,
-      firstEventId: events[0]?.eventId,
+  /** Breaks off a large write for an urgent event, if the link has turned out slower than the batch was sized for. */
+  private yieldToUrgent({ bytes, priority }: Batch, attempt: Attempt): () => void {
+    const { clock, channel, meter, sink, lastWriteWins } = this.parts;
+    // A write that was broken off may still land, later than those that follow it.
+    const mayBreakOff = meter && !sink.needsFixedBatches && !lastWriteWins;
+    if (!mayBreakOff || priority === "urgent" || bytes <= SMALL_BATCH_BYTES) return () => {};
+    const look = () => this.schedule.hasUrgent && attempt.breakOff();
+    let stop = clock.after((this.schedule.size.quickestMs ?? 0) + PATIENCE_MS, () => {
+      stop = channel.watch(look);
+      look();
     });
-    this.parts.log.warnRarely("parked", `parked the events for ${laneKey(part.lane)}: ${why.reason}`);
+    return () => stop();
   }
 
-  private finishBatch(lane: Lane, isEmpty: boolean): void {
-    Object.assign(lane, freshLane(lane.id));
-    this.fixed?.finish(lane.id);
-    if (!isEmpty || !this.lanes.parked.delete(lane.id)) return;
-    this.lanes.main.dueAtMs = 0;
-    this.parts.log.info(`no events are parked for ${laneKey(lane.id)} any more`);
-  }
-
-  private noteOutage(reason: string | undefined): void {
-    const { log } = this.parts;
-    if (reason === undefined && this.outage !== undefined) log.info("delivering again");
-    else if (reason !== undefined && this.outage === undefined) log.warn(`unavailable, so its events wait: ${reason}`);
-    else if (reason !== this.outage) log.warnRarely("outage", `still unavailable: ${reason}`);
-    this.outage = reason;
+  /** Adapts the next batches to how this one went. */
+  private learn({ events, bytes }: Batch, attempt: Attempt, startedMs: number): void {
+    const { options, clock } = this.parts;
+    const { schedule } = this;
+    const tookMs = clock.monotonicMs() - startedMs;
+    if (attempt.wasTooMuch) schedule.size.wasTooMuch(events.length);
+    else if (attempt.isComplete && attempt.hasAnswer) schedule.size.wentWell({ events: events.length, bytes }, tookMs);
+    if (attempt.isComplete) this.lastWriteMs = tookMs;
+    const { count, reason = this.rejections.reason } = attempt.rejections;
+    this.rejections = attempt.written.length > 0 ? { count: 0 } : { count: this.rejections.count + count, reason };
+    const { maxBytesPerSecond = Number.POSITIVE_INFINITY } = options;
+    schedule.pacedUntilMs = Math.max(schedule.pacedUntilMs, startedMs) + (1000 * bytes) / maxBytesPerSecond;
   }
 }

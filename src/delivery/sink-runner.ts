@@ -1,13 +1,15 @@
 // Carries one sink's events from the channel to its store, in rounds, and stops, pauses and retires between them.
 
 import { Alarm, waitAtMost } from "../base/clock.ts";
-import { withDeadline } from "../base/deadline.ts";
 import { errorText } from "../base/errors.ts";
 import { Mutex } from "../base/mutex.ts";
+import type { SinkUsage } from "../channel/ledger.ts";
 import type { Sink } from "../contracts/sink.ts";
-import type { DeliveryParts } from "./attempt.ts";
+import { callSink, type DeliveryParts } from "./attempt.ts";
+import { CHANNEL_RETRY_MS } from "./concluding.ts";
+import type { Heartbeat } from "./live-stream.ts";
 import { pausedSinks } from "./pauses.ts";
-import { CHANNEL_RETRY_MS, Rounds } from "./rounds.ts";
+import { Rounds } from "./rounds.ts";
 import { type SinkStatus, sinkStatus } from "./status.ts";
 
 const MAINTENANCE_INTERVAL_MS = 5000;
@@ -62,8 +64,35 @@ export class SinkRunner {
   }
 
   status(): SinkStatus {
-    const { lanes, outage, notBeforeMs } = this.rounds;
-    return sinkStatus({ lanes, outage, isPaused: this.isPaused, notBeforeMs }, this.parts);
+    return sinkStatus(this.rounds, this.isPaused, this.parts);
+  }
+
+  /** Newer than what the channel has. Unset until it has started. */
+  get usage(): SinkUsage | undefined {
+    return this.rounds.usage.current;
+  }
+
+  /** Has it look again at what is due. */
+  wake(): void {
+    this.alarm.ring();
+  }
+
+  /** Ends the wait for the next retry. */
+  retryNow(): void {
+    this.rounds.schedule.retryNow();
+    this.alarm.ring();
+  }
+
+  /** Lets this heartbeat pass a backlog. Earlier ones that still wait keep their place. */
+  putFirst(heartbeat: Heartbeat): void {
+    this.rounds.schedule.heartbeat = heartbeat;
+    this.rounds.usage.hasLive = true;
+    this.alarm.ring();
+  }
+
+  /** The events that now wait stay in the streams that they are in, so that they can be exported. */
+  fixStreams(): void {
+    this.rounds.doubtBacklog();
   }
 
   /** From now on no batch waits to fill. */
@@ -82,8 +111,11 @@ export class SinkRunner {
   /** Runs an operator's change to this sink's lanes while no batch is under way, and then tries them all again. */
   betweenBatches<T>(change: () => Promise<T>): Promise<T> {
     return this.mutex.run(async () => {
-      this.rounds.forgetAhead();
-      const result = await change();
+      const { channel } = this.parts;
+      this.rounds.forgetReads();
+      // A backlog that is moved here may have been offered under its old name.
+      const unwatch = channel.watch((method) => method === "move" && this.rounds.doubtBacklog());
+      const result = await change().finally(unwatch);
       await this.rounds.load();
       this.alarm.ring();
       return result;
@@ -107,20 +139,21 @@ export class SinkRunner {
   async retire(graceMs: number): Promise<void> {
     this.isRetiring = true;
     this.alarm.ring();
-    if (this.rounds.outage === undefined) await waitAtMost(this.parts.clock, graceMs, this.running);
+    if (this.rounds.schedule.outage.reason === undefined) await waitAtMost(this.parts.clock, graceMs, this.running);
     this.aborter.abort(new Error("the sink's options have changed"));
     await this.close(graceMs);
   }
 
   private close(graceMs: number): Promise<void> {
     const { clock, sink, helper } = this.parts;
-    const closeSink = async () => await Promise.all([sink.close(), helper?.close()]);
+    const closeSink = async () => await Promise.all([sink.close(), helper?.close(), this.rounds.usage.save("now")]);
     this.closing ??= this.running.then(() => this.mutex.run(() => waitAtMost(clock, graceMs, closeSink())));
     return this.closing;
   }
 
   private async load(): Promise<void> {
     const { channel, name } = this.parts;
+    this.rounds.usage.load();
     await this.rounds.load();
     this.isPaused = (await pausedSinks(channel)).has(name);
     if (this.isPaused) this.parts.log.warn(`is paused, so its events wait: see "cygnet resume ${name}"`);
@@ -129,9 +162,11 @@ export class SinkRunner {
   private async run(): Promise<void> {
     const { clock, log, channel } = this.parts;
     const unwatch = channel.watch(() => this.alarm.ring());
+    let notBeforeMs = 0;
     while (!this.aborter.signal.aborted && !this.isRetiring) {
       const nowMs = clock.monotonicMs();
-      const { lane, waitMs } = this.rounds.next(nowMs, this.isHurried || this.isStopping);
+      const { lane, dueAtMs } = this.rounds.schedule.next(nowMs, this.isHurried || this.isStopping);
+      const waitMs = Math.max(dueAtMs, notBeforeMs) - nowMs;
       try {
         if (this.isStopping && (waitMs > 0 || this.isPaused)) break;
         if (this.isPaused) await this.alarm.sleep(Number.POSITIVE_INFINITY);
@@ -140,23 +175,19 @@ export class SinkRunner {
         else await this.alarm.sleep(this.parts.sink.maintain ? Math.min(waitMs, this.maintainAtMs - nowMs) : waitMs);
       } catch (error) {
         log.warnRarely("channel", `cannot read the channel: ${errorText(error)}`);
-        this.rounds.notBeforeMs = clock.monotonicMs() + CHANNEL_RETRY_MS;
+        notBeforeMs = clock.monotonicMs() + CHANNEL_RETRY_MS;
       }
     }
     unwatch();
   }
 
   private async maintain(): Promise<void> {
-    const { clock, sink, options, log } = this.parts;
-    await withDeadline(
-      clock,
-      options.timeout,
-      this.aborter.signal,
-      async (signal) => await sink.maintain?.(signal),
-    ).catch(
-      (error: unknown) =>
-        this.rounds.outage === undefined && log.warnRarely("upkeep", `upkeep failed: ${errorText(error)}`),
-    );
+    const { clock, sink, log } = this.parts;
+    await callSink(this.parts, this.aborter.signal, async (signal) => await sink.maintain?.(signal)).catch((error) => {
+      if (this.rounds.schedule.outage.reason === undefined)
+        log.warnRarely("upkeep", `upkeep failed: ${errorText(error)}`);
+    });
+    await this.rounds.usage.save("due");
     this.maintainAtMs = clock.monotonicMs() + MAINTENANCE_INTERVAL_MS;
   }
 }

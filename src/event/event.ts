@@ -58,6 +58,8 @@ export interface Origin {
   gateway: string;
   receivedAt: Instant;
   via?: Via | undefined;
+  /** It left its site ahead of older events. */
+  overtook?: boolean | undefined;
 }
 
 /** What a format makes of a message. Attribute names are unique within it. */
@@ -68,6 +70,8 @@ export interface Reading extends Identity {
   original?: Identity | undefined;
   /** Set when another cygnet forwarded it. */
   origin?: Origin | undefined;
+  /** It leaves at once, ahead of any backlog. */
+  urgent?: true | undefined;
 }
 
 /** A reading that the channel has stored. */
@@ -78,6 +82,8 @@ export interface Event extends Reading {
   receivedAt: Instant;
   /** Its place in the channel, which rises in the order of delivery. A replay gets a new one, and keeps its id. */
   sequence: number;
+  /** What is stored of `origin.overtook`. */
+  overtook?: true | undefined;
 }
 
 /** The reading under the names it had before the rules. */

@@ -5,7 +5,7 @@ import { type Instant, instantFromMs, instantToMs } from "./time.ts";
 
 /** An event that has no position yet. */
 export interface Entry {
-  reading: Reading;
+  reading: Reading & Pick<Event, "overtook">;
   gateway: string;
   receivedAt: Instant;
   /** Only for an event that first arrived at another position. */
@@ -26,7 +26,7 @@ interface Layout {
   columns: Value[][];
 }
 
-interface Rarities {
+interface Rarities extends Pick<Event, "urgent" | "overtook"> {
   eventId?: string | undefined;
   details?: Details[] | undefined;
 }
@@ -128,7 +128,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
   let lastMs = 0;
   for (const entry of entries) {
     const { reading, receivedAt, eventId } = entry;
-    const { attrs, original, time = receivedAt } = reading;
+    const { attrs, original, urgent, time = receivedAt } = reading;
     const { scope, layout } = dictionary.find(entry);
     const hasDetails = addValues(layouts[layout] as Layout, attrs);
     const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
@@ -138,7 +138,8 @@ export function encodeSegment(entries: readonly Entry[]): string {
     body.entityId.push(reading.entityId);
     body.receivedStepMs.push(receivedMs - lastMs);
     body.time.push(time === receivedAt ? 0 : time);
-    body.rarities.push(eventId || details ? { eventId, details } : 0);
+    const overtook = reading.overtook || reading.origin?.overtook || undefined;
+    body.rarities.push(eventId || details || urgent || overtook ? { eventId, details, urgent, overtook } : 0);
     if (original) body.originalId.push(original.entityId);
     lastMs = receivedMs;
   }
@@ -183,7 +184,7 @@ export function eventReader(text: string, epoch: string): (sequence: number) => 
     const attrs = attributesAt(body.layouts[layout] as Layout, (rowsRead[layout] as number)++, rarities?.details);
     receivedMs += body.receivedStepMs[index] as number;
     const receivedAt = instantFromMs(receivedMs);
-    return {
+    const event: Event = {
       eventId: rarities?.eventId ?? eventIdAt(epoch, sequence),
       sequence,
       gateway,
@@ -201,5 +202,8 @@ export function eventReader(text: string, epoch: string): (sequence: number) => 
         entityType: original.entityType,
       },
     };
+    if (rarities?.urgent) event.urgent = true;
+    if (rarities?.overtook) event.overtook = true;
+    return event;
   };
 }

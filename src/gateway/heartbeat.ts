@@ -4,7 +4,7 @@ import { systemClock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import { noTotals } from "../channel/ledger.ts";
 import { NotAccepting } from "../contracts/source.ts";
-import type { Attribute, Reading } from "../event/event.ts";
+import { type Attribute, isSameKind, type Reading } from "../event/event.ts";
 import type { GatewayParts } from "./parts.ts";
 import type { Status } from "./status.ts";
 
@@ -64,7 +64,7 @@ export class Heartbeat {
 
   private async beat(entityType: string): Promise<void> {
     const status = await this.status();
-    const { config, committer, activity } = this.gateway.core;
+    const { config, channel, committer, activity } = this.gateway.core;
     const { gatewayId: gateway, time: receivedAt } = status;
     const attrs = attributesOf(status);
     const own: Reading = { service: "default", servicePath: "/", entityId: gateway, entityType, attrs };
@@ -72,6 +72,10 @@ export class Heartbeat {
     activity.matched(rules);
     const entries = to.length > 0 ? [{ reading, gateway, receivedAt, to, source: SOURCE, rules }] : [];
     const totals = { ...noTotals(), accepted: 1, filtered: 1 - entries.length };
+    const after = channel.ledger.nextSequence - 1;
     await committer.commit({ entries, totals, bytes: BYTES }, { canWait: false }, undefined);
+    const matches = (event: Reading) => event.entityId === reading.entityId && isSameKind(event, reading);
+    const place = { after, through: channel.ledger.nextSequence - 1, matches };
+    if (!reading.urgent) for (const sink of to) this.gateway.sinks.current.get(sink)?.putFirst(place);
   }
 }

@@ -4,8 +4,10 @@ import { isDeepStrictEqual } from "node:util";
 import { systemClock as clock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
+import { Meter } from "../base/meter.ts";
+import { wallClock } from "../base/wall-clock.ts";
 import type { Config } from "../config/load.ts";
-import { createSink, sinkDescriptor } from "../config/sinks.ts";
+import { createSink, isLocalSink, type SinkOptions, sinkDescriptor } from "../config/sinks.ts";
 import type { Sink } from "../contracts/sink.ts";
 import { helperFor } from "../delivery/helper/helper.ts";
 import { storePause } from "../delivery/pauses.ts";
@@ -14,6 +16,10 @@ import type { Core } from "./core.ts";
 
 /** How long a replaced sink may take over the write that it has begun. */
 const HANDOVER_GRACE_MS = 5000;
+
+/** Whether events may come that go ahead of a backlog. */
+const canOvertake = ({ rules, heartbeat }: Config) =>
+  heartbeat !== undefined || rules.files.some(({ ruleSet }) => ruleSet.hasUrgent);
 
 export class Sinks {
   readonly current = new Map<string, SinkRunner>();
@@ -36,28 +42,41 @@ export class Sinks {
 
   /** Makes the runners of the sinks that are new or changed. Nothing is opened or started, so they can be dropped. */
   async prepare(next: Config, running: Config | undefined): Promise<Map<string, SinkRunner>> {
-    const { core } = this;
-    const { channel, traffic } = core;
-    const onAnswer = traffic.addWrites.bind(traffic);
-    const ownRedact = next.redact;
-    const redact = (text: string) => core.config.redact(ownRedact(text));
     const runners = new Map<string, SinkRunner>();
     for (const [name, options] of Object.entries(next.sinks)) {
-      if (isDeepStrictEqual(options, running?.sinks[name])) continue;
-      const log = this.log.child(`sink ${name}`);
-      const context = { name, baseFolder: next.baseFolder, log, drainedEpochs: channel.store.drainedEpochs };
-      const sink = await createSink(options, context).catch((error: unknown) => {
-        throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
-      });
-      const forHelper = sinkDescriptor(options).helperOptions?.(options);
-      const helper =
-        forHelper && helperFor({ name, baseFolder: next.baseFolder, options: forHelper }, { channel, onAnswer, log });
-      const parts = { name, sink, helper, options, channel, clock, log, random: Math.random, redact, onAnswer };
-      const runner = new SinkRunner(parts);
-      if (sinkDescriptor(options).claims?.(options).path) this.local.add(runner);
-      runners.set(name, runner);
+      if (!isDeepStrictEqual(options, running?.sinks[name])) runners.set(name, await this.create(name, options, next));
     }
     return runners;
+  }
+
+  private async create(name: string, options: SinkOptions, { baseFolder, redact: ownRedact }: Config) {
+    const { core } = this;
+    const { channel, traffic } = core;
+    const descriptor = sinkDescriptor(options);
+    const log = this.log.child(`sink ${name}`);
+    const meter = isLocalSink(options) ? undefined : new Meter();
+    const { drainedEpochs } = channel.store;
+    const context = { name, baseFolder, log, meter, drainedEpochs, retryNow: () => runner.retryNow() };
+    const sink = await createSink(options, context).catch((error: unknown) => {
+      throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
+    });
+    const shared = { channel, log, meter, onAnswer: traffic.addWrites.bind(traffic) };
+    const forHelper = descriptor.helperOptions?.(options);
+    const runner: SinkRunner = new SinkRunner({
+      ...shared,
+      name,
+      sink,
+      options,
+      clock,
+      helper: forHelper && helperFor({ name, baseFolder, options: forHelper }, shared),
+      lastWriteWins: descriptor.lastWriteWins?.(options),
+      random: Math.random,
+      redact: (text) => core.config.redact(ownRedact(text)),
+      expectsUrgent: () => meter !== undefined && canOvertake(core.config),
+      isClockSet: () => wallClock.isSet,
+    });
+    if (isLocalSink(options)) this.local.add(runner);
+    return runner;
   }
 
   /** Call it once the new configuration is in force. The handovers go on in the background. */

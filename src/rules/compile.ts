@@ -131,6 +131,7 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, parts: 
     stepFor: attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined,
     settings: mergeSettings(settings, marked.length > 0 ? Object.fromEntries(marked) : undefined),
     to: options.to,
+    isUrgent: options.urgent,
     drops: options.drop,
     continues: options.continue,
   };
@@ -160,6 +161,7 @@ export function compileRules(document: Document, known: Known): RuleSet {
     ruleCount: rules.length,
     ruleNames,
     routesTo: options.flatMap((rule) => rule.to ?? []),
+    hasUrgent: options.some((rule) => rule.urgent),
     warnings: unreachableRules(document, options),
     decide: deciderOf(rules, known.gatewayId),
   };

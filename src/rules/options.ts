@@ -88,6 +88,7 @@ const rule = (added: (level: RuleExtension["level"]) => v.ObjectEntries) =>
     ),
     ...(added("rule") as object),
     to: described("The sinks that get the event.", v.optional(sinkNames)),
+    urgent: flag("Sends the event at once, ahead of any backlog, batch timeout, deadband and budget."),
     drop: flag("Discards the event. It is acknowledged and counted."),
     continue: flag("Lets later rules see the event too, with this rule's changes."),
   });

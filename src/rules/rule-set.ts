@@ -27,6 +27,7 @@ export interface Draft {
   /** The names that a Cygnus name-mappings file was given, if one has run. Cygnus's grouping rules test those. */
   notified?: Identity;
   isDropped: boolean;
+  isUrgent: boolean;
   readonly matched: string[];
   readonly to: Set<string>;
   readonly steps: AttributeStep[];
@@ -42,6 +43,8 @@ export interface RuleSet {
   readonly ruleNames?: readonly string[];
   /** The sinks that its rules name. */
   readonly routesTo: readonly string[];
+  /** Whether one of its rules makes events urgent. */
+  readonly hasUrgent?: boolean;
   /** What is allowed but probably not meant, each with its file and line. */
   readonly warnings: readonly string[];
   decide(draft: Draft): void;

@@ -22,6 +22,7 @@ export interface Rule {
   stepFor: ((named: Named) => AttributeStep) | undefined;
   settings: StepSettings | undefined;
   to: readonly string[] | undefined;
+  isUrgent: boolean;
   drops: boolean;
   continues: boolean;
 }
@@ -53,6 +54,7 @@ function apply(rule: Rule, draft: Draft, gateway: string): void {
   draft.identity = identity;
   draft.matched.push(rule.label);
   draft.isDropped = rule.drops;
+  draft.isUrgent ||= rule.isUrgent;
   if (stepFor) draft.steps.push(stepFor(named));
   draft.settings = mergeSettings(draft.settings, rule.settings);
   for (const sink of to) draft.to.add(sink);

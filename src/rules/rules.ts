@@ -39,6 +39,7 @@ interface RulePlan extends Omit<Routed, "reading"> {
   /** Unset if no part of it changes. */
   renamed: Identity | undefined;
   steps: readonly AttributeStep[];
+  isUrgent: boolean;
   condition?: undefined;
 }
 
@@ -112,6 +113,7 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       source,
       identity: original,
       isDropped: false,
+      isUrgent: false,
       matched: [],
       to: new Set(),
       steps: [],
@@ -122,14 +124,22 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       ruleSet?.decide(draft);
       for (const name of to) draft.to.add(name);
     }
-    const { identity, steps, matched, settings: filters } = draft;
+    const { identity, steps, isUrgent, matched, settings: filters } = draft;
     const isRenamed = IDENTITY_FIELDS.some((field) => identity[field] !== original[field]);
-    return { renamed: isRenamed ? identity : undefined, steps, matched: shared(matched), to: routeOf(draft), filters };
+    return {
+      renamed: isRenamed ? identity : undefined,
+      steps,
+      isUrgent,
+      matched: shared(matched),
+      to: routeOf(draft),
+      filters,
+    };
   }
 
   return {
-    apply(reading, source = "") {
-      const plan = planOf(source, reading);
+    apply(given, source = "") {
+      const plan = planOf(source, given);
+      const reading: Reading = plan.isUrgent ? { ...given, urgent: true } : given;
       const { matched, filters } = plan;
       const attrs = afterSteps(plan.steps, reading.attrs);
       // A reading that lost its last attribute has nothing left to store.
@@ -143,6 +153,7 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       const renamed: Reading = { service, servicePath, entityId, entityType, attrs, original };
       if (reading.time) renamed.time = reading.time;
       if (reading.origin) renamed.origin = reading.origin;
+      if (reading.urgent) renamed.urgent = true;
       return { reading: renamed, to, matched, filters };
     },
   };

@@ -3,7 +3,14 @@ import { type Child, html, pill } from "./dom.ts";
 import type { SinkView, SourceView, StatusView } from "./replies.ts";
 import { ago, amount, drainText, fullText, perSecond, size, span } from "./wording.ts";
 
-const TONES: Record<string, string> = { ok: "good", waiting: "bad", parked: "bad", paused: "warn" };
+const TONES: Record<string, string> = {
+  ok: "good",
+  waiting: "bad",
+  rejecting: "bad",
+  parked: "bad",
+  rationed: "warn",
+  paused: "warn",
+};
 
 /** The dashed line between two cards, which moves while events do. */
 const wire = (rate: number, isBroken: boolean) =>

@@ -65,6 +65,16 @@ function sinkTroubles(name: string, sink: SinkView, now: string): Trouble[] {
   if (sink.state === "waiting") {
     const text = `sink ${name} waits: ${sink.lastError}${stuckAt(sink.firstEventId)}`;
     troubles.unshift({ isSerious: true, text, advice: `Its events are kept. ${retry}` });
+  } else if (sink.state === "rejecting") {
+    const advice = 'They are kept as dead letters. Mend the cause, and see "cygnet dead-letters replay".';
+    troubles.unshift({ isSerious: true, text: `sink ${name} has all its events rejected: ${sink.lastError}`, advice });
+  } else if (sink.state === "rationed") {
+    const text = `sink ${name} has spent what its budget allows for now, and ${counted(waiting, "event")} wait`;
+    troubles.unshift({
+      isSerious: false,
+      text,
+      advice: 'Urgent events still go. Send less, or raise "budget.maxBytes".',
+    });
   } else if (sink.state === "paused") {
     const advice = `Its events are kept until "cygnet resume ${name}".`;
     troubles.unshift({ isSerious: false, text: `sink ${name} is paused`, advice });

@@ -4,6 +4,7 @@ import { availableParallelism } from "node:os";
 import { systemClock as clock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
+import type { Meter } from "../../base/meter.ts";
 import { startThread, type Thread } from "../../base/threads.ts";
 import type { Channel } from "../../channel/channel.ts";
 import type { Queue } from "../../channel/holds.ts";
@@ -21,6 +22,7 @@ const LONGEST_IDLE_MS = 10_000;
 interface HelperParts {
   channel: Channel;
   onAnswer(counts: readonly WriteCount[]): void;
+  meter: Meter | undefined;
   log: Log;
 }
 
@@ -51,17 +53,14 @@ export class Helper {
     return this.thread !== undefined;
   }
 
-  async write(
-    queue: Queue,
-    front: QueueHead,
-    aborted: AbortSignal,
-  ): Promise<Pick<Helped, "written" | "events"> | undefined> {
+  async write(queue: Queue, head: QueueHead, maxBytes: number, aborted: AbortSignal): Promise<Helped | undefined> {
     if (!this.thread || aborted.aborted) return undefined;
     const close = () => void this.close();
     this.cancelIdling();
     aborted.addEventListener("abort", close);
     try {
-      const helped = await this.thread.remote.write(queue, front);
+      const helped = await this.thread.remote.write(queue, head, maxBytes);
+      this.parts.meter?.add(helped.link);
       this.parts.onAnswer(helped.counts);
       for (const [kind, text] of helped.warnings) this.parts.log.warnRarely(kind, text);
       if (helped.written.length < helped.events) this.notBeforeMs = clock.monotonicMs() + REST_MS;
@@ -111,7 +110,7 @@ export class Helper {
 
 /** A sink that gives up on batches or paces them needs every write to pass through its runner. */
 export function helperFor(settings: HelperSettings, parts: HelperParts): Helper | undefined {
-  const { retry, maxBytesPerSecond } = settings.options;
-  const isPlain = retry.maxRetries < 0 && maxBytesPerSecond === undefined;
+  const { retry, maxBytesPerSecond, budget } = settings.options;
+  const isPlain = retry.maxRetries < 0 && maxBytesPerSecond === undefined && !budget;
   return isPlain && availableParallelism() > 1 ? new Helper(settings, parts) : undefined;
 }

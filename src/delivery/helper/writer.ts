@@ -3,6 +3,7 @@
 import { systemClock as clock } from "../../base/clock.ts";
 import { withDeadline } from "../../base/deadline.ts";
 import { createLog } from "../../base/log.ts";
+import { type ByteCounts, Meter } from "../../base/meter.ts";
 import type { Queue } from "../../channel/holds.ts";
 import type { QueueHead } from "../../channel/reading.ts";
 import type { DeliveryOptions } from "../../contracts/delivery-options.ts";
@@ -22,11 +23,15 @@ export interface Helped {
   written: number[];
   /** How many the batch had. */
   events: number;
+  bytes: number;
   counts: WriteCount[];
+  /** What has passed its connections since its last answer. */
+  link: ByteCounts;
   warnings: [kind: string, text: string][];
 }
 
 export class HelperWriter {
+  private readonly meter = new Meter();
   private readonly closing = new AbortController();
 
   constructor(
@@ -35,9 +40,9 @@ export class HelperWriter {
     private readonly warnings: Helped["warnings"],
   ) {}
 
-  async write(queue: Queue, front: QueueHead): Promise<Helped> {
+  async write(queue: Queue, head: QueueHead, maxBytes: number): Promise<Helped> {
     const { sink, options } = this;
-    const { batch } = decodeBatch(queue, front, options.batch.maxBytes);
+    const { batch } = decodeBatch(queue, head, maxBytes);
     const parts = splitBatch(batch, sink, options.names).filter((part) => part.refusal === undefined);
     const done: Part[] = [];
     let isHindered = false;
@@ -48,7 +53,16 @@ export class HelperWriter {
     });
     const written = done.flatMap(({ events }) => events.map(({ sequence }) => sequence));
     const counts = countWrites(done, Array(done.length).fill(WRITTEN), clock.wallMs());
-    return { written, events: batch.events.length, counts, warnings: this.warnings.splice(0) };
+    const link = { ...this.meter.counts };
+    Object.assign(this.meter.counts, { sent: 0, received: 0, headers: 0 });
+    return {
+      written,
+      events: batch.events.length,
+      bytes: batch.bytes,
+      counts,
+      link,
+      warnings: this.warnings.splice(0),
+    };
   }
 
   async close(): Promise<void> {
@@ -58,7 +72,7 @@ export class HelperWriter {
 
   /** The parts that were written. An ordinary round finds out what is wrong with the others. */
   private async storedOf(share: Part[]): Promise<Part[]> {
-    const write = (signal: AbortSignal) => this.sink.write(share, signal);
+    const write = (signal: AbortSignal) => this.meter.during(() => this.sink.write(share, signal));
     const outcomes = await withDeadline(clock, this.options.timeout, this.closing.signal, write).catch(() => []);
     return share.filter((_, index) => outcomes[index]?.kind === "written");
   }

@@ -4,4 +4,5 @@ import { mqttSinkOptions } from "./options.ts";
 export const mqtt = defineSink({
   schema: mqttSinkOptions,
   load: async () => (await import("./sink.ts")).createMqttSink,
+  lastWriteWins: ({ retain }) => retain,
 });

@@ -4,4 +4,5 @@ import { orionSinkOptions } from "./options.ts";
 export const orion = defineSink({
   schema: orionSinkOptions,
   load: async () => (await import("./sink.ts")).createOrionSink,
+  lastWriteWins: () => true,
 });
