@@ -51,24 +51,25 @@ function readRegisterList(path: string, options: RegisterListOptions): Map<strin
   const { headings, columns, delimiter } = header;
   const absent = COLUMNS.find((column) => options.columns[column] && !columns.has(column));
   if (absent) throw refuse(header.line, `there is no column "${options.columns[absent]}"`);
-  const doubt = doubtfulHeading(headings, columns, options.columns);
-  if (doubt) throw refuse(header.line, doubt);
 
   const pick = (cells: readonly string[]): Cells =>
     Object.fromEntries(
       [...columns].map(([column, index]) => [column, cells[index]?.replace(/^(-+|n\/a)$/i, "") || undefined]),
     );
   const rows = [...rowsFrom(lines, header.end, delimiter)];
-  const hasDecimalComma = rows.some(({ cells = [] }) => {
-    const { scale, divisor, offset } = pick(cells);
-    return [scale, divisor, offset].some((cell = "") => /\b0,\d|\d,(\d{1,2}|\d{4,})\b/.test(cell));
-  });
+  const picked = rows.map(({ cells = [] }) => pick(cells));
+  const doubt = doubtfulHeading(headings, columns, options.columns, picked);
+  if (doubt) throw refuse(header.line, doubt);
+  const hasDecimalComma = picked.some(({ scale, divisor, offset }) =>
+    [scale, divisor, offset].some((cell = "") => /\b0,\d|\d,(\d{1,2}|\d{4,})\b/.test(cell)),
+  );
   const list = { ...options, headings: pick(headings), hasDecimalComma };
   const points = new Map<string, PointOptions>();
   for (const { line, cells } of rows) {
     if (!cells) throw refuse(line, "a quoted cell is not closed");
     const row = pick(cells);
-    const isCaption = cells.filter(Boolean).length <= 1 && !/^\d+$/.test(row.address ?? "");
+    const isNumbered = hasAddress((column) => /^\d\w*$/.test(row[column] ?? ""));
+    const isCaption = !isNumbered && (!row.name || cells.filter(Boolean).length === 1);
     if (isCaption || row.name === list.headings.name || isUnused(row.name)) continue;
     if (cells.slice(headings.length).some(Boolean)) {
       throw refuse(line, `the row has ${cells.length} cells where the header has ${headings.length}`);

@@ -88,13 +88,21 @@ export function columnsOf(headings: readonly string[], stated: Cells): Map<Colum
 }
 
 /** Some headings mean opposite things to different vendors. */
-export function doubtfulHeading(headings: readonly string[], columns: Map<Column, number>, stated: Cells) {
+export function doubtfulHeading(
+  headings: readonly string[],
+  columns: Map<Column, number>,
+  stated: Cells,
+  rows: readonly Cells[],
+) {
   const gain = headings.find((heading) => plain(heading) === "gain");
   if (gain && stated.scale === undefined && stated.divisor === undefined) {
     return `"${gain}" may multiply or divide: give it as "scale" or as "divisor" in "pointsFile.columns"`;
   }
   const offset = columns.get("offset");
   if (offset === undefined || stated.offset || offset > (columns.get("scale") ?? offset)) return undefined;
+  const cells = rows.flatMap((row) => row.offset ?? []);
+  const isNoAddress = cells.every((cell) => /^0$/.test(cell)) || cells.some((cell) => /^[-−]|[.,]\d\d?$/.test(cell));
+  if (isNoAddress) return undefined;
   return `"${headings[offset]}" may be an address or a number to add: set "offset" in "pointsFile.columns" to it, or to ""`;
 }
 
@@ -104,7 +112,7 @@ function addressNumber(cell: string, heading = ""): number {
   const hex =
     /^(?:0x([\da-f]+)|([\da-f]+)h)$/i.exec(text) ?? (/hex/i.test(heading) ? /^([\da-f]+)$/i.exec(text) : null);
   if (hex) return Number.parseInt(hex[1] ?? hex[2] ?? "", 16);
-  const digits = text.replace(/^(\d{2,3})[.,'’\s](\d{3})$/, "$1$2").replace(/[.,]0{1,2}$/, "");
+  const digits = text.replace(/^(?!\d[.,]000)(\d{1,3})[.,'’\s](\d{3})$/, "$1$2").replace(/[.,]0{1,2}$/, "");
   if (/^\d+$/.test(digits)) return Number(digits);
   throw new Error(`expected an address such as 100 or 0x64, found "${cell}"`);
 }
