@@ -32,13 +32,10 @@ const FLAGS = {
   browse: { type: "boolean" },
 } as const;
 
-type Open = (options: SourceOptions, context: { baseFolder: string }) => Promise<Poller>;
-const polling = (options: SourceOptions) => sourceDescriptor(options) as { openPoller?: Open };
-
 async function openPoller({ sources, baseFolder }: Config, name: string) {
-  const polled = Object.entries(sources).filter(([, options]) => polling(options).openPoller);
+  const polled = Object.entries(sources).filter(([, options]) => sourceDescriptor(options).openPoller);
   const options = polled.find(([each]) => each === name)?.[1];
-  const poller = options && (await polling(options).openPoller?.(options, { baseFolder }));
+  const poller = options && (await sourceDescriptor(options).openPoller?.(options, { baseFolder }));
   if (poller) return { options, poller };
   if (polled.length === 0) throw new UsageError("the configuration has no source that polls");
   const names = polled.map(([each]) => each);

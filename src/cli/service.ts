@@ -50,7 +50,7 @@ function writableFolders(config: Config): string[] {
 
 /** A private /dev has no serial ports. The kinds are allowed as a whole, since a USB port may come after the start. */
 function deviceRules(config: Config): string[] {
-  const ports = claimsOf(config).flatMap(({ unique }) => (unique?.what === "serial port" ? unique.value : []));
+  const ports = claimsOf(config).flatMap(({ serialPort = [] }) => serialPort);
   if (ports.length === 0) return ["PrivateDevices=yes"];
   const allowed = ["char-tty*", ...ports.map(quoted)].map((device) => `DeviceAllow=${device} rw`);
   return ["SupplementaryGroups=dialout", "DevicePolicy=closed", ...allowed];

@@ -3,6 +3,7 @@
 import type * as v from "valibot";
 import type { Message } from "../event/message.ts";
 import type { ListenerOptions } from "../protocols/listening/options.ts";
+import type { Poller, PollerContext } from "./polling.ts";
 import type { Sink, SinkContext } from "./sink.ts";
 import type { Source, SourceContext } from "./source.ts";
 
@@ -15,6 +16,8 @@ export interface Claims {
   unique?: { key: string; what: string; value: string };
   /** Every folder that it writes to. */
   folders?: string[];
+  /** A device file that it opens. */
+  serialPort?: string;
 }
 
 export interface SinkDescriptor<Options> {
@@ -31,10 +34,12 @@ export interface SinkDescriptor<Options> {
 
 export interface SourceDescriptor<Options> {
   claims?(options: Options): Claims;
-  /** What its inputs' `match` is tried on. */
-  messageKind: Message["kind"];
+  /** What its inputs' `match` is tried on. Unset if it has no inputs. */
+  messageKind?: Message["kind"];
   /** Gives the function that starts it. */
   load(): Promise<(options: Options, context: SourceContext) => Source<Options> | Promise<Source<Options>>>;
+  /** Set if it polls. Connects to nothing yet. */
+  openPoller?(options: Options, context: PollerContext): Promise<Poller>;
   /** For `check`, a start and a reload: throws if a file that the options name can't be used. Changes nothing. */
   checkFiles?(options: Options, baseFolder: string): Promise<unknown>;
   /** For a reload, while the running sources are untouched: throws what would keep it from starting. */

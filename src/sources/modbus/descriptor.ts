@@ -4,7 +4,6 @@ import { endpointOf } from "./url.ts";
 
 export const modbus = definePollingSource({
   schema: modbusOptions,
-  messageKind: "topic",
   openPoller: async (options, context) => (await import("./poller.ts")).openModbus(options, context),
   claims({ url }) {
     const port = endpointOf(url).serial?.path;

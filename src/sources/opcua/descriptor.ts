@@ -4,7 +4,6 @@ import { opcuaOptions } from "./options.ts";
 
 export const opcua = definePollingSource({
   schema: opcuaOptions,
-  messageKind: "topic",
   openPoller: async (options, context) => (await import("./poller.ts")).openOpcua(options, context),
   claims: ({ serverCertificate, certificate, key }) => ({
     folders: serverCertificate ? [dirname(certificate), dirname(key)] : [],
