@@ -9,6 +9,7 @@ const GOALS = new Map([
   ["drain", "draining a backlog, against psql's \\copy"],
   ["http", "NGSI notifications, against a bare hono handler"],
   ["patterns", "1,000 pattern rules, against none"],
+  ["compute", "three computed values against none"],
   ["tables", "1,000 tables, against 10"],
   ["slow-fsync", "20 ms added to each fsync"],
   ["far-store", "draining over a 150 ms round trip"],
@@ -27,6 +28,7 @@ const BENCHMARKS = new Map([
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
+  ["entities", "memory with a million entities in dedupe, a deadband and a rollup"],
   ["queries", "a named query in MongoDB, against grouping in the gateway"],
   ["rules", "what an event costs with one rule and with a thousand"],
 ]);

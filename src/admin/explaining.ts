@@ -28,6 +28,10 @@ export interface Explanation {
   deadLetters?: Record<string, string>;
   /** The steps that it also goes through, whose effect depends on what a running gateway remembers. */
   processing?: string[] | undefined;
+  /** The alarms whose `raise` is true for it. */
+  alarms?: string[] | undefined;
+  /** The expressions that its attributes don't suit. */
+  problems?: string[] | undefined;
 }
 
 function candidateSources(config: Config, kind: Message["kind"], wanted: string | undefined) {
@@ -101,7 +105,7 @@ export async function explainMessage(
 
   function explain(decoded: Reading, index: number): Explanation {
     const routed = config.rules.apply(decoded, source);
-    const { reading, to, steps } = preview(routed);
+    const { reading, to, steps, alarms, problems } = preview(routed, receivedAtMs);
     const [receivedAt, sequence] = [instantFromMs(receivedAtMs), index + 1];
     const stamps = { eventId: `${"0".repeat(16)}-${sequence}`, gateway: config.gatewayId, receivedAt, sequence };
     const event = { ...reading, ...stamps, time: reading.time ?? receivedAt };
@@ -110,6 +114,8 @@ export async function explainMessage(
       event: publicEvent(event),
       rules: routed.matched,
       processing,
+      alarms: alarms.length > 0 ? alarms : undefined,
+      problems: problems.length > 0 ? problems : undefined,
       ...destinationsOf(event, to, config, sinks),
     };
   }

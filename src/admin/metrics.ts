@@ -37,6 +37,8 @@ export function metricsOf(status: Status): string {
     SINK_STATES.map((state): Point => [{ sink, state }, Number(each.state === state)]),
   );
   const hits = Object.entries(status.ruleHits).map(([rule, count]): Point => [{ rule }, count]);
+  const byAlarm = (figure: "active" | "raised" | "failed") =>
+    Object.entries(status.processing.alarms).map(([alarm, each]): Point => [{ alarm }, each[figure]]);
   const families: Parameters<typeof family>[] = [
     ["info", "Always 1.", [[{ version, gateway: gatewayId }, 1]]],
     ["uptime_seconds", "Since the gateway started.", status.uptimeSeconds],
@@ -64,6 +66,10 @@ export function metricsOf(status: Status): string {
     ["device_polls_shed_total", "Polls left out while nothing could be stored.", byDevice(({ shed }) => shed)],
     ["device_last_read_timestamp_seconds", "When it last answered.", byDevice((each) => seconds(each.lastReadAt))],
     ["rule_hits_total", "Events that the rule applied to since the start.", hits.slice(0, MOST_RULES)],
+    ["compute_failures_total", "Computed values whose attributes did not suit.", status.processing.compute.failed],
+    ["alarms_active", "Entities for which the alarm is raised.", byAlarm("active")],
+    ["alarms_raised_total", "Times that it was raised.", byAlarm("raised")],
+    ["alarm_failures_total", "Its expressions that an event's attributes did not suit.", byAlarm("failed")],
     ["sink_state", "1 for the state that the sink is in.", states],
     ["sink_accepted_total", "Events that were routed to the sink.", bySink(({ accepted }) => accepted)],
     ["sink_delivered_total", "Events that its store confirmed.", bySink(({ delivered }) => delivered)],

@@ -32,16 +32,30 @@ function examplesIn(file: string) {
 }
 
 function differences(expected: NonNullable<Example["expect"]>[number], explanation: Explanation): string[] {
-  const { event, rules, destinations, deadLetters = {} } = explanation;
+  const { event, rules, destinations, deadLetters = {}, alarms = [], problems = [] } = explanation;
   const attrs = Object.fromEntries(Object.entries(event.attrs).map(([name, { value }]) => [name, value]));
-  const actual: Record<string, unknown> = { ...event, attrs, rules, to: Object.keys(destinations).sort() };
-  const wrong = Object.entries({ ...expected, to: expected.to?.toSorted() }).flatMap(([key, wanted]) => {
+  const actual: Record<string, unknown> = {
+    ...event,
+    attrs,
+    rules,
+    alarms: alarms.toSorted(),
+    to: Object.keys(destinations).sort(),
+  };
+  const wrong = Object.entries({
+    ...expected,
+    alarms: expected.alarms?.toSorted(),
+    to: expected.to?.toSorted(),
+  }).flatMap(([key, wanted]) => {
     // A rules file holds numbers as doubles, so both sides are compared as such.
     const [found, text] = [stringifyJson(actual[key]), JSON.stringify(wanted)];
     const isRight = wanted === undefined || isDeepStrictEqual(JSON.parse(found), JSON.parse(text));
     return isRight ? [] : [`expected "${key}" to be ${text}, found ${found}`];
   });
-  return [...wrong, ...Object.entries(deadLetters).map(([sink, why]) => `a dead letter of sink "${sink}": ${why}`)];
+  return [
+    ...wrong,
+    ...problems,
+    ...Object.entries(deadLetters).map(([sink, why]) => `a dead letter of sink "${sink}": ${why}`),
+  ];
 }
 
 async function problemsOf({ expect, refused }: Example, explaining: ReturnType<typeof explainMessage>) {

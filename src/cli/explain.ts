@@ -53,7 +53,15 @@ async function readBody(file: string): Promise<Uint8Array> {
   }
 }
 
-function describe({ event, rules, destinations, deadLetters = {}, processing }: Explanation): string[] {
+function describe({
+  event,
+  rules,
+  destinations,
+  deadLetters = {},
+  processing,
+  alarms,
+  problems = [],
+}: Explanation): string[] {
   const attributes = Object.entries(event.attrs).map(([name, { value, ...details }]) => {
     const more = stringifyJson(details);
     return `    ${name} = ${stringifyJson(value)}${more === "{}" ? "" : `  ${more}`}`;
@@ -72,6 +80,8 @@ function describe({ event, rules, destinations, deadLetters = {}, processing }: 
     ...attributes,
     `  rules: ${rules.join(", ") || "none"}`,
     ...(processing ? [`  when running, also: ${processing.join(", ")}`] : []),
+    ...(alarms ? [`  would raise: ${alarms.join(", ")}`] : []),
+    ...problems.map((problem) => `  warning: ${problem}`),
     ...(sinks.length ? sinks : ["  to no sink: it is acknowledged, and counted as filtered"]),
   ];
 }

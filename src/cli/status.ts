@@ -31,6 +31,7 @@ Example: cygnet status --watch`;
 const COUNTS = ["queued", "parked", "delivered", "dead", "dropped"] as const;
 const MOST_RULES_SHOWN = 15;
 const MOST_DEVICES_SHOWN = 20;
+const MOST_ALARMS_SHOWN = 20;
 const WATCH_INTERVAL_MS = 1000;
 const CLEAR_SCREEN = "\x1b[H\x1b[2J";
 
@@ -83,6 +84,15 @@ function ruleTable({ ruleHits, running }: Status): string[] {
   return [...table(["RULE", ">HITS"], rows), ...more];
 }
 
+function alarmTable({ alarms, processing, time }: Status): string[] {
+  const rows = alarms
+    .slice(-MOST_ALARMS_SHOWN)
+    .map((each) => [each.alarm, each.entityId, each.deviceType, each.origin ?? "", ago(each.since, time)]);
+  const count = Object.values(processing.alarms).reduce((sum, { active }) => sum + active, 0);
+  const more = count > rows.length ? [`and ${amount(count - rows.length)} more`] : [];
+  return [...table(["ACTIVE ALARM", "DEVICE", "TYPE", "ORIGIN", "RAISED"], rows), ...more];
+}
+
 function describe(status: Status): string[] {
   const { channel, running, accepted, filtered, refused, shed } = status;
   const letters = deadLetterCount(status);
@@ -100,6 +110,7 @@ function describe(status: Status): string[] {
     sourceTable(status),
     deviceTable(status),
     sinkTable(status),
+    alarmTable(status),
     ruleTable(status),
     [
       ...troublesOf(status).flatMap(({ text, advice }) => (advice ? [text, `  ${advice}`] : [text])),

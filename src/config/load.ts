@@ -11,7 +11,7 @@ import {
 } from "../base/document/document.ts";
 import { createRedactor, secretsIn } from "../base/document/secrets.ts";
 import { parseReplica, REPLICA_VARIABLE, type Replica } from "../base/replica.ts";
-import { processingMistakes } from "../processing/registry.ts";
+import { processingMistakes, processingRoutes } from "../processing/registry.ts";
 import { resolveTlsFiles } from "../protocols/listening/options.ts";
 import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./cross-checks.ts";
 import { queryMistakes } from "./query-checks.ts";
@@ -63,10 +63,10 @@ export function loadConfig(path: string | undefined, given: Environment = proces
   for (const listener of listenersOf(options)) resolveTlsFiles(listener.options, baseFolder);
   for (const input of Object.values(options.sources).flatMap(inputsOf))
     input.codec &&= resolve(baseFolder, input.codec);
-  const { gatewayId = hostname(), channel, admin, sources, sinks, rollups } = options;
+  const { gatewayId = hostname(), channel, admin, sources, sinks } = options;
   /** Throws if no sink at all would get events. Gives the sinks that would get none. */
   function checkRoutes(routesTo: readonly string[]) {
-    const unreachable = unreachableSinks(options, [...routesTo, ...Object.values(rollups).flatMap(({ to }) => to)]);
+    const unreachable = unreachableSinks(options, [...routesTo, ...processingRoutes(options)]);
     if (unreachable.length === Object.keys(sinks).length) refuseMistakes(document, unreachable);
     return unreachable;
   }

@@ -2,7 +2,7 @@
 
 import type { Log } from "../base/log.ts";
 import type { Replica } from "../base/replica.ts";
-import type { Via } from "../event/event.ts";
+import type { Reading, Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../event/message.ts";
 import type { DeviceStatus } from "./polling.ts";
 
@@ -46,6 +46,13 @@ export interface Intake {
   forget(state: readonly StateChange[]): Promise<void>;
   /** Records how far other cygnets' streams had come at another replica, so that their repeats are dropped here too. */
   recall(marks: readonly Via[]): Promise<void>;
+  /**
+   * Says whether a site has older events still to come, which keeps its windows open. Say it on each connection before
+   * the first event, and true when the link is cut. False counts once all that was submitted before is synced.
+   */
+  backlog(site: string, isToCome: boolean): Promise<void>;
+  /** Shows a reading to the alarms, such as a sign of life from a site. It is neither stored nor counted. */
+  observe(reading: Reading): Promise<void>;
   /** Counts a message that was turned away before it reached the intake, and logs it sparingly. */
   countRefused(reason: string): void;
   /** Counts a message that could not be taken and that its sender won't repeat (QoS 0). */

@@ -58,6 +58,8 @@ export interface Origin {
   gateway: string;
   receivedAt: Instant;
   via?: Via | undefined;
+  /** The site that sent it, on a source that keeps sites apart. Its entities are then those of its `gateway` alone. */
+  site?: string | undefined;
   /** It left its site ahead of older events. */
   overtook?: boolean | undefined;
 }
@@ -65,6 +67,8 @@ export interface Origin {
 /** What a format makes of a message. Attribute names are unique within it. */
 export interface Reading extends Identity {
   time?: Instant | undefined;
+  /** Its `time` was counted from the arrival. */
+  isTimeRelative?: boolean | undefined;
   attrs: Attribute[];
   /** Set when a rule changed any part of the identity. */
   original?: Identity | undefined;

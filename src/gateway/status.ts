@@ -88,6 +88,7 @@ export async function statusOf(gateway: GatewayParts & { startedAtMs: number; re
   const sinks = gateway.sinks
     .names()
     .map((name) => sinkStatus(gateway, name, outlook?.oldest.get(name), paused?.has(name) ?? false));
+  const { activeAlarms: alarms, ...processing } = gateway.core.processing.status();
   const backlogs = sinks.map(({ backlog }) => backlog);
   return {
     version: VERSION,
@@ -116,7 +117,8 @@ export async function statusOf(gateway: GatewayParts & { startedAtMs: number; re
     reload: gateway.reloader.status(),
     drain: gateway.drain.status(),
     ruleHits: ruleHits(gateway),
-    processing: gateway.core.processing.status(),
+    alarms,
+    processing,
     sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
   };
 }

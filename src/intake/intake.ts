@@ -127,6 +127,14 @@ export class SourceIntake implements Intake {
     return this.parts.processing.recall(marks);
   }
 
+  backlog(site: string, isToCome: boolean): Promise<void> {
+    return this.parts.processing.backlog(site, isToCome, () => this.remember([]));
+  }
+
+  observe(reading: Reading): Promise<void> {
+    return this.parts.processing.observe(reading);
+  }
+
   countRefused(reason: string): void {
     this.parts.committer.uncommitted.refused++;
     this.parts.activity?.refusal(this.source, reason, this.parts.clock.wallMs());

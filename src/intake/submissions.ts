@@ -20,7 +20,7 @@ import { DROPPED } from "../rules/rules.ts";
 export interface IntakeParts {
   channel: Channel;
   committer: Committer;
-  processing: Pick<Processing, "rules" | "selects" | "recall">;
+  processing: Pick<Processing, "rules" | "selects" | "isPerOrigin" | "recall" | "backlog" | "observe">;
   gatewayId: string;
   clock: Clock;
   redact(text: string): string;
@@ -69,6 +69,7 @@ export class Submissions {
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
     for (const decoded of readings) {
+      if (decoded.origin && processing.isPerOrigin(this.source)) decoded.origin.site ??= decoded.origin.gateway;
       const { reading, to, matched, filters } = rules.apply(decoded, this.source);
       activity?.matched(matched);
       const isSelected = to !== DROPPED && processing.selects(reading);

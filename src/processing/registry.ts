@@ -2,16 +2,20 @@ import type * as v from "valibot";
 import type { Mistake } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
 import type { ConfigWith, StepDescriptor } from "./step.ts";
+import { alarms } from "./steps/alarms/step.ts";
+import { compute } from "./steps/compute.ts";
 import { deadband } from "./steps/deadband.ts";
-import { dedupe } from "./steps/dedupe.ts";
+import { dedupe } from "./steps/dedupe/step.ts";
 import { enrich } from "./steps/enrich/step.ts";
 import { repeats } from "./steps/repeats.ts";
 import { rollups } from "./steps/rollups/step.ts";
 
-/** In the order in which an event meets them. Rollups come before the deadband, which would skew their averages. */
+/** In the order in which an event meets them. Alarms and rollups must see what the deadband leaves out. */
 const REGISTRY = [
   repeats, //
   dedupe,
+  compute,
+  alarms,
   rollups,
   deadband,
   enrich,
@@ -29,7 +33,11 @@ export const STEPS = REGISTRY as readonly StepDescriptor<v.ObjectEntries>[] as r
 export const stepEntries: StepEntries = Object.assign({}, ...STEPS.map(({ options }) => options));
 export const RULE_EXTENSIONS = STEPS.flatMap(({ inRules }) => inRules ?? []);
 
-export function processingMistakes(options: Pick<StepsConfig, "sinks" | keyof StepEntries>): Mistake[] {
+type StepOptions = Pick<StepsConfig, "sinks" | keyof StepEntries>;
+
+export const processingRoutes = (options: StepOptions) => STEPS.flatMap((step) => step.routesTo?.(options) ?? []);
+
+export function processingMistakes(options: StepOptions): Mistake[] {
   const mistakes = new Mistakes();
   for (const step of STEPS) step.check?.(options, mistakes);
   return mistakes.all;

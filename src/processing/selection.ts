@@ -4,6 +4,7 @@ import { BoundedCache } from "../base/cache.ts";
 import { errorText } from "../base/errors.ts";
 import { described } from "../base/options.ts";
 import type { Identity } from "../event/event.ts";
+import { originOf } from "../rules/fields.ts";
 import { compilePattern } from "../rules/pattern.ts";
 import { IDENTITY_FIELDS } from "../rules/rule-set.ts";
 
@@ -26,6 +27,7 @@ export const when = described(
       servicePath: described("The service path.", v.optional(pattern)),
       entityId: described("The entity's id.", v.optional(pattern)),
       entityType: described("The entity's type.", v.optional(pattern)),
+      origin: described("The site that it came from, or else the gateway that first accepted it.", v.optional(pattern)),
     }),
     {},
   ),
@@ -42,10 +44,14 @@ export function matcherOf(sources: readonly string[]): (text: string) => boolean
   return (text) => answers.get(text) ?? answers.add(text, isMatch(text));
 }
 
-export function compileSelection(when: Selection): (identity: Identity) => boolean {
+export type Selected = Identity & Parameters<typeof originOf>[0];
+
+export function compileSelection(when: Selection, gatewayId = ""): (reading: Selected) => boolean {
   const tests = IDENTITY_FIELDS.flatMap((field) => {
     const source = when[field];
     return source === undefined ? [] : [{ field, matches: matcherOf([source]) }];
   });
-  return (identity) => tests.every(({ field, matches }) => matches(identity[field]));
+  const isFrom = when.origin === undefined ? undefined : matcherOf([when.origin]);
+  return (reading) =>
+    tests.every(({ field, matches }) => matches(reading[field])) && (!isFrom || isFrom(originOf(reading) ?? gatewayId));
 }

@@ -3,9 +3,12 @@ import type * as v from "valibot";
 import type { Mistakes } from "../base/document/mistakes.ts";
 import type { Log } from "../base/log.ts";
 import type { RoutedEntry } from "../channel/group.ts";
-import type { Reading } from "../event/event.ts";
+import type { Origin, Reading } from "../event/event.ts";
 import type { Queries } from "../queries/queries.ts";
 import type { RuleExtension, StepSettings } from "../rules/extension.ts";
+import type { SinkRouting } from "../rules/rules.ts";
+import type { ArrivalClock } from "./arrival-clock.ts";
+import type { Links } from "./links.ts";
 import type { Memory, MemoryParts } from "./state/memory.ts";
 
 /** An event on its way through the steps, with what the rules set for them. */
@@ -15,25 +18,27 @@ export type StepEvent = RoutedEntry & { filters?: StepSettings | undefined };
 export interface CommonConfig {
   gatewayId: string;
   baseFolder: string;
-  sinks: Readonly<Record<string, unknown>>;
+  sinks: SinkRouting;
   redact(text: string): string;
 }
 
 export interface StepContext extends Pick<MemoryParts, "clock" | "log"> {
   memory: Memory;
+  arrivals: ArrivalClock;
+  links: Links;
   stopped: AbortSignal;
   /** A folder beside the channel, for the last good version of each file that a step reads. */
   copyFolder?: string | undefined;
-  /** Adds an event of the step's own making to the commit. */
-  emit(reading: Reading, to: readonly string[]): void;
+  /** Adds an event of the step's own making to the commit. `owner` is set when it tells of another gateway's entity. */
+  emit(reading: Reading, to: readonly string[], owner?: Pick<Origin, "gateway" | "site">): void;
   /** Runs the work as part of a commit, and resolves once that is synced. */
   chore(work: () => void): Promise<void>;
 }
 
 /** A commit that fails is built again, so a step keeps its state in `memory`, which takes such changes back. */
 export interface Step<Config = CommonConfig> {
-  /** Gives the event that goes on, or undefined to drop it. Never changes the one that it is given. */
-  pass(event: StepEvent): StepEvent | undefined;
+  /** Gives the event that goes on, a form of it for each group of sinks, or undefined. Never changes the one given. */
+  pass(event: StepEvent): StepEvent | StepEvent[] | undefined;
   /** Its part of the status. */
   status(count: (name: string) => number): object;
   /** At the start and at each reload. Does all that can fail, and gives the function that puts the result in force. */
@@ -42,8 +47,6 @@ export interface Step<Config = CommonConfig> {
   selects?(reading: Reading): boolean;
   /** Before the first event of each commit. */
   begin?(): void;
-  /** After each commit, for a step that keeps an index beside its table. */
-  end?(isStored: boolean): void;
   /** Every second, outside any commit. True asks for `tend`, as a row that is due does. */
   tick?(nowMs: number): boolean;
   /** Sees to what is due, as much of it as one commit holds. */
@@ -55,11 +58,21 @@ export interface Step<Config = CommonConfig> {
 /** What `explain` shows of an event. `steps` names those whose effect depends on what a running gateway remembers. */
 export interface PreviewedEvent {
   reading: Reading;
-  steps: string[];
+  to: readonly string[];
+  readonly timeMs: number;
+  readonly receivedAtMs: number;
+  readonly steps: string[];
+  /** The alarms whose `raise` is true for it. */
+  readonly alarms: string[];
+  /** The expressions that its attributes don't suit. */
+  readonly problems: string[];
 }
 
 export type ConfigWith<Entries extends v.ObjectEntries> = CommonConfig &
   v.InferOutput<v.ObjectSchema<Entries, undefined>>;
+
+/** The configuration while it is still being checked. */
+type OptionsWith<Entries extends v.ObjectEntries> = Omit<ConfigWith<Entries>, Exclude<keyof CommonConfig, "sinks">>;
 
 export interface StepDescriptor<Entries extends v.ObjectEntries = Record<never, never>> {
   /** Its tables, each with its share of the memory in eighths. Their names are stored, so they never change. */
@@ -70,8 +83,12 @@ export interface StepDescriptor<Entries extends v.ObjectEntries = Record<never, 
   inRules?: RuleExtension;
   /** It also gets the events that steps emit. */
   takesResults?: boolean;
+  /** It also gets the readings that a source observes, which are never stored. */
+  takesObservations?: boolean;
+  /** The sinks that its options name for the events that it emits. */
+  routesTo?(config: OptionsWith<Entries>): string[];
   /** Notes the mistakes that its options' schema cannot see. */
-  check?(config: Omit<ConfigWith<Entries>, Exclude<keyof CommonConfig, "sinks">>, mistakes: Mistakes): void;
+  check?(config: OptionsWith<Entries>, mistakes: Mistakes): void;
   /** For `explain` and `check`, which open no channel. Throws a UsageError if a file can't be read. */
   preview?(config: ConfigWith<Entries>, log: Log): Promise<(event: PreviewedEvent) => void>;
   open(context: StepContext): Step<ConfigWith<Entries>>;

@@ -1,7 +1,8 @@
 import { BoundedCache } from "../base/cache.ts";
 import type { Attribute } from "../event/event.ts";
-import { type MarkedAttribute, mergeSettings } from "./extension.ts";
+import { type MarkedAttribute, mergeSettings, type Pending } from "./extension.ts";
 import type { AttributeChange, AttributeStep } from "./rule-set.ts";
+import type { Conversion } from "./values.ts";
 
 const CACHE_BYTES = 4_000_000;
 
@@ -40,10 +41,19 @@ function settleNames(claims: readonly Claim[]): void {
   }
 }
 
+function converted(attribute: Attribute, convert: Conversion): Pending {
+  return (past) => {
+    const value = past.valueOf(attribute);
+    return value === undefined ? undefined : convert(value);
+  };
+}
+
 function granted({ attribute, wanted, name }: Claim): Attribute {
   if (wanted === attribute) return attribute;
   const result: MarkedAttribute = { ...attribute, name };
-  if (wanted.convert) result.value = wanted.convert(attribute.value);
+  const { convert } = wanted;
+  if (convert && result.pending) result.pending = converted(attribute, convert);
+  else if (convert) result.value = convert(attribute.value);
   if (wanted.settings) result.settings = mergeSettings(result.settings, wanted.settings);
   if (wanted.type !== undefined) result.type = wanted.type;
   if (name !== wanted.name) result.wantedName = wanted.name;
@@ -61,6 +71,11 @@ export class AttributeChanger {
 
   /** Gives the same array if nothing changes. */
   apply(step: AttributeStep, attrs: Attribute[]): Attribute[] {
+    const changed = step.change ? this.changed(step, attrs) : attrs;
+    return step.compute ? step.compute(changed, attrs) : changed;
+  }
+
+  private changed(step: AttributeStep, attrs: Attribute[]): Attribute[] {
     const claims: Claim[] = [];
     let isChanged = false;
     for (const attribute of attrs) {
@@ -79,7 +94,7 @@ export class AttributeChanger {
     const key = type === undefined ? `${step.key}:${name}` : `${step.key}${type.length}:${type}${name}`;
     const known = this.changes.get(key);
     if (known) return known;
-    const change = step.change({ name, type });
+    const change = step.change?.({ name, type }) ?? { name, type };
     const isSame = change !== "drop" && change.name === name && change.type === type;
     return this.changes.add(key, isSame && !change.convert && !change.settings ? "keep" : change);
   }

@@ -3,7 +3,9 @@ import { basename } from "node:path";
 import { type Document, describeMistake, type KeyPath, refuseMistakes } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
 import { validate } from "../base/document/validate.ts";
-import { compileCondition } from "./conditions.ts";
+import { compileCompute, type Formula } from "./compute.ts";
+import { compileCondition, compileIf } from "./conditions.ts";
+import { compileExpression } from "./expressions/expression.ts";
 import { mergeSettings, type RuleExtension } from "./extension.ts";
 import { type AttributeRuleOptions, type RuleOptions, rulesFileWith } from "./options.ts";
 import { compilePattern, type Groups, type Pattern, PatternSet } from "./pattern.ts";
@@ -33,7 +35,9 @@ function matchIfSet(pattern: Pattern | undefined, text: string): Groups | undefi
 
 function compileSettings(level: RuleExtension["level"], options: { drop: boolean }, path: KeyPath, parts: FileParts) {
   const settings = (parts.known.extensions ?? []).flatMap((extension) => {
-    const setting = extension.level === level && extension.compile(options, { path, mistakes: parts.mistakes });
+    const setting =
+      extension.level === level &&
+      extension.compile(options, { path, mistakes: parts.mistakes, sinks: parts.known.sinks });
     return setting ? [[extension.name, setting] as const] : [];
   });
   return settings.length > 0 ? Object.fromEntries(settings) : undefined;
@@ -94,6 +98,17 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
   };
 }
 
+function compileStep(rules: ReturnType<typeof compileAttributeRule>[], formulas: Formula[]): Rule["stepFor"] {
+  const stepFor = rules.length > 0 ? compileAttributeRules(rules) : undefined;
+  if (formulas.length === 0) return stepFor;
+  const compute = compileCompute(
+    formulas,
+    (computed) => rules.find(({ name, type }) => matchIfSet(name, computed) && matchIfSet(type, ""))?.settings,
+  );
+  const alone = { key: newStepKey(), compute };
+  return (named) => (stepFor ? { ...stepFor(named), compute } : alone);
+}
+
 /** Undefined if a pattern has a mistake. */
 function compileRule(options: RuleOptions, label: string, path: KeyPath, parts: FileParts): Rule | undefined {
   const { known, mistakes, patterns } = parts;
@@ -108,6 +123,14 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, parts: 
     mistakes.add([...path, "drop"], 'a dropped event goes no further: remove "drop", or "to" and "continue"');
   }
   const settings = compileSettings("rule", options, path, parts);
+  const test = mistakes.attempt([...path, "when", "if"], options.when.if, compileIf);
+  const formulas = Object.entries(options.compute).flatMap(([name, source]) => {
+    const expression = mistakes.attempt([...path, "compute", name], source, (each) => compileExpression(each, "value"));
+    return expression ? [{ name, expression }] : [];
+  });
+  if (options.drop && formulas.length > 0) {
+    mistakes.add([...path, "drop"], 'a dropped event gets no new values: remove "drop", or "compute"');
+  }
   if (!arePatternsSound) return undefined;
 
   const groups = tests.flatMap(({ pattern }) => groupNames(pattern));
@@ -126,9 +149,9 @@ function compileRule(options: RuleOptions, label: string, path: KeyPath, parts: 
   return {
     label,
     tests,
-    condition: options.when.attrs && compileCondition(options.when.attrs),
+    condition: compileCondition(options.when.attrs, test),
     setters: setters.length > 0 ? setters : undefined,
-    stepFor: attributeRules.length > 0 ? compileAttributeRules(attributeRules) : undefined,
+    stepFor: compileStep(attributeRules, formulas),
     settings: mergeSettings(settings, marked.length > 0 ? Object.fromEntries(marked) : undefined),
     to: options.to,
     isUrgent: options.urgent,

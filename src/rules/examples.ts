@@ -45,6 +45,7 @@ const expectedEvent = v.strictObject({
   time: optionalText("Its time, as events show it."),
   attrs: described("All its attributes, as `{name: value}`.", v.optional(v.record(v.string(), v.unknown()))),
   rules: names("The rules that apply, in order."),
+  alarms: names("The alarms whose `raise` is true for it, in any order."),
   to: names("The sinks that get it, in any order. Empty for a dropped event."),
 });
 

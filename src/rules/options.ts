@@ -65,6 +65,8 @@ const rule = (added: (level: RuleExtension["level"]) => v.ObjectEntries) =>
           servicePath: optionalString("The service path."),
           entityId: optionalString("The entity's id."),
           entityType: optionalString("The entity's type."),
+          origin: optionalString("The site that it came from, or else the gateway that first accepted it."),
+          if: described("An expression over the attributes, which must be true.", v.optional(text)),
           attrs: described("Tests on values, by the attribute's name.", v.optional(v.record(v.string(), valueTest))),
         }),
         {},
@@ -85,6 +87,10 @@ const rule = (added: (level: RuleExtension["level"]) => v.ObjectEntries) =>
     attributes: described(
       "Each attribute takes the first of these that matches.",
       v.optional(v.array(attributeRule(added("attribute"))), []),
+    ),
+    compute: described(
+      "New attributes, each with the expression that gives its value.",
+      v.optional(v.record(text, text), {}),
     ),
     ...(added("rule") as object),
     to: described("The sinks that get the event.", v.optional(sinkNames)),

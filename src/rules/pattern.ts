@@ -50,6 +50,12 @@ export function compilePattern(source: string, testInSet?: (text: string) => boo
   return { groupCount, groupNumbers, test, match };
 }
 
+/** Like `compilePattern`, but for a match anywhere in the text. */
+export function compileSearch(source: string): (text: string) => boolean {
+  const compiled = compile(source);
+  return (text) => compiled.test(text);
+}
+
 /** Patterns that are tried on the same text. One automaton, of bounded size, tells in one pass which of them match. */
 export class PatternSet {
   private readonly all = new RE2Set(RE2Set.ANCHOR_BOTH, RE2JS.DOTALL);

@@ -17,12 +17,16 @@ export type Condition = (attrs: Attribute[]) => boolean;
 export interface AttributeStep {
   /** Steps with the same key give the same answers. */
   readonly key: string;
-  change(attribute: AttributeNames): AttributeChange | "drop";
+  change?(attribute: AttributeNames): AttributeChange | "drop";
+  /** Follows the changes. `before` is the attributes as they were without them. */
+  compute?: ((attrs: Attribute[], before: Attribute[]) => Attribute[]) | undefined;
 }
 
 /** What happens to the events of one identity. Each rule set in turn adds to it. */
 export interface Draft {
   readonly source: string;
+  /** The site or gateway that it comes from. Unset if that is this one. */
+  readonly origin?: string | undefined;
   identity: Identity;
   /** The names that a Cygnus name-mappings file was given, if one has run. Cygnus's grouping rules test those. */
   notified?: Identity;

@@ -7,7 +7,7 @@ import type { Groups, Pattern } from "./pattern.ts";
 import { type AttributeStep, type Condition, type Draft, IDENTITY_FIELDS } from "./rule-set.ts";
 import type { Template } from "./template.ts";
 
-export const TESTED_FIELDS = ["source", ...IDENTITY_FIELDS] as const;
+export const TESTED_FIELDS = ["source", "origin", ...IDENTITY_FIELDS] as const;
 
 type TestedField = (typeof TESTED_FIELDS)[number];
 
@@ -27,23 +27,26 @@ export interface Rule {
   continues: boolean;
 }
 
-const fieldOf = (draft: Draft, field: TestedField) => (field === "source" ? draft.source : draft.identity[field]);
+function fieldOf(draft: Draft, field: TestedField, gateway: string): string {
+  if (field === "origin") return draft.origin ?? gateway;
+  return field === "source" ? draft.source : draft.identity[field];
+}
 
 export function namedGroups(pattern: Pattern | undefined, groups: Groups): [string, string][] {
   return [...(pattern?.groupNumbers ?? [])].map(([name, number]) => [name, groups[number] ?? ""]);
 }
 
 /** Allocates nothing for a rule that does not match, since a new entity may be tested against thousands. */
-function isMet({ tests, condition }: Rule, draft: Draft): boolean {
-  for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field))) return false;
+function isMet({ tests, condition }: Rule, draft: Draft, gateway: string): boolean {
+  for (const { field, pattern } of tests) if (!pattern.test(fieldOf(draft, field, gateway))) return false;
   return !condition || draft.holds(condition);
 }
 
 function apply(rule: Rule, draft: Draft, gateway: string): void {
   const { tests, setters = [], stepFor, to = [] } = rule;
-  const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field)) ?? []);
+  const matches = tests.map(({ field, pattern }) => pattern.match(fieldOf(draft, field, gateway)) ?? []);
   const named = new Map([
-    ...Object.entries({ ...draft.identity, source: draft.source, gateway }),
+    ...Object.entries({ ...draft.identity, source: draft.source, origin: draft.origin ?? gateway, gateway }),
     ...tests.flatMap(({ pattern }, index) => namedGroups(pattern, matches[index] ?? [])),
   ]);
   const identity = { ...draft.identity };
@@ -64,7 +67,7 @@ export function deciderOf(rules: readonly Rule[], gateway: string): (draft: Draf
   return (draft) => {
     delete draft.notified;
     for (const rule of rules) {
-      if (!isMet(rule, draft)) continue;
+      if (!isMet(rule, draft, gateway)) continue;
       apply(rule, draft, gateway);
       if (!rule.continues) return;
     }

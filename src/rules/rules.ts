@@ -3,7 +3,8 @@
 import { BoundedCache } from "../base/cache.ts";
 import { type Attribute, type Identity, identityOf, type Reading } from "../event/event.ts";
 import { AttributeChanger } from "./attributes.ts";
-import type { StepSettings } from "./extension.ts";
+import { isPending, type StepSettings } from "./extension.ts";
+import { originOf } from "./fields.ts";
 import { type AttributeStep, type Condition, type Draft, IDENTITY_FIELDS, type RuleSet } from "./rule-set.ts";
 
 export interface Routed {
@@ -12,7 +13,7 @@ export interface Routed {
   to: readonly string[];
   /** The names of the rules that applied. */
   matched: readonly string[];
-  /** What the rules set for the processing steps. */
+  /** What the rules set for the processing steps. Unset if they left those nothing to do. */
   filters?: StepSettings | undefined;
 }
 
@@ -51,6 +52,7 @@ interface Question {
 }
 
 const CACHE_BYTES = 30_000_000;
+const NO_SETTINGS: StepSettings = {};
 const NONE: readonly never[] = [];
 
 /** The route of a dropped event. Unlike one that merely has no sink, it is in no rollup either. */
@@ -92,12 +94,14 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
 
   /** Follows the cached questions to the plan that this reading's values lead to. */
   function planOf(source: string, reading: Reading): RulePlan {
-    let key = identityKey(source, reading);
+    const origin = originOf(reading);
+    const firstKey = identityKey(origin === undefined ? source : `@${origin.length},${origin}${source}`, reading);
+    let key = firstKey;
     for (let found = plans.get(key); found; found = plans.get(key)) {
       if (!found.condition) return found;
       key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs)));
     }
-    key = identityKey(source, reading);
+    key = firstKey;
     const plan = planFor(source, reading, (question) => {
       if (!plans.get(key)) plans.add(key, question);
       const answer = question.condition(afterSteps(question.steps, reading.attrs));
@@ -107,10 +111,11 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     return plans.get(key) ? plan : (plans.add(key, plan) as RulePlan);
   }
 
-  function planFor(source: string, given: Identity, ask: (question: Question) => boolean): RulePlan {
+  function planFor(source: string, given: Reading, ask: (question: Question) => boolean): RulePlan {
     const original = identityOf(given);
     const draft: Draft = {
       source,
+      origin: originOf(given),
       identity: original,
       isDropped: false,
       isUrgent: false,
@@ -140,8 +145,9 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     apply(given, source = "") {
       const plan = planOf(source, given);
       const reading: Reading = plan.isUrgent ? { ...given, urgent: true } : given;
-      const { matched, filters } = plan;
+      const { matched } = plan;
       const attrs = afterSteps(plan.steps, reading.attrs);
+      const filters = plan.filters ?? (attrs !== reading.attrs && attrs.some(isPending) ? NO_SETTINGS : undefined);
       // A reading that lost its last attribute has nothing left to store.
       const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;
       if (!plan.renamed) {
@@ -152,6 +158,7 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
       const original = reading.original ?? identityOf(reading);
       const renamed: Reading = { service, servicePath, entityId, entityType, attrs, original };
       if (reading.time) renamed.time = reading.time;
+      if (reading.isTimeRelative) renamed.isTimeRelative = true;
       if (reading.origin) renamed.origin = reading.origin;
       if (reading.urgent) renamed.urgent = true;
       return { reading: renamed, to, matched, filters };

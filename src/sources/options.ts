@@ -11,3 +11,8 @@ export function inputsOr(defaults: v.InferInput<typeof inputOptions>[]) {
 }
 
 export const topicInputs = inputsOr([{ match: "#", entityId: "{topic}" }]);
+
+export const perOrigin = described(
+  "Keeps the entities of the gateways that forward to this source apart, in dedupe, rollups, deadbands and alarms.",
+  v.optional(v.boolean(), false),
+);

@@ -2,69 +2,28 @@ import assert from "node:assert/strict";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import { Rig as ChannelRig, noise, range } from "../channel/rig.ts";
-import { archivedIn } from "../support/archive.ts";
-import { freePort, seededRandom, until } from "../support/basics.ts";
-import { TestGateway } from "../support/gateway.ts";
+import { until } from "../support/basics.ts";
 import { expectedOf, ROLLUPS, RULES, resultOf, samplesOf } from "./batch.ts";
+import { prepare, sendAcrossKills, valuesOf } from "./live.ts";
 
 const SLOW = { timeout: 300_000 };
 const START_MS = Date.UTC(2025, 5, 1);
-
-async function prepare(config: object, files: Record<string, string>) {
-  const port = await freePort();
-  const sink = (path: string) => ({ type: "file", path, batch: { timeout: "20ms" } });
-  const sinks = { raw: sink("raw"), cloud: { ...sink("cloud"), routedOnly: true } };
-  const gateway = await TestGateway.prepare({ sources: { web: { type: "http", port } }, sinks, ...config }, files);
-  async function post(device: string, body: object) {
-    const init = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(30_000) };
-    const response = await fetch(`http://127.0.0.1:${port}/ingest/Meter/${device}`, init);
-    assert.equal(response.status, 200, await response.text());
-    return true;
-  }
-  /** A file sink may write an event again after a kill, under the same id. */
-  async function stored(name: string) {
-    await gateway.drained(name);
-    const events = new Map(archivedIn(join(gateway.folder.path, name)).map((event) => [event.eventId, event]));
-    const sequenceOf = ({ eventId }) => Number(eventId.split("-")[1]);
-    return [...events.values()].sort((a, b) => sequenceOf(a) - sequenceOf(b));
-  }
-  return { gateway, post, stored, [Symbol.asyncDispose]: () => gateway.remove() };
-}
-
-const valuesOf = ({ attrs }) => Object.fromEntries(Object.keys(attrs).map((name) => [name, attrs[name].value]));
 
 test("across SIGKILLs, dedupe and rollups equal a batch computation of the same input", SLOW, async () => {
   await using rig = await prepare(
     { rules: "r.json", rollups: ROLLUPS },
     { "r.json": JSON.stringify({ rules: RULES }) },
   );
-  const { gateway, post, stored } = rig;
+  const { gateway, stored } = rig;
   await gateway.start();
   const inputs = Array.from({ length: 8 }, (_, index) => samplesOf(`dev${index}`, 300, index));
-  const total = inputs.flat().length;
-  let sent = 0;
-  const sending = inputs.map(async (samples) => {
-    for (let next = 0; next < samples.length; next += 4) {
-      const some = samples.slice(next, next + 4);
-      const body = some.map(({ seq, level, seconds }) => ({ seq, level, time: new Date(START_MS + seconds * 1000) }));
-      await until("an acknowledgement", () => post(some[0].device, body), 120_000);
-      sent += some.length;
-    }
-  });
-  const random = seededRandom(1);
-  const sentAtKills = [];
-  for (let kill = 1; kill <= 6; kill++) {
-    while (sent < (total * kill) / 8) await sleep(1);
-    await sleep(random() * 4);
-    sentAtKills.push(sent);
-    await gateway.stop("SIGKILL");
-    await gateway.start();
-  }
-  await Promise.all(sending);
-  assert.ok(sentAtKills.filter((count) => count < total).length >= 3, `killed at ${sentAtKills} of ${total}`);
+  await sendAcrossKills(rig, inputs, ({ seq, level, seconds }) => ({
+    seq,
+    level,
+    time: new Date(START_MS + seconds * 1000),
+  }));
 
   const [raw, cloud] = [await stored("raw"), await stored("cloud")];
   const expected = inputs.map(expectedOf);

@@ -1,6 +1,7 @@
 // The real intake, processing and channel, on the simulation's database and clock. Nothing is delivered.
 
 import { createLog } from "../../src/base/log.ts";
+import { WallClock } from "../../src/base/wall-clock.ts";
 import { Committer } from "../../src/channel/committer.ts";
 import { planSpace } from "../../src/channel/space.ts";
 import { SourceIntake } from "../../src/intake/intake.ts";
@@ -19,25 +20,37 @@ export function at(seconds: number | undefined, values: object, entityId = "dev1
   return { service: "default", servicePath: "/", entityId, entityType: "Meter", time, attrs, ...more };
 }
 
+/** As a hub's link gives it. */
+export function from(site: string, reading, more = {}) {
+  return { ...reading, origin: { eventId: `${site}-1`, gateway: site, site, receivedAt: timeAt(0), ...more } };
+}
+
 export const valuesOf = (event) => Object.fromEntries(event.attrs.map(({ name, value }) => [name, value]));
 
-function configOf({ rules = [], rollups, enrich, channel }) {
+function configOf({ rules = [], rollups, alarms, enrich, channel, perOrigin }) {
   const sinks = { raw: FILE_SINK, cloud: { ...FILE_SINK, path: "cloud", routedOnly: true } };
-  const config = load({ gatewayId: "gw", channel, rules: "r.json", rollups, sinks }, {}, { "r.json": { rules } });
+  const sources = { web: { type: "http", perOrigin } };
+  const config = load(
+    { gatewayId: "gw", channel, sources, rules: "r.json", rollups, alarms, sinks },
+    {},
+    { "r.json": { rules } },
+  );
   return { ...config, enrich: enrich ?? {} };
 }
 
 export class Rig {
   world: World;
   processing: Processing;
-  private intake: SourceIntake;
+  /** Raise it before a restart for a reboot. */
+  boot = 0;
+  intake: SourceIntake;
   private offered = [];
   private run = { isAlive: false };
   private epochs = 0;
 
   private constructor(private setup) {}
 
-  /** `setup` has `rules`, `rollups` and `channel` as in the files, and `enrich` and `queries` as they are loaded. */
+  /** `setup` has `rules`, `rollups`, `alarms` and `channel` as in the files, and `enrich` and `queries` as they are loaded. */
   static async start(setup = {}) {
     const rig = new Rig(setup);
     const { maxBytes } = configOf(rig.setup).channel;
@@ -61,7 +74,18 @@ export class Rig {
     const clock = { monotonicMs: world.clock.monotonicMs, wallMs: world.clock.wallMs, after };
     const log = createLog({ level: "info", clock, write: (line) => world.logged.push(line) });
     const commit = (submission) => committer.commit(submission, { canWait: true }, undefined);
-    const opening = Processing.open(config, { channel, channelBytes: config.channel.maxBytes, clock, log, commit });
+    const { wallMs: systemMs, monotonicMs } = clock;
+    const sources = { systemMs, monotonicMs, bootMs: monotonicMs, bootId: () => `boot${this.boot}` };
+    const wallClock = new WallClock(sources, Date.UTC(2020, 0, 1));
+    wallClock.waitUntil(monotonicMs() + 600_000);
+    const opening = Processing.open(config, {
+      channel,
+      channelBytes: config.channel.maxBytes,
+      clock,
+      log,
+      commit,
+      wallClock,
+    });
     await this.advance(2);
     const processing = await opening;
     await processing.configure(config, this.setup.queries);

@@ -117,16 +117,16 @@ export class Memory {
 
   /** Ends the changes to the tables, and evicts what does not fit. */
   evict(): void {
-    for (const table of this.tables.values()) table.seal();
+    for (const table of this.tables.values()) table.seal(this.nowMs);
   }
 
   seal(): SpacedChange[] {
     const changes: SpacedChange[] = [];
-    for (const table of this.tables.values()) table.addChanges(changes);
+    for (const table of this.tables.values()) table.addChanges(changes, this.nowMs);
     const { counts } = this.committed();
     for (const [name, amount] of this.counted) counts[name] = (counts[name] ?? 0) + amount;
     this.notes.set(NOTES, { runningMs: this.nowMs, counts } satisfies Notes);
-    this.notes.addChanges(changes);
+    this.notes.addChanges(changes, this.nowMs);
     return changes;
   }
 

@@ -1,12 +1,13 @@
 // Leaves out the values that have hardly changed since they were last stored.
 import * as v from "valibot";
 import { described } from "../../base/options.ts";
-import type { Value } from "../../event/event.ts";
+import type { Attribute, Value } from "../../event/event.ts";
 import { instantToMs } from "../../event/time.ts";
 import { type MarkedAttribute, ruleExtension } from "../../rules/extension.ts";
-import { finite, someTime } from "../../rules/options.ts";
-import { identityKey } from "../../rules/rules.ts";
+import { finite, sinkNames, someTime } from "../../rules/options.ts";
 import { isNumber } from "../../rules/values.ts";
+import { difference } from "../counters.ts";
+import { entityKey, isOlder } from "../entities.ts";
 import { fingerprint } from "../fingerprint.ts";
 import type { Memory } from "../state/memory.ts";
 import type { StateTable } from "../state/table.ts";
@@ -24,14 +25,22 @@ const inRules = ruleExtension({
       "With `deadband`: also stores a value whose time is this far from that of the last one stored.",
       v.optional(someTime),
     ),
+    deadbandFor: described("With `deadband`: the sinks that it applies to. Unset, all.", v.optional(sinkNames)),
   },
-  compile({ deadband: width, atLeastEvery }, { path, mistakes }) {
+  compile({ deadband: width, atLeastEvery, deadbandFor }, { path, mistakes, sinks }) {
     if (width === undefined && atLeastEvery !== undefined) {
       mistakes.add([...path, "atLeastEvery"], 'this goes with "deadband": add one, or 0 to store every change');
     }
-    return width === undefined ? undefined : { width, atLeastEveryMs: atLeastEvery ?? Number.POSITIVE_INFINITY };
+    if (width === undefined && deadbandFor)
+      mistakes.add([...path, "deadbandFor"], 'this goes with "deadband": add one');
+    mistakes.requireKnown([...path, "deadbandFor"], deadbandFor, sinks, "sink");
+    const appliesTo = (sink: string) => deadbandFor?.includes(sink) ?? true;
+    const atLeastEveryMs = atLeastEvery ?? Number.POSITIVE_INFINITY;
+    return width === undefined ? undefined : { width, atLeastEveryMs, appliesTo };
   },
 });
+
+type Deadband = NonNullable<ReturnType<typeof inRules.compile>>;
 
 /** A number, or the fingerprint of any other value. */
 type Level = number | bigint | string;
@@ -40,13 +49,16 @@ type Level = number | bigint | string;
 const TOLERANCE = 1 + 1e-9;
 
 const levelOf = (value: Value): Level => (isNumber(value) ? value : fingerprint(value));
-const isWhole = (number: number | bigint) => typeof number === "bigint" || Number.isInteger(number);
 
 function hasMoved(from: Level, to: Level, width: number): boolean {
   if (typeof from === "string" || typeof to === "string") return from !== to;
-  const needsBigInt = (typeof from === "bigint" || typeof to === "bigint") && isWhole(from) && isWhole(to);
-  const distance = needsBigInt ? Number(BigInt(to) - BigInt(from)) : Number(to) - Number(from);
-  return Math.abs(distance) > width * TOLERANCE;
+  return Math.abs(difference(from, to)) > width * TOLERANCE;
+}
+
+/** Sinks to which the same deadbands apply share one form of the event. */
+function groupsOf(to: readonly string[], deadbands: readonly Deadband[]): (readonly string[])[] {
+  if (deadbands.every(({ appliesTo }) => to.every(appliesTo))) return [to];
+  return [...Map.groupBy(to, (sink) => deadbands.map(({ appliesTo }) => appliesTo(sink)).join()).values()];
 }
 
 class Deadbands implements Step {
@@ -60,27 +72,37 @@ class Deadbands implements Step {
     return { deadbanded: count("deadbanded"), deadbandedValues: count("deadbandedValues") };
   }
 
-  pass(event: StepEvent): StepEvent | undefined {
-    const { reading, receivedAt, to, filters } = event;
-    if (!inRules.settingIn(filters) || to.length === 0) return event;
-    const timeMs = instantToMs(reading.time ?? receivedAt);
-    const attrs = reading.attrs.filter(({ name, value, settings }: MarkedAttribute) => {
-      const deadband = inRules.settingIn(settings);
-      if (!deadband) return true;
-      const key = identityKey(`${name.length},${name}`, reading);
-      const level = levelOf(value);
-      const last = this.stored.get(key);
-      // A time that lies far back counts too, or a clock that was put right would silence the attribute.
-      const isDue = !last || Math.abs(timeMs - last[1]) >= deadband.atLeastEveryMs;
-      if (!isDue && !hasMoved(last[0], level, deadband.width)) return false;
-      this.stored.set(key, [level, timeMs]);
-      return true;
+  pass(event: StepEvent): StepEvent | StepEvent[] | undefined {
+    const { reading, to, filters } = event;
+    if (!inRules.settingIn(filters)) return event;
+    const unchanged = new Map<Attribute, Deadband>();
+    for (const attribute of reading.attrs as MarkedAttribute[]) {
+      const deadband = inRules.settingIn(attribute.settings);
+      if (!deadband || !to.some(deadband.appliesTo)) continue;
+      if (!this.passes(event, attribute, deadband)) unchanged.set(attribute, deadband);
+    }
+    if (unchanged.size === 0) return event;
+    this.memory.count("deadbandedValues", unchanged.size);
+    const forms = groupsOf(to, [...unchanged.values()]).flatMap((sinks) => {
+      const attrs = reading.attrs.filter((each) => !unchanged.get(each)?.appliesTo(sinks[0] as string));
+      return attrs.length > 0 ? [{ ...event, reading: { ...reading, attrs }, to: sinks }] : [];
     });
-    if (attrs.length === reading.attrs.length) return event;
-    this.memory.count("deadbandedValues", reading.attrs.length - attrs.length);
-    if (attrs.length > 0) return { ...event, reading: { ...reading, attrs } };
-    this.memory.count("deadbanded");
-    return undefined;
+    if (forms.length === 0) this.memory.count("deadbanded");
+    return forms.length > 1 ? forms : forms[0];
+  }
+
+  private passes({ reading, receivedAt }: StepEvent, { name, value }: Attribute, deadband: Deadband): boolean {
+    const timeMs = instantToMs(reading.time ?? receivedAt);
+    const key = entityKey(`${name.length},${name}`, reading);
+    const level = levelOf(value);
+    const last = this.stored.get(key);
+    // What was stored before an older value is no longer known, so it can't be called unchanged.
+    if (last && isOlder(reading, timeMs, last[1], this.memory.wallMs)) return true;
+    // A time that lies far back counts too, or a clock that was put right would silence the attribute.
+    const isDue = !last || reading.urgent || Math.abs(timeMs - last[1]) >= deadband.atLeastEveryMs;
+    if (!isDue && !hasMoved(last[0], level, deadband.width)) return false;
+    this.stored.set(key, [level, timeMs]);
+    return true;
   }
 }
 

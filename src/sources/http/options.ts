@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
 import { described, messageLimit } from "../../base/options.ts";
 import { webListenerEntries } from "../../protocols/listening/options.ts";
-import { inputsOr } from "../options.ts";
+import { inputsOr, perOrigin } from "../options.ts";
 
 /** Those of InfluxDB 1, 2 and 3. */
 export const WRITE_PATHS = ["/write", "/api/v2/write", "/api/v3/write_lp"];
@@ -23,6 +23,7 @@ export const httpSourceOptions = v.strictObject({
     "Answers as InfluxDB does on its paths, such as 204 on `/write`. Unset, it does unless you give `inputs`.",
     v.optional(v.boolean()),
   ),
+  perOrigin,
   inputs: inputsOr([...USUAL_INPUTS]),
 });
 export type HttpSourceOptions = v.InferOutput<typeof httpSourceOptions>;

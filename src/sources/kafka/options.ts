@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { described, text, wholeNumber } from "../../base/options.ts";
 import { kafkaConnectionEntries } from "../../protocols/kafka/options.ts";
-import { inputsOr } from "../options.ts";
+import { inputsOr, perOrigin } from "../options.ts";
 
 const topic = v.pipe(
   v.string(),
@@ -24,6 +24,7 @@ export const kafkaSourceOptions = v.strictObject({
     "How many records before a handed-over offset are read again, to recognise their repeats.",
     v.optional(wholeNumber(0), 100_000),
   ),
+  perOrigin,
   inputs: inputsOr([{ match: "#", format: "cygnet" }]),
 });
 export type KafkaSourceOptions = v.InferOutput<typeof kafkaSourceOptions>;

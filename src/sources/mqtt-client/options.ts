@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { described, duration, messageLimit, text } from "../../base/options.ts";
 import { brokerEntries, topicFilter } from "../../protocols/mqtt/options.ts";
-import { topicInputs } from "../options.ts";
+import { perOrigin, topicInputs } from "../options.ts";
 
 function isBrokerUrl(value: string): boolean {
   const url = URL.parse(value);
@@ -47,6 +47,7 @@ const entries = v.strictObject({
     "A larger message becomes a dead letter, without its body.",
     v.optional(messageLimit, "1MiB"),
   ),
+  perOrigin,
   inputs: topicInputs,
 });
 

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { byteSize, described, messageLimit, text, wholeNumber } from "../../base/options.ts";
 import { listenerEntries } from "../../protocols/listening/options.ts";
 import { topicFilter } from "../../protocols/mqtt/options.ts";
-import { topicInputs } from "../options.ts";
+import { perOrigin, topicInputs } from "../options.ts";
 
 const permission = v.strictObject({
   publish: described("The filters that its messages and its will must match.", v.optional(v.array(topicFilter), [])),
@@ -36,6 +36,7 @@ export const mqttListenerOptions = v.strictObject({
     "Memory for the messages that wait for subscribers. Past it the furthest behind loses its own.",
     v.optional(byteSize, "32MiB"),
   ),
+  perOrigin,
   inputs: topicInputs,
 });
 export type MqttListenerOptions = v.InferOutput<typeof mqttListenerOptions>;

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { described, duration, text, wholeNumber } from "../../base/options.ts";
 import { matchProblem } from "../../formats/match.ts";
 import { fileInputOptions } from "../../formats/options.ts";
+import { perOrigin } from "../options.ts";
 
 const TEMPORARY_NAMES = [".*", "~*", "*~", "*.tmp", "*.temp", "*.part", "*.partial", "*.filepart", "*.crdownload"];
 
@@ -22,6 +23,7 @@ const poll = v.pipe(
 export const spoolOptions = v.strictObject({
   type: v.literal("spool"),
   path: described("The folder to take files from. It is made if it is missing.", text),
+  perOrigin,
   inputs: described(
     "How to read each file, by its name. The first input that matches wins.",
     v.optional(v.pipe(v.array(fileInputOptions), v.nonEmpty("at least one input")), [{ match: "{entityId}.*" }]),

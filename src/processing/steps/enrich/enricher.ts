@@ -11,6 +11,7 @@ import type { EnrichOptions } from "./options.ts";
 interface EnrichConfig {
   enrich: Readonly<Record<string, EnrichOptions>>;
   baseFolder: string;
+  gatewayId?: string;
 }
 
 export interface EnricherParts {
@@ -65,12 +66,17 @@ export class Enricher {
   ) {}
 
   /** Throws a UsageError if a file can't be read. */
-  static async open({ enrich, baseFolder }: EnrichConfig, parts: EnricherParts): Promise<Enricher> {
+  static async open({ enrich, baseFolder, gatewayId }: EnrichConfig, parts: EnricherParts): Promise<Enricher> {
     const joins: Join[] = [];
     for (const [name, options] of Object.entries(enrich)) {
       const lookup = await openLookup(name, options, baseFolder, parts);
       if (!lookup) continue;
-      joins.push({ name, lookup, selects: compileSelection(options.when), attributesOf: compileColumns(options) });
+      joins.push({
+        name,
+        lookup,
+        selects: compileSelection(options.when, gatewayId),
+        attributesOf: compileColumns(options),
+      });
     }
     return new Enricher(joins, parts.onMiss);
   }

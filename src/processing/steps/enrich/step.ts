@@ -24,7 +24,7 @@ export const enrich: StepDescriptor<typeof options> = {
   async preview(config, log) {
     const enricher = await Enricher.open(config, { log });
     const asking = Object.entries(config.enrich).filter(([, { query }]) => query);
-    const queries = asking.map(([name, { when }]) => ({ name, selects: compileSelection(when) }));
+    const queries = asking.map(([name, { when }]) => ({ name, selects: compileSelection(when, config.gatewayId) }));
     return (event) => {
       for (const { name, selects } of queries) if (selects(event.reading)) event.steps.push(`enrich ${name}`);
       event.reading = enricher.apply(event.reading);

@@ -3,7 +3,8 @@ import { described, duration, text } from "../../../base/options.ts";
 import { sinkNames, someOf, someTime } from "../../../rules/options.ts";
 import { pattern, when } from "../../selection.ts";
 
-export const FUNCTIONS = ["min", "max", "avg", "sum", "count", "last"] as const;
+const USUAL_FUNCTIONS = ["min", "max", "avg", "sum", "count", "last"] as const;
+const FUNCTIONS = [...USUAL_FUNCTIONS, "first", "delta"] as const;
 
 /** An entity has about this many windows open at most. */
 const MOST_WINDOWS_OF_GRACE = 100;
@@ -27,7 +28,7 @@ export const rollupOptions = v.pipe(
     attributes: described("Patterns for the attributes' names. Unset, all.", v.optional(someOf(pattern, "pattern"))),
     functions: described(
       "What is worked out for each attribute.",
-      v.optional(someOf(v.picklist(FUNCTIONS), "function"), [...FUNCTIONS]),
+      v.optional(someOf(v.picklist(FUNCTIONS), "function"), [...USUAL_FUNCTIONS]),
     ),
     entityType: described(
       "The results' type, where `{entityType}` is the entity's own. By default that, `_` and the rollup's name.",

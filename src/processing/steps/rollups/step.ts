@@ -10,15 +10,20 @@ const options = {
 };
 
 export const rollups: StepDescriptor<typeof options> = {
-  tables: { rollups: 3 },
+  // `held` comes first, since what it evicts goes into the windows.
+  tables: { held: 3, rollups: 3 },
   options,
+  routesTo: ({ rollups }) => Object.values(rollups).flatMap(({ to }) => to),
   check({ rollups, sinks }, mistakes) {
     for (const [name, { to }] of Object.entries(rollups)) {
       mistakes.requireKnown(["rollups", name, "to"], to, Object.keys(sinks), "sink");
     }
   },
-  async preview({ rollups }) {
-    const all = Object.entries(rollups).map(([name, { when }]) => ({ name, selects: compileSelection(when) }));
+  async preview({ rollups, gatewayId }) {
+    const all = Object.entries(rollups).map(([name, { when }]) => ({
+      name,
+      selects: compileSelection(when, gatewayId),
+    }));
     return ({ reading, steps }) => {
       for (const { name, selects } of all) if (selects(reading)) steps.push(`rollup ${name}`);
     };

@@ -3,15 +3,17 @@
 import type { Attribute, Value } from "../../../event/event.ts";
 import { exactInteger, finiteOrNull } from "../../../event/values.ts";
 import { isNumber } from "../../../rules/values.ts";
+import type { Exact } from "../../counters.ts";
+import { type Carried, type Ends, endValues } from "./ends.ts";
 import type { RollupOptions } from "./options.ts";
-
-type Exact = number | bigint;
 
 /** `lastAtMs` counts from the window's start. The rest is there once a number has come; an endless sum is null. */
 type Summary = [last: Value, lastAtMs: number, count?: number, min?: Exact, max?: Exact, sum?: Exact | null];
 
 /** By a dot and the attribute's name, so that no name means anything to an object. */
 export type Summaries = Record<string, Summary>;
+
+export type OpenWindow = [startMs: number, summaries: Summaries, ends?: Ends];
 
 const LONGEST_TEXT = 200;
 
@@ -39,10 +41,14 @@ export function addValue(summaries: Summaries, { name, value }: Attribute, atMs:
   summary[5] = sum === null ? null : plus(sum, value);
 }
 
-export function resultAttributes(summaries: Summaries, functions: RollupOptions["functions"]): Attribute[] {
+export function resultAttributes(
+  [, summaries, ends]: OpenWindow,
+  functions: RollupOptions["functions"],
+  carried: Carried | undefined,
+): Attribute[] {
   return Object.entries(summaries).flatMap(([key, [last, , count, min, max, sum]]) => {
     const avg = count && (sum === null ? null : Number(sum) / count);
-    const values = { min, max, avg, sum, count, last };
+    const values = { min, max, avg, sum, count, last, ...endValues(ends, key, carried) };
     return functions.flatMap((name) => {
       const value = values[name];
       return value === undefined ? [] : [{ name: `${key.slice(1)}_${name}`, value }];

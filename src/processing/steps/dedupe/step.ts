@@ -1,15 +1,16 @@
 // Remembers a fingerprint of each event for its rule's window.
 import * as v from "valibot";
-import { described, text } from "../../base/options.ts";
-import type { Reading } from "../../event/event.ts";
-import { ruleExtension } from "../../rules/extension.ts";
-import { compileField } from "../../rules/fields.ts";
-import { someTime } from "../../rules/options.ts";
-import { identityKey } from "../../rules/rules.ts";
-import { fingerprint } from "../fingerprint.ts";
-import type { Memory } from "../state/memory.ts";
-import type { StateTable } from "../state/table.ts";
-import type { Step, StepDescriptor, StepEvent } from "../step.ts";
+import { described, text } from "../../../base/options.ts";
+import type { Reading } from "../../../event/event.ts";
+import { ruleExtension } from "../../../rules/extension.ts";
+import { compileField } from "../../../rules/fields.ts";
+import { someTime } from "../../../rules/options.ts";
+import { entityKey } from "../../entities.ts";
+import { fingerprint } from "../../fingerprint.ts";
+import type { Memory } from "../../state/memory.ts";
+import type { StateTable } from "../../state/table.ts";
+import type { Step, StepDescriptor, StepEvent } from "../../step.ts";
+import { RunIndex } from "./run-index.ts";
 
 const dedupeOptions = v.strictObject({
   by: described(
@@ -43,22 +44,19 @@ const lastMs = (run: Run) => run.at(-1)?.[1] ?? 0;
 
 class Deduplicator implements Step {
   private readonly runs: StateTable<Run>;
-  private readonly untilMs = new Map<string, number>();
-  /** What `untilMs` had before each change of the commit in the making. */
-  private journal: [print: string, untilMs: number | undefined][] = [];
+  private readonly index = new RunIndex();
   /** For each window length, the key of the run that is being filled. */
   private readonly filling = new Map<number, string>();
   private nextKey = 0;
 
   constructor(private readonly memory: Memory) {
     this.runs = memory.table<Run>("dedupe", "the oldest events are forgotten before their window ends", (_, run) => {
-      this.forget(run);
       return lastMs(run) > memory.nowMs;
     });
     this.runs.hooks.dueMs = (run) => Math.ceil(lastMs(run) / EXPIRY_STEP_MS) * EXPIRY_STEP_MS;
     for (const [key, run] of this.runs.entries()) {
       this.nextKey = Math.max(this.nextKey, Number(key) + 1);
-      for (const [print, untilMs] of run) this.untilMs.set(print, Math.max(untilMs, this.untilMs.get(print) ?? 0));
+      for (const [print] of run) this.index.add(print, Number(key));
     }
   }
 
@@ -70,37 +68,30 @@ class Deduplicator implements Step {
     return this.isDuplicate(event.reading, [setting.by, values], setting.window) ? undefined : event;
   }
 
+  /** Between commits, since a run that one of them removes may yet come back. */
+  begin(): void {
+    if (!this.index.isCrowded) return;
+    const keys = new Set(this.runs.keys().map(Number));
+    this.index.prune((key) => keys.has(key));
+  }
+
+  tend(): void {
+    for (const [key] of this.runs.due(this.memory.nowMs)) this.runs.delete(key);
+  }
+
   status(count: (name: string) => number) {
     return { duplicates: count("duplicates") };
   }
 
   private isDuplicate(reading: Reading, fields: unknown, windowMs: number): boolean {
     const { nowMs } = this.memory;
-    const print = fingerprint([identityKey("", reading), fields]);
-    const knownUntilMs = this.untilMs.get(print);
-    if (knownUntilMs !== undefined && knownUntilMs > nowMs) {
-      this.memory.count("duplicates");
-      return true;
-    }
-    this.journal.push([print, knownUntilMs]);
-    this.untilMs.set(print, nowMs + windowMs);
-    this.append(print, windowMs);
-    return false;
-  }
-
-  tend(): void {
-    for (const [key, run] of this.runs.due(this.memory.nowMs)) {
-      this.runs.delete(key);
-      this.forget(run);
-    }
-  }
-
-  end(isStored: boolean): void {
-    for (const [print, untilMs] of isStored ? [] : this.journal.reverse()) {
-      if (untilMs === undefined) this.untilMs.delete(print);
-      else this.untilMs.set(print, untilMs);
-    }
-    this.journal = [];
+    const print = fingerprint([entityKey("", reading), fields]);
+    const isRemembered = (key: number) =>
+      this.runs.get(String(key))?.some(([known, untilMs]) => known === print && untilMs > nowMs) ?? false;
+    const isDuplicate = this.index.some(print, isRemembered);
+    if (isDuplicate) this.memory.count("duplicates");
+    else this.append(print, windowMs);
+    return isDuplicate;
   }
 
   private append(print: string, windowMs: number): void {
@@ -112,15 +103,7 @@ class Deduplicator implements Step {
     }
     run.push([print, this.memory.nowMs + windowMs]);
     this.runs.set(key, run);
-  }
-
-  private forget(run: Run): void {
-    for (const [print, untilMs] of run) {
-      // It may have come again after its window, and be in a later run too.
-      if (this.untilMs.get(print) !== untilMs) continue;
-      this.journal.push([print, untilMs]);
-      this.untilMs.delete(print);
-    }
+    this.index.add(print, Number(key));
   }
 }
 
