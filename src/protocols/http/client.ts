@@ -1,7 +1,9 @@
 // The HTTP client: kept connections, proxies, certificates, redirects and bounded replies.
+
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP } from "node:net";
+import { currentMeter } from "../../base/meter.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, parseJson } from "../../event/json.ts";
 import type { TlsOptions } from "../tls.ts";
@@ -90,6 +92,8 @@ export class HttpClient {
       { ...usual, ...request.headers, ...this.options.headers, ...length },
       signal,
     );
+    const meter = currentMeter();
+    outgoing.on("socket", (socket) => meter?.watch(socket));
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       outgoing.on("response", resolve).on("error", reject).end(body);
     });

@@ -1,6 +1,8 @@
 // Connections to a cluster's brokers. The library speaks the protocol; its clients, with their retries, are not used.
+
 import { type Broker, Connection, type ConnectionOptions, parseBroker, ResponseError } from "@platformatic/kafka";
 import { errorText } from "../../base/errors.ts";
+import { currentMeter } from "../../base/meter.ts";
 import { readCertificates } from "../tls.ts";
 import type { KafkaConnectionOptions } from "./options.ts";
 
@@ -85,7 +87,9 @@ export class Brokers {
     this.connections.add(connection);
     connection.on("error", end).on("close", end);
     try {
-      await connection.connect(host, port);
+      const connecting = connection.connect(host, port);
+      if (connection.socket) currentMeter()?.watch(connection.socket);
+      await connecting;
       return connection;
     } catch (error) {
       end();

@@ -8,6 +8,7 @@ import { isCygnusLayout } from "../cygnus/options.ts";
 import { Collections } from "./collections.ts";
 import { cygnusLayout } from "./cygnus/layouts.ts";
 import { verdictOf } from "./errors.ts";
+import { meterClient } from "./metering.ts";
 import type { MongodbSinkOptions } from "./options.ts";
 import { databaseOf, ownLayout } from "./own-layouts.ts";
 import { preparePipeline } from "./query.ts";
@@ -43,7 +44,7 @@ async function newClient(
   });
 }
 
-export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log }: SinkContext): Sink {
+export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log, meter }: SinkContext): Sink {
   const layout = isCygnusLayout(options.layout) ? cygnusLayout(options) : ownLayout(options);
   const collections = new Collections(options, layout, log);
   let link: Promise<MongoClient> | undefined;
@@ -58,7 +59,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
   /** A failure or the deadline drops the client, so that the next call starts afresh and reads renewed certificates. */
   async function withClient<T>(signal: AbortSignal, work: (client: MongoClient) => Promise<T>): Promise<T> {
     signal.throwIfAborted();
-    link ??= newClient(options, baseFolder);
+    link ??= newClient(options, baseFolder, { monitorCommands: true }).then((client) => meterClient(client, meter));
     const used = link;
     const deadline = Promise.withResolvers<never>();
     using _listener = addAbortListener(signal, () => deadline.reject(signal.reason));

@@ -1,7 +1,9 @@
 // One connection to the broker. It never reconnects or resends: once it breaks, the sink makes another.
+
 import type { Duplex } from "node:stream";
 import type { MqttClient } from "mqtt";
 import { errorText } from "../../base/errors.ts";
+import { currentMeter } from "../../base/meter.ts";
 import { type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import { createClient, dial, disconnectionText, loginOf } from "../../protocols/mqtt/dial.ts";
 import type { MqttSinkOptions } from "./options.ts";
@@ -36,6 +38,7 @@ export class Connection {
     this.room = options.maxInFlight;
     this.maxPacketBytes = options.maxPacketBytes;
     this.socket = dial(options, baseFolder).on("error", (error) => this.end(errorText(error)));
+    currentMeter()?.watch(this.socket);
     this.client = createClient(() => this.socket, {
       ...loginOf(options),
       clientId: options.clientId,

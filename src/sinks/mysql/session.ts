@@ -1,6 +1,7 @@
 import { connect, type Socket } from "node:net";
 import mysql, { type Connection, type ConnectionOptions, type RowDataPacket } from "mysql2/promise";
 import { errorText } from "../../base/errors.ts";
+import { currentMeter } from "../../base/meter.ts";
 import type { Stream } from "../../contracts/sink.ts";
 import { type Column, lockWaitMs, type Mark, type Session, type Step, type TableName } from "../sql/dialect.ts";
 import type { Question } from "../sql/query/flavour.ts";
@@ -50,6 +51,7 @@ export class MysqlSession implements Session {
     // Our own socket, since the driver can't drop one that is still connecting, or whose peer is silent.
     const address = config.socketPath ? { path: config.socketPath } : { host: config.host, port: config.port };
     this.socket = connect(address).setNoDelay(true).on("error", lose).on("close", lose);
+    currentMeter()?.watch(this.socket);
     this.connection = await mysql
       .createConnection({
         ...config,
@@ -62,6 +64,9 @@ export class MysqlSession implements Session {
       })
       .catch(explainLogin);
     this.connection.on("error", lose);
+    // With TLS, the driver has by now put another socket on top of ours.
+    const { stream } = (this.connection as unknown as { connection: { stream: Socket } }).connection;
+    currentMeter()?.watch(stream, this.socket);
     this.lockSeconds = secondsOf(lockWaitMs(this.settings.timeoutMs));
     // The mode makes the server refuse a value that it would cut, and read backslashes as our literals mean them.
     const results = await this.query([

@@ -60,6 +60,11 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
 
   return {
     destination,
+    slotOf(event) {
+      const { id, type } = (isLd ? ldEntity : v2Entity)({ ...event, attrs: [] }, options.metadata);
+      return stringifyJson([destination(event).key, id, isLd ? null : type]);
+    },
+    mergesAttributes: true,
     write: (batches, signal) => writeInTurn(batches, options.timeout, (batch, isLate) => write(batch, signal, isLate)),
     async check(signal) {
       const headers = headersFor(destination({ service: "default", servicePath: "/" }));

@@ -1,8 +1,10 @@
 // Opens a connection as psql would for the same URL, except that a certificate is never taken unchecked.
+
 import type { ConnectionOptions } from "node:tls";
 import pg from "pg";
 import { parseIntoClientConfig } from "pg-connection-string";
 import { errorText } from "../../base/errors.ts";
+import { currentMeter } from "../../base/meter.ts";
 import { readCertificates } from "../../protocols/tls.ts";
 import type { PostgresSinkOptions } from "./options.ts";
 import { serverName, serverUrls } from "./url.ts";
@@ -54,6 +56,9 @@ export class Connector {
     async function open(ssl: pg.ClientConfig["ssl"]): Promise<pg.Client> {
       const client = new pg.Client({ ...config, ssl });
       watch(client);
+      const [meter, { connection }] = [currentMeter(), client];
+      const plain = meter?.watch(connection.stream);
+      connection.once("sslconnect", () => meter?.watch(connection.stream, plain));
       await client.connect();
       return client;
     }

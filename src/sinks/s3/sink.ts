@@ -69,6 +69,17 @@ export function createS3Sink(options: S3SinkOptions, { baseFolder }: SinkContext
     }
   }
 
+  async function check(signal: AbortSignal): Promise<string[]> {
+    const reply = await client.send({ method: "GET", url: `${base}/?list-type=2&max-keys=1` }, signal);
+    if (errorCodeOf(reply) === "AccessDenied")
+      return ["the key may not list the bucket, so only a write will tell whether it may write"];
+    const verdict = s3Verdict(reply);
+    if (verdict.kind !== "written") throw new Error(verdict.reason);
+    if (!reply.text.includes("ListBucketResult"))
+      throw new Error('the reply is no listing: check that "endpoint" speaks S3');
+    return [];
+  }
+
   return {
     needsFixedBatches: true,
     destination: destinationsByTemplate(options.prefix, {
@@ -77,16 +88,8 @@ export function createS3Sink(options: S3SinkOptions, { baseFolder }: SinkContext
       forbidden: /[^\p{L}\p{N}_.-]|^\./gu,
     }),
     write: (batches, signal) => Promise.all(batches.map((batch) => put(batch, signal))),
-    async check(signal) {
-      const reply = await client.send({ method: "GET", url: `${base}/?list-type=2&max-keys=1` }, signal);
-      if (errorCodeOf(reply) === "AccessDenied")
-        return ["the key may not list the bucket, so only a write will tell whether it may write"];
-      const verdict = s3Verdict(reply);
-      if (verdict.kind !== "written") throw new Error(verdict.reason);
-      if (!reply.text.includes("ListBucketResult"))
-        throw new Error('the reply is no listing: check that "endpoint" speaks S3');
-      return [];
-    },
+    check,
+    probe: check,
     close: async () => client.close(),
   };
 }
