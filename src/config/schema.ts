@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { LOG_FORMATS, LOG_LEVELS } from "../base/log.ts";
-import { componentName, described, text } from "../base/options.ts";
+import { componentName, described, duration, text } from "../base/options.ts";
 import { channelOptions } from "../channel/options.ts";
 import { queryOptions } from "../contracts/query/options.ts";
 import { stepEntries } from "../processing/registry.ts";
@@ -18,6 +18,15 @@ export const configSchema = v.strictObject({
     v.strictObject({
       level: described("The least that is logged.", v.optional(v.picklist(LOG_LEVELS), "info")),
       format: described("`json` writes each line as an object.", v.optional(v.picklist(LOG_FORMATS), "text")),
+    }),
+    {},
+  ),
+  clock: v.optional(
+    v.strictObject({
+      wait: described(
+        "How long after a boot events are held back while the clock is not set.",
+        v.optional(duration, "10m"),
+      ),
     }),
     {},
   ),

@@ -84,6 +84,8 @@ export interface Sink {
    * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
    */
   readonly needsFixedBatches?: boolean;
+  /** For a store that drops a repeat by its position, whatever it holds, though the sink has no `readMark`. */
+  readonly dropsRepeats?: boolean;
   /**
    * Where the last write wins: what writing this event replaces, if that is less than its whole destination. Such a
    * sink must not rely on the order of a stream.

@@ -37,6 +37,8 @@ export interface DeliveryParts {
   isClockSet?(): boolean;
   /** While above 0, no batch leaves. Call the runner's `wake` if that ends early. */
   heldBackMs?(): number;
+  /** Whether an epoch was stamped by a wrong clock. The helper knows of no corrections. */
+  hadWrongClock?(epoch: string): boolean;
   /** Told what the store answered to each write. */
   onAnswer?(counts: readonly WriteCount[]): void;
 }

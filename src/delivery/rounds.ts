@@ -110,6 +110,7 @@ export class Rounds {
     this.ahead = undefined;
     const limits = this.limitsOf(schedule.main, newest);
     const head = await channel.store.read(queue, limits);
+    if (head && this.parts.hadWrongClock?.(head.epoch)) return false;
     schedule.liveStream.close(head?.slices.at(-1)?.held.at(-1) ?? 0);
     const helped = head && (await helper.write(queue, head, limits.maxBytes, this.host.aborted));
     if (!helped?.written.length) return false;

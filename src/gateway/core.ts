@@ -3,6 +3,7 @@
 import { systemClock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
+import { wallClock } from "../base/wall-clock.ts";
 import { Committer } from "../channel/committer.ts";
 import { type OpenChannel, openChannel } from "../channel/open.ts";
 import type { Config } from "../config/load.ts";
@@ -12,6 +13,7 @@ import { LargeMessages } from "../intake/large-messages.ts";
 import { Processing } from "../processing/processing.ts";
 import type { NamedQueries } from "../queries/queries.ts";
 import { Intakes } from "./intakes.ts";
+import { lastWriteMs, OwnClock } from "./own-clock.ts";
 import { asksAlike, hasSameSinkNames } from "./reload/changes.ts";
 import { Activity } from "./watching/activity.ts";
 import { BacklogCache } from "./watching/backlog-cache.ts";
@@ -22,6 +24,7 @@ export interface Core extends OpenChannel {
   /** A reload replaces it and `queries`, so ask for them anew each time. */
   readonly config: Config;
   readonly committer: Committer;
+  readonly ownClock: OwnClock;
   readonly processing: Processing;
   readonly queries: NamedQueries;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
@@ -33,16 +36,15 @@ export interface Core extends OpenChannel {
   configure(next: Config): Promise<void>;
 }
 
-function newEpoch(): string {
-  return Buffer.from(crypto.getRandomValues(new Uint8Array(8))).toString("hex");
-}
-
 export async function openCore(first: Config, log: Log, isForCommand: boolean): Promise<Core> {
   let config = first;
   let queries = await openQueries(config, log.child("queries"));
   const channelLog = log.child("channel");
+  const writtenAtMs = lastWriteMs(config.channel.path);
   const opened = await openChannel(config, channelLog, isForCommand);
   const { channel } = opened;
+  const ownClock = await OwnClock.open(wallClock, channel, log.child("clock"), writtenAtMs);
+  ownClock.setWait(config.clock.wait);
   const clock = systemClock;
   const commitIntervalMs = config.channel.commitInterval;
   const activity = new Activity();
@@ -68,7 +70,7 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     clock,
     log: channelLog,
     commitIntervalMs,
-    newEpoch,
+    newEpoch: ownClock.newEpoch,
     onStored,
     processor: processing,
   });
@@ -99,6 +101,7 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     opened.setSinks(next).catch((error: unknown) => channelLog.error(errorText(error)));
     if (nextQueries !== queries) void queries.close();
     parts.gatewayId = next.gatewayId;
+    ownClock.setWait(next.clock.wait);
     [config, queries] = [next, nextQueries];
   }
 
@@ -112,6 +115,7 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
       return queries;
     },
     committer,
+    ownClock,
     processing,
     intakes: intakes.current,
     traffic,

@@ -2,6 +2,7 @@
 
 import { Alarm, systemClock as clock, waitAtMost } from "../base/clock.ts";
 import { createLog, type Log, type LogSettings } from "../base/log.ts";
+import { wallClock } from "../base/wall-clock.ts";
 import type { Config } from "../config/load.ts";
 import { type Core, openCore } from "./core.ts";
 import { Drain } from "./drain.ts";
@@ -59,6 +60,7 @@ export class Gateway {
   async start(admin: AdminPort): Promise<void> {
     this.admin = admin;
     await claimChannel(this.core.channel, this.core.config);
+    await this.startClock();
     await this.sinks.start();
     await this.core.processing.fitChannel();
     await this.sources.start();
@@ -80,12 +82,23 @@ export class Gateway {
     const runnersStopped = this.sinks.stop(GRACE_MS);
     const othersStopped = Promise.allSettled([sourcesStopped, this.upkeep, this.admin?.close()]);
     await Promise.all([runnersStopped, waitAtMost(clock, GRACE_MS, othersStopped)]);
+    await waitAtMost(clock, GRACE_MS, this.core.ownClock.stop());
     await this.core.close();
+  }
+
+  private startClock(): Promise<void> {
+    const { ownClock, committer } = this.core;
+    const flush = () => committer.commit({ entries: [], bytes: 0 }, { canWait: true }, undefined);
+    return ownClock.start(flush, () => committer.startEpoch());
   }
 
   private async keepUp(): Promise<void> {
     const heartbeat = new Heartbeat(this, () => statusOf(this));
+    let wasWaiting = true;
     while (!this.isStopping) {
+      // The clock may have been set, or a reload may have shortened the wait for it.
+      if (wasWaiting) for (const runner of this.sinks.current.values()) runner.wake();
+      wasWaiting = wallClock.waitMs > 0;
       heartbeat.tick();
       this.reloader.pollRuleFiles();
       await this.core.upkeep(() => this.isStopping);

@@ -12,6 +12,7 @@ import type { Sink } from "../contracts/sink.ts";
 import { helperFor } from "../delivery/helper/helper.ts";
 import { storePause } from "../delivery/pauses.ts";
 import { SinkRunner } from "../delivery/sink-runner.ts";
+import { correctTimesFor } from "../delivery/time-corrections.ts";
 import type { Core } from "./core.ts";
 
 /** How long a replaced sink may take over the write that it has begun. */
@@ -60,6 +61,7 @@ export class Sinks {
     const sink = await createSink(options, context).catch((error: unknown) => {
       throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
     });
+    correctTimesFor(sink, name, core.ownClock);
     const shared = { channel, log, meter, onAnswer: traffic.addWrites.bind(traffic) };
     const forHelper = descriptor.helperOptions?.(options);
     const runner: SinkRunner = new SinkRunner({
@@ -74,6 +76,8 @@ export class Sinks {
       redact: (text) => core.config.redact(ownRedact(text)),
       expectsUrgent: () => meter !== undefined && canOvertake(core.config),
       isClockSet: () => wallClock.isSet,
+      heldBackMs: () => wallClock.waitMs,
+      hadWrongClock: core.ownClock.wasWrongIn,
     });
     if (isLocalSink(options)) this.local.add(runner);
     return runner;
