@@ -1,11 +1,11 @@
 // How commands get into a running gateway. Its configuration won't do: the file may have changed since it was read,
 // and may hold only hashes or ask for a client certificate. So the gateway leaves a private note beside its channel.
+
 import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
-import { parse } from "jsonc-parser";
+import { resolve } from "node:path";
 import * as v from "valibot";
 import { text } from "../base/options.ts";
-import { channelOptions } from "../channel/options.ts";
+import { channelPathIn } from "../config/channel-path.ts";
 import type { Config } from "../config/load.ts";
 
 const adminTokenSchema = v.object({
@@ -41,13 +41,9 @@ export function findAdminToken(config: Place): AdminToken | undefined {
   }
 }
 
-/** For a configuration that can't be loaded: looks where its channel seems to be. */
+/** For a configuration that can't be loaded. */
 export function findAdminTokenBeside(file: string): AdminToken | undefined {
-  try {
-    const { path } = v.parse(channelOptions, { path: parse(readFileSync(file, "utf8"))?.channel?.path });
-    const pass = findAdminToken({ channel: { path: resolve(dirname(file), path) } });
-    return pass?.file === resolve(file) ? pass : undefined;
-  } catch {
-    return undefined;
-  }
+  const path = channelPathIn(file);
+  const token = path === undefined ? undefined : findAdminToken({ channel: { path } });
+  return token?.file === resolve(file) ? token : undefined;
 }

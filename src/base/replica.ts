@@ -24,3 +24,9 @@ export function parseReplica(text: string | undefined, origin: string): Replica 
 
 /** Deals things out in turn, by a partition's number or a name's hash. A change here would move them all. */
 export const isShareOf = ({ number, count }: Replica, index: number) => index % count === number - 1;
+
+/** Adds the two variables that a configuration may use to tell its replicas apart. */
+export function replicaEnvironment(given: Readonly<Record<string, string | undefined>>) {
+  const replica = parseReplica(given[REPLICA_VARIABLE] || undefined, REPLICA_VARIABLE);
+  return { replica, env: { ...given, replicaNumber: String(replica.number), replicaCount: String(replica.count) } };
+}

@@ -21,6 +21,7 @@ function attributesOf(status: Status): Attribute[] {
   const problems = [
     ...Object.entries(status.sources).flatMap(([name, { ready }]) => (ready ? [] : [`source ${name}: not ready`])),
     ...sinks.flatMap(([name, { state }]) => (state === "ok" || state === "removed" ? [] : [`sink ${name}: ${state}`])),
+    ...(status.reload?.error ? ["a reload was refused"] : []),
   ];
   return Object.entries({
     version,

@@ -1,6 +1,7 @@
 // A JSON file with comments, which knows the line of each of its values.
 
 import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { decodeText } from "../encoding.ts";
 import { errorCode, errorText, UsageError } from "../errors.ts";
@@ -51,9 +52,17 @@ export function fileProblem(error: unknown): string {
   return FILE_PROBLEMS[errorCode(error) ?? ""] ?? errorText(error);
 }
 
+/** By absolute path: what each of the configuration's files held when it was last read. */
+export const textsRead = new Map<string, string>();
+/** By absolute path: texts that are read in place of the files, for a start on the last ones that were good. */
+export const standIns = new Map<string, string>();
+
 /** Reads text as editors save it: UTF-8, UTF-16 or Windows-1252, with any line ending. */
 export function readText(file: string): string {
-  return decodeText(readFileSync(file)).replace(/\r\n?/g, "\n");
+  const path = resolve(file);
+  const text = standIns.get(path) ?? decodeText(readFileSync(file)).replace(/\r\n?/g, "\n");
+  textsRead.set(path, text);
+  return text;
 }
 
 /** For a file that the command line names. */

@@ -1,17 +1,9 @@
 // Reads and changes the name-mappings and grouping-rules files for Cygnus's routes.
-import {
-  closeSync,
-  fchmodSync,
-  fsyncSync,
-  openSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+
+import { realpathSync, renameSync, rmSync, statSync } from "node:fs";
 import { isRecord, readText } from "../../base/document/document.ts";
 import { errorCode } from "../../base/errors.ts";
+import { writeSynced } from "../../base/synced-file.ts";
 import type { LoadedRules } from "../../config/rule-files.ts";
 import { parseLenientDocument } from "../../rules/cygnus/lenient-json.ts";
 import { LEVELS } from "../../rules/cygnus/name-mappings.ts";
@@ -25,18 +17,6 @@ export function listIn(parent: unknown, key: string): Members[] {
 
 export function readList(path: string, key: string): Members[] {
   return listIn(parseLenientDocument(path, readText(path)).value, key);
-}
-
-function writeSynced(path: string, text: string, mode?: number): void {
-  const file = openSync(path, "w", mode);
-  try {
-    // The gateway's umask would narrow it.
-    if (mode !== undefined) fchmodSync(file, mode & 0o777);
-    writeFileSync(file, text);
-    fsyncSync(file);
-  } finally {
-    closeSync(file);
-  }
 }
 
 function replaceFile(link: string, text: string): void {

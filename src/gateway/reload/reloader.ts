@@ -13,8 +13,9 @@ import type { Drain } from "../drain.ts";
 import { claimChannel } from "../membership.ts";
 import type { GatewayParts } from "../parts.ts";
 import { changedKeys, withinReach } from "./changes.ts";
+import { LastGood } from "./last-good.ts";
 import { preflight } from "./preflight.ts";
-import { watchRuleFiles } from "./rule-watcher.ts";
+import { watchedFiles, watchRuleFiles } from "./rule-watcher.ts";
 
 export interface ReloadReport {
   changed: string[];
@@ -48,6 +49,7 @@ export class Reloader {
   private lastMs: number | undefined;
   /** By the rules file that was refused, or under "" for a whole reload. */
   private readonly errors = new Map<string, string>();
+  private readonly lastGood: LastGood;
   private needsRestart: string[] = [];
 
   constructor(
@@ -58,6 +60,15 @@ export class Reloader {
     this.log = gateway.log.child("reload");
     this.editedRuleFiles = watchRuleFiles(config);
     this.redactOwn = config.redact;
+    this.lastGood = new LastGood(config, this.log);
+  }
+
+  /** Call it once the gateway runs. `standIns` are the files in whose place it started on their last good texts. */
+  async started(standIns: readonly string[]): Promise<void> {
+    const { config } = this.gateway.core;
+    if (config.file && standIns.includes(config.file)) await this.reload().catch(() => {});
+    else for (const path of watchedFiles(config)) if (standIns.includes(path)) await this.readAgain(path);
+    this.lastGood.save();
   }
 
   status(): ReloadStatus | undefined {
@@ -73,7 +84,10 @@ export class Reloader {
       try {
         return await this.apply();
       } catch (error) {
+        this.lastGood.noteRefusal();
         throw new Error(this.noteFailure("", "keeping the running configuration", error));
+      } finally {
+        this.lastGood.save();
       }
     });
     return this.upcoming;
@@ -92,6 +106,8 @@ export class Reloader {
       const warnings = isCodec ? [] : rules.reload(path).warnings;
       this.lastMs = clock.wallMs();
       this.errors.delete(path);
+      this.lastGood.noteFile(path);
+      this.lastGood.save();
       this.log.info(`read ${path} again`);
       for (const warning of warnings) this.log.warn(oneLine(warning));
     } catch (error) {
@@ -122,6 +138,7 @@ export class Reloader {
     });
     Object.assign(this, { editedRuleFiles, needsRestart, redactOwn: wanted.redact, lastMs: clock.wallMs() });
     this.errors.clear();
+    this.lastGood.noteConfig(config);
     for (const path of codecFiles(config.sources)) await this.readAgain(path);
     this.log.info(changed.length > 0 ? `reloaded: ${changed.join(", ")}` : "reloaded: nothing has changed");
     for (const key of needsRestart) this.log.warn(`"${key}" stays as it was until a restart`);
