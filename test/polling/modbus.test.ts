@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
-import { until } from "../support/basics.ts";
+import { freePort, until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TestModbus, withoutPlc } from "../support/plc.ts";
 import { deviceWhen, jsonLines, stored, storesMore, toFiles, valuesOf } from "./support.ts";
@@ -121,6 +123,22 @@ for (const kind of ["tcp", "rtu+tcp", "rtu"] as const) {
     assert.equal((await gateway.stop()).code, 0);
   });
 }
+
+test("a device that drops its connection at every second request costs no poll", async () => {
+  const server = createServer((socket) => {
+    socket.on("error", () => {});
+    socket.once("data", (request) => {
+      socket.write(Buffer.from([request[0], request[1], 0, 0, 0, 5, 1, 3, 2, 0, 7]));
+      socket.once("data", () => socket.destroy());
+    });
+  }).unref();
+  const port = await freePort();
+  await once(server.listen(port, "127.0.0.1"), "listening");
+  const devices = [{ entityId: "p1", points: twins, maxGap: 0 }];
+  await using gateway = await TestGateway.start(site(`tcp://127.0.0.1:${port}`, devices));
+  assert.equal((await deviceWhen(gateway, "p1", ({ polls }) => polls >= 3)).failed, 0);
+  server.close();
+});
 
 test("the systemd unit lets a serial port through", async () => {
   await using gateway = await TestGateway.prepare(site("rtu:///dev/ttyUSB0", [{ entityId: "p1", points: twins }]));

@@ -1,9 +1,9 @@
 // Reads from the units on one line, one request at a time. It has no way to write.
-import { systemClock as clock, sleep } from "../../base/clock.ts";
+import { systemClock as clock, sleep, waitAtMost } from "../../base/clock.ts";
 import { DeadlinePassed, withDeadline } from "../../base/deadline.ts";
 import { Mutex } from "../../base/mutex.ts";
 import { EXCEPTION_FLAG, type Framing, isReplyTo, type ReadRequest, RtuFraming, TcpFraming } from "./framing.ts";
-import { type Line, type LineListener, openTcp } from "./line.ts";
+import { type Line, LineClosed, type LineListener, openTcp } from "./line.ts";
 import type { ModbusOptions } from "./options.ts";
 import { openSerial } from "./serial.ts";
 import { type Endpoint, endpointOf } from "./url.ts";
@@ -36,6 +36,7 @@ export type Read = (request: ReadRequest) => Promise<Buffer>;
 const MOST_SILENT_REQUESTS = 2;
 /** How long after its time-out an RTU reply is still expected. */
 const LATEST_REPLY_MS = 120_000;
+const LONGEST_CLOSE_MS = 2000;
 /** Setting up a serial port runs a program, which a busy small machine is slow to start. */
 const SERIAL_SETUP_MS = 10_000;
 /** The silence that RTU wants between frames, in the time of a byte, and at the least. */
@@ -65,14 +66,30 @@ export class ModbusClient {
     return this.mutex.run(() => {
       // Those who queued behind a failed connection share its failure, and don't each wait for a time-out of their own.
       const failed = this.lastFailedOpen;
-      return failed && failed.atMs >= askedAtMs ? Promise.reject(failed.error) : work((request) => this.read(request));
+      return failed && failed.atMs >= askedAtMs
+        ? Promise.reject(failed.error)
+        : work((request) => this.readOrReconnect(request));
     });
   }
 
   async close(): Promise<void> {
     this.closing.abort(new Error("the source is stopping"));
+    const idle = this.mutex.run(async () => {});
+    // The next reader of an RTU line could take a reply that is on its way for its own.
+    if (this.endpoint.framing === "rtu") await waitAtMost(clock, LONGEST_CLOSE_MS, idle);
     this.drop(this.closing.signal.reason);
-    await this.mutex.run(async () => {});
+    await idle;
+  }
+
+  /** A device that has restarted, or that closes idle connections, may show it only when it is next asked. */
+  private async readOrReconnect(request: ReadRequest): Promise<Buffer> {
+    const wasOpen = this.line !== undefined;
+    try {
+      return await this.read(request);
+    } catch (error) {
+      if (!wasOpen || !(error instanceof LineClosed)) throw error;
+      return await this.read(request);
+    }
   }
 
   private async read(request: ReadRequest): Promise<Buffer> {
@@ -93,11 +110,12 @@ export class ModbusClient {
   }
 
   private async exchange(request: ReadRequest): Promise<Buffer> {
+    this.closing.signal.throwIfAborted();
     const line = this.line ?? (await this.open());
     const { pause, timeout } = this.options;
     const pauseMs = line.byteMs ? Math.max(pause, GAP_BYTES * line.byteMs, SHORTEST_GAP_MS) : pause;
     if (pauseMs > 0) await sleep(clock, Math.ceil(pauseMs));
-    if (line !== this.line) throw new Error("the connection was closed");
+    if (line !== this.line) throw new LineClosed();
     const waiting = Promise.withResolvers<Buffer>();
     this.waiting = waiting;
     this.bytesSinceRequest = 0;

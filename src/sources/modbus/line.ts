@@ -14,6 +14,13 @@ export interface LineListener {
   onEnd(error: Error): void;
 }
 
+export class LineClosed extends Error {
+  override message = "the device closed the connection";
+}
+
+/** Keeps a firewall from forgetting the connection between rare polls. */
+const KEEP_ALIVE_MS = 30_000;
+
 const CAUSES: Record<string, string> = {
   ECONNREFUSED: "the connection was refused",
   EHOSTUNREACH: "there is no route to it",
@@ -30,7 +37,8 @@ export function openTcp(host: string, port: number, listener: LineListener, sign
     signal.addEventListener("abort", () => fail(signal.reason));
     socket.on("error", fail).once("connect", () => {
       socket.setNoDelay(true);
-      socket.on("data", listener.onBytes).on("close", () => listener.onEnd(new Error("the connection was closed")));
+      socket.setKeepAlive(true, KEEP_ALIVE_MS);
+      socket.on("data", listener.onBytes).on("close", () => listener.onEnd(new LineClosed()));
       resolve({ byteMs: 0, write: (frame) => void socket.write(frame), close: () => void socket.destroy() });
     });
   });

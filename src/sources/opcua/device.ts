@@ -1,6 +1,7 @@
 // One entity's nodes: subscribed to and collected between polls, or read at each poll.
 import { createHash } from "node:crypto";
 import { AttributeIds, ClientMonitoredItemGroup, type DataValue, TimestampsToReturn } from "node-opcua-client";
+import { systemClock, waitAtMost } from "../../base/clock.ts";
 import type { Gathered } from "../../contracts/polling.ts";
 import { type Attribute, identityOf, type Reading } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
@@ -28,6 +29,7 @@ const NODES_A_REQUEST = 100;
 const SERVER_QUEUE = 100;
 /** How often a node that the server refused is tried again, as it may appear once the PLC's program runs. */
 const RETRY_MS = 10_000;
+const FIRST_VALUES_MS = 2000;
 const NO_NAMESPACE = "the server has no such namespace";
 
 const fingerprint = (time: Instant | undefined, attribute: Attribute) =>
@@ -126,10 +128,14 @@ export class OpcuaDevice {
     const subscription = await connection.subscribed();
     const { every, sampleEvery: samplingInterval = every } = this.source;
     const parameters = { samplingInterval, queueSize: SERVER_QUEUE, discardOldest: true };
+    const firstValue = Promise.withResolvers<void>();
     const unmonitored = this.points.filter(({ isMonitored }) => !isMonitored);
     for await (const { points, nodes } of this.requests(connection, unmonitored)) {
       const group = ClientMonitoredItemGroup.create(subscription, nodes, parameters, TimestampsToReturn.Both);
-      group.on("changed", (_item, value, index) => points[index] && this.onChange(points[index], value));
+      group.on("changed", (_item, value, index) => {
+        if (points[index]) this.onChange(points[index], value);
+        firstValue.resolve();
+      });
       await connection.call(
         () => new Promise<void>((done, fail) => group.on("initialized", done).on("err", fail).on("terminated", fail)),
       );
@@ -139,6 +145,9 @@ export class OpcuaDevice {
         if (!point.isMonitored) point.problem = `${status?.name}, ${status?.description}`;
       });
     }
+    // The present values follow within a second, and should not have to wait for the next poll.
+    const isAnyNew = unmonitored.some(({ isMonitored }) => isMonitored);
+    if (isAnyNew) await waitAtMost(systemClock, FIRST_VALUES_MS, firstValue.promise);
   }
 
   private onChange(point: Point, value: DataValue): void {
