@@ -25,6 +25,7 @@ const BENCHMARKS = new Map([
   ["all", "all of the above, in about 30 minutes; takes --rounds, --scale and --chart"],
   ["release", "MQTT into PostgreSQL, against the latest release"],
   ["limits", "memory, and the wait of other senders, with large messages of each format"],
+  ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
