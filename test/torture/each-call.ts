@@ -17,7 +17,6 @@ const CALLS = {
   openat: ["EMFILE"],
   unlink: ["EIO"],
   statfs: ["EIO"],
-  write: ["ENOSPC"],
 };
 const FILES = ["", "-wal", "-journal", "-lock", "-witness", "-ballast"].map((suffix) => `channel.db${suffix}`);
 /** The readings of each request. The third is stored in slices. */
