@@ -26,7 +26,7 @@ interface Layout {
   columns: Value[][];
 }
 
-interface Rarities extends Pick<Event, "urgent" | "overtook"> {
+interface Rarities extends Pick<Event, "urgent" | "overtook" | "isTimeRelative"> {
   eventId?: string | undefined;
   details?: Details[] | undefined;
 }
@@ -128,7 +128,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
   let lastMs = 0;
   for (const entry of entries) {
     const { reading, receivedAt, eventId } = entry;
-    const { attrs, original, urgent, time = receivedAt } = reading;
+    const { attrs, original, urgent, isTimeRelative, time = receivedAt } = reading;
     const { scope, layout } = dictionary.find(entry);
     const hasDetails = addValues(layouts[layout] as Layout, attrs);
     const details = hasDetails ? attrs.map(({ time, metadata }) => ({ time, metadata })) : undefined;
@@ -139,7 +139,8 @@ export function encodeSegment(entries: readonly Entry[]): string {
     body.receivedStepMs.push(receivedMs - lastMs);
     body.time.push(time === receivedAt ? 0 : time);
     const overtook = reading.overtook || reading.origin?.overtook || undefined;
-    body.rarities.push(eventId || details || urgent || overtook ? { eventId, details, urgent, overtook } : 0);
+    const isRare = eventId || details || urgent || overtook || isTimeRelative;
+    body.rarities.push(isRare ? { eventId, details, urgent, overtook, isTimeRelative } : 0);
     if (original) body.originalId.push(original.entityId);
     lastMs = receivedMs;
   }
@@ -204,6 +205,7 @@ export function eventReader(text: string, epoch: string): (sequence: number) => 
     };
     if (rarities?.urgent) event.urgent = true;
     if (rarities?.overtook) event.overtook = true;
+    if (rarities?.isTimeRelative) event.isTimeRelative = true;
     return event;
   };
 }
