@@ -8,6 +8,7 @@ serveThread({
     return await (await import("./delivery/helper/writer.ts")).openHelperWriter(settings, createSink);
   },
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
+  workbook: async () => ({ sheetAsCsv: (await import("./formats/workbook/sheet.ts")).sheetAsCsv }),
   spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),
   spoolFiles: async (folders) => (await import("./sources/spool/disk/handler.ts")).fileHandler(folders),
 });

@@ -1,4 +1,5 @@
 // What one message would become, for `explain`, `test` and the console's playground. Nothing is stored or sent.
+
 import { basename, isAbsolute, relative, resolve } from "node:path";
 import { suggestion } from "../base/document/nearest.ts";
 import { errorText, UsageError } from "../base/errors.ts";
@@ -7,11 +8,12 @@ import type { Config } from "../config/load.ts";
 import { createSink } from "../config/sinks.ts";
 import { inputsOf, type SourceOptions, sourceDescriptor } from "../config/sources.ts";
 import type { Sink } from "../contracts/sink.ts";
-import { type Event, type Reading, withOriginalNames } from "../event/event.ts";
+import { type Event, withOriginalNames } from "../event/event.ts";
 import { publicEvent } from "../event/json.ts";
 import { type Message, Refusal } from "../event/message.ts";
 import { instantFromMs } from "../event/time.ts";
-import { createDecoder } from "../formats/decoder.ts";
+import type { ExplainedReading } from "../formats/context.ts";
+import { createDecoder, explainReadings } from "../formats/decoder.ts";
 import { createPreview } from "../processing/preview.ts";
 
 const SOURCES_OF_KIND = {
@@ -22,6 +24,8 @@ const SOURCES_OF_KIND = {
 
 export interface Explanation {
   event: ReturnType<typeof publicEvent>;
+  /** Where its time came from, in words. */
+  timeSource?: string | undefined;
   rules: readonly string[];
   destinations: Record<string, Readonly<Record<string, string>>>;
   /** Why a sink has no destination for it. */
@@ -59,7 +63,7 @@ async function decode(config: Config, message: Message, wanted: string | undefin
     const address =
       message.kind === "file" ? spoolAddress(message.address, options, config.baseFolder) : message.address;
     try {
-      return { source, readings: decoder.decode({ ...message, address }, { receivedAtMs }).readings };
+      return { source, readings: await explainReadings(decoder, { ...message, address }, receivedAtMs) };
     } catch (error) {
       if (!(error instanceof Refusal && error.kind === "unmatched")) throw error;
       unmatched ??= error;
@@ -103,7 +107,7 @@ export async function explainMessage(
   const { source, readings } = await decode(config, message, wantedSource, receivedAtMs);
   const preview = await createPreview(config, createLog({ level: "warn", redact: config.redact }));
 
-  function explain(decoded: Reading, index: number): Explanation {
+  function explain(decoded: ExplainedReading, index: number): Explanation {
     const routed = config.rules.apply(decoded, source);
     const { reading, to, steps, alarms, problems } = preview(routed, receivedAtMs);
     const [receivedAt, sequence] = [instantFromMs(receivedAtMs), index + 1];
@@ -112,6 +116,7 @@ export async function explainMessage(
     const processing = steps.length > 0 ? steps : undefined;
     return {
       event: publicEvent(event),
+      timeSource: decoded.timeSource,
       rules: routed.matched,
       processing,
       alarms: alarms.length > 0 ? alarms : undefined,

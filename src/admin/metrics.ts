@@ -57,6 +57,11 @@ export function metricsOf(status: Status): string {
     ["channel_damaged_events_total", "Events lost to damage on disk.", channel.damage?.events ?? 0],
     ["source_ready", "1 while the source can take messages.", bySource(({ ready }) => Number(ready))],
     ["source_messages_total", "Messages read since the start.", bySource(({ messages }) => messages)],
+    [
+      "source_timed_by_arrival_total",
+      "Events that took the time of arrival, since the start.",
+      bySource(({ timedByArrival }) => timedByArrival),
+    ],
     ["source_refused_total", "Messages refused since the start.", bySource(({ refused }) => refused)],
     ["source_last_message_timestamp_seconds", "When the last came.", bySource((each) => seconds(each.lastMessageAt))],
     ["device_up", "1 while a polled device gives all its points.", byDevice(({ state }) => Number(state === "ok"))],

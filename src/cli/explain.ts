@@ -20,7 +20,7 @@ It opens no channel and no connection. With neither --topic nor --path, FILE is 
   --source NAME      the source that takes it; by default the first with an input that matches
   --client-id ID     the MQTT client id, for inputs that use {clientId}
   --user NAME        the sender's user name, for inputs that use {user}
-  --json             prints a line an event: {event, rules, destinations}
+  --json             prints a line an event: {event, timeSource, rules, destinations}
 
 Exits with 1 if the message would be refused, or an event would become a dead letter.`;
 
@@ -55,6 +55,7 @@ async function readBody(file: string): Promise<Uint8Array> {
 
 function describe({
   event,
+  timeSource,
   rules,
   destinations,
   deadLetters = {},
@@ -75,7 +76,7 @@ function describe({
   ];
   return [
     `"${event.entityId}" of type "${event.entityType}", in service "${event.service}" at "${event.servicePath}"`,
-    `  time: ${event.time}`,
+    `  time: ${event.time}, from ${timeSource}`,
     "  attributes:",
     ...attributes,
     `  rules: ${rules.join(", ") || "none"}`,

@@ -18,6 +18,7 @@ import { queryMistakes } from "./query-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
 import { inputsOf } from "./sources.ts";
+import { unusedInputOptions } from "./unused-options.ts";
 import { type Environment, validateWithVariables } from "./variables.ts";
 
 export const USUAL_FILE = "cygnet.json";
@@ -80,7 +81,7 @@ export function loadConfig(path: string | undefined, given: Environment = proces
   });
   const unreachable = checkRoutes(rules.routesTo);
   const warnings = [
-    ...unreachable.map((mistake) => describeMistake(document, mistake)),
+    ...[...unreachable, ...unusedInputOptions(sources)].map((mistake) => describeMistake(document, mistake)),
     ...rules.files.flatMap(({ ruleSet }) => ruleSet.warnings),
   ];
   return {

@@ -8,6 +8,7 @@ import { Refusal } from "../event/message.ts";
 import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
 import { nameText } from "./context.ts";
 import { checkNesting, checkValueCount } from "./limits.ts";
+import { type Document, LongList, type Steps } from "./steps.ts";
 import { base64, shortFloat } from "./values.ts";
 
 const MAJOR = { bytes: 2, text: 3, array: 4, map: 5, tag: 6, simple: 7 };
@@ -21,13 +22,26 @@ export function startsLikeCbor(bytes: Uint8Array): boolean {
   return (first >= 0x80 && first <= 0xbf) || (first === 0xd9 && bytes[1] === 0xd9 && bytes[2] === 0xf7);
 }
 
+const TOKENS_AT_ONCE = 2000;
+/** A shorter message's array is read whole. */
+const LONG_BYTES = 2 ** 16;
+
+type Parsing<T> = Generator<undefined, T>;
+
 class Tokens extends SequenceEvents {
   private count = 0;
+  private pauseAt = TOKENS_AT_ONCE;
 
   override read() {
     // A member of a map is two tokens.
     checkValueCount(++this.count / 2);
     return super.read();
+  }
+
+  isPauseDue(): boolean {
+    if (this.count < this.pauseAt) return false;
+    this.pauseAt = this.count + TOKENS_AT_ONCE;
+    return true;
   }
 }
 
@@ -39,9 +53,12 @@ function hasMore(tokens: Tokens, count: number, length: unknown): boolean {
   return false;
 }
 
-function readPieces<T>(tokens: Tokens): T[] {
+function* readPieces<T>(tokens: Tokens): Parsing<T[]> {
   const pieces: T[] = [];
-  while (hasMore(tokens, 0, Number.POSITIVE_INFINITY)) pieces.push(tokens.read()?.[2] as T);
+  while (hasMore(tokens, 0, Number.POSITIVE_INFINITY)) {
+    pieces.push(tokens.read()?.[2] as T);
+    if (tokens.isPauseDue()) yield;
+  }
   return pieces;
 }
 
@@ -57,33 +74,35 @@ function tagged(tag: number, content: Value): Value {
   return finiteOrNull(Number(`${mantissa}e${exponent}`));
 }
 
-function readMap(tokens: Tokens, length: unknown, depth: number): Value {
+function* readMap(tokens: Tokens, length: unknown, depth: number): Parsing<Value> {
   const entries: [string, Value][] = [];
   while (hasMore(tokens, entries.length, length)) {
-    const key = readItem(tokens, depth);
+    const key = yield* readItem(tokens, depth);
     if (typeof key === "object") throw new Error("a map key is neither text nor a number");
-    entries.push([String(key), readItem(tokens, depth)]);
+    entries.push([String(key), yield* readItem(tokens, depth)]);
   }
   return Object.fromEntries(entries);
 }
 
-function readItem(tokens: Tokens, depth: number): Value {
+function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
+  if (tokens.isPauseDue()) yield;
   const [major, info, content] = tokens.read() ?? [];
   if (major === MAJOR.array || major === MAJOR.map || major === MAJOR.tag) checkNesting(depth + 1);
   switch (major) {
     case MAJOR.bytes:
-      return base64(content instanceof Uint8Array ? content : Buffer.concat(readPieces<Uint8Array>(tokens)));
+      return base64(content instanceof Uint8Array ? content : Buffer.concat(yield* readPieces<Uint8Array>(tokens)));
     case MAJOR.text:
-      return typeof content === "string" ? content : readPieces<string>(tokens).join("");
+      return typeof content === "string" ? content : (yield* readPieces<string>(tokens)).join("");
     case MAJOR.array: {
       const items: Value[] = [];
-      while (hasMore(tokens, items.length, content)) items.push(readItem(tokens, depth + 1));
-      return items;
+      while (hasMore(tokens, items.length, content)) items.push(yield* readItem(tokens, depth + 1));
+      // A copy has no spare room, which would be most of the memory of many small arrays.
+      return items.slice();
     }
     case MAJOR.map:
-      return readMap(tokens, content, depth + 1);
+      return yield* readMap(tokens, content, depth + 1);
     case MAJOR.tag:
-      return tagged(Number(content), readItem(tokens, depth + 1));
+      return tagged(Number(content), yield* readItem(tokens, depth + 1));
     case MAJOR.simple:
       if (info === INDEFINITE) throw new Error("a break stands where a value belongs");
       if (typeof content === "number") return info === FOUR_BYTES ? shortFloat(content) : finiteOrNull(content);
@@ -95,13 +114,22 @@ function readItem(tokens: Tokens, depth: number): Value {
   }
 }
 
-/** The items of a CBOR sequence, which is usually just one. */
-export function readCbor(bytes: Uint8Array): Value[] {
+function* readElements(tokens: Tokens, length: unknown): Generator<Value | undefined> {
+  for (let count = 0; hasMore(tokens, count, length); count++) yield yield* readItem(tokens, 1);
+}
+
+/** Reads each item of a CBOR sequence, which is usually just one. */
+export function* readCbor(bytes: Uint8Array, readDocument: (document: Document) => Steps): Steps {
   const tokens = new Tokens(bytes);
-  const items: Value[] = [];
   try {
-    while (tokens.peek()) items.push(readItem(tokens, 0));
-    return items;
+    for (let next = tokens.peek(); next; next = tokens.peek()) {
+      const length = next[0] === MAJOR.array && bytes.length > LONG_BYTES ? Number(tokens.read()?.[2]) : undefined;
+      yield* readDocument(
+        length === undefined
+          ? yield* readItem(tokens, 0)
+          : new LongList(undefined, length, readElements(tokens, length)),
+      );
+    }
   } catch (error) {
     if (error instanceof Refusal) throw error;
     throw new Refusal(`invalid CBOR: ${error instanceof RangeError ? "it is cut off" : errorText(error)}`);

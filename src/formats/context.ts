@@ -1,12 +1,14 @@
 import type { Attribute, Reading, Value } from "../event/event.ts";
-import { type Arrival, type Message, Refusal } from "../event/message.ts";
+import { type Arrival, type Message, Refusal, type StateChange } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { withLeadingSlash } from "../event/values.ts";
 import type { Conventions } from "./conventions.ts";
 import { type Field, type Input, type Matched, plainAddress } from "./input.ts";
 import { checkAttributeCount, MAX_EVENT_BYTES, quoted, tooLarge } from "./limits.ts";
+import { markedNumber } from "./numbers.ts";
 import { fillTemplate } from "./template.ts";
-import { TimeReader } from "./time/reader.ts";
+import { type Ground, NOT_A_TIME, TimeReader } from "./time/reader.ts";
+import { bareValue } from "./values.ts";
 
 /** Finds the member, tag or cell of a record that a path in `fields` names. */
 export type Lookup = (path: string) => Value | undefined;
@@ -29,21 +31,38 @@ export function fieldValue(field: Field, lookUp: Lookup): Value | undefined {
   return field.names[0] === field.text ? lookUp(field.text) : fieldText(field, lookUp);
 }
 
+/** For `explain`: each reading is to say where its time came from. */
+export interface ExplainedArrival extends Arrival {
+  explains?: boolean;
+}
+
+export interface ExplainedReading extends Reading {
+  timeSource?: string;
+}
+
+/** About 10 ms of work, in the bytes that `charge` counts. */
+const SLICE_BYTES = 2 ** 19;
+
 /** One message being read: the rules that all formats share, and the readings so far. */
 export class DecodeContext {
   readonly input: Input;
   readonly query: URLSearchParams | undefined;
   readings: Reading[] = [];
+  /** What a stateful format has learnt from the message. */
+  state: StateChange[] | undefined;
   service = "";
   servicePath = "";
+  /** Where the time of the next reading comes from. Only `explain` looks at it. */
+  timeSource: string | undefined;
   private readonly captures: readonly string[];
   private timeReader: TimeReader | undefined;
   private eventBytes = 0;
+  private sliceBytes = 0;
 
   constructor(
     matched: Matched,
     readonly message: Message,
-    readonly arrival: Arrival,
+    readonly arrival: ExplainedArrival,
     readonly conventions: Conventions,
   ) {
     this.input = matched.input;
@@ -63,14 +82,21 @@ export class DecodeContext {
   }
 
   get times(): TimeReader {
-    this.timeReader ??= new TimeReader(this.input.zone, this.input.timeFormat, this.conventions.dateOrder);
+    this.timeReader ??= new TimeReader(this.input, this.conventions, this.arrival.receivedAtMs);
     return this.timeReader;
+  }
+
+  /** A template can also use the captures, where the record has nothing of that name. */
+  private nameIn(field: Field, lookUp: Lookup): string | undefined {
+    const captured = (name: string) =>
+      field.text === name ? undefined : this.captures[this.input.captureNames.indexOf(name)];
+    return fieldText(field, (path) => lookUp(path) ?? captured(path));
   }
 
   /** `own` is the id that the format itself gives. */
   entityId(lookUp: Lookup, own?: string): string {
     const field = this.input.fields.entityId;
-    const id = field ? fieldText(field, lookUp) : this.template("entityId") || own || this.query?.get("i");
+    const id = field ? this.nameIn(field, lookUp) : this.template("entityId") || own || this.query?.get("i");
     if (id) return id;
     if (field) throw new Refusal(`no entity id: the record lacks ${quoted(field.text)}, which "fields.entityId" names`);
     const { entityId } = this.input.options;
@@ -80,17 +106,27 @@ export class DecodeContext {
 
   entityType(lookUp: Lookup, own?: string): string {
     const field = this.input.fields.entityType;
-    return (field && fieldText(field, lookUp)) || this.template("entityType") || own || "Thing";
+    return (field && this.nameIn(field, lookUp)) || this.template("entityType") || own || "Thing";
   }
 
-  /** The time that a record states in `field`, else that of the query parameter `t`. */
-  time(value: Value | undefined, field: string, entityId: string): Instant | undefined {
-    return value === undefined || value === null ? this.queryTime(entityId) : this.times.read(value, field, entityId);
+  /** The time that a record states in `field`, else that of the query parameter `t`. A guessed one may be NOT_A_TIME. */
+  time(value: Value | undefined, field: string, entityId: string, ground: Ground = "named"): Instant | undefined {
+    if (value === undefined || value === null) return this.queryTime(entityId);
+    const time = this.times.read(value, field, entityId, ground);
+    if (this.arrival.explains) {
+      const holding = `the arrival, since ${quoted(field)} holds ${quoted(String(value))}`;
+      if (time === NOT_A_TIME) this.timeSource = `${holding}, which is no time and stays a value`;
+      else this.timeSource = time ? quoted(field) : `${holding}, which is not the time of a clock that is set`;
+    }
+    return time;
   }
 
   queryTime(entityId: string): Instant | undefined {
     const text = this.queryTimeText();
-    return text ? this.times.read(text, "t", entityId) : undefined;
+    if (!text) return undefined;
+    const time = this.times.read(text, "t", entityId, "named");
+    if (time) this.timeSource = 'the query parameter "t"';
+    return time;
   }
 
   queryTimeText(): string | undefined {
@@ -98,29 +134,66 @@ export class DecodeContext {
     return this.query?.get("t")?.replace(/(:\d\d(?:\.\d{1,20})?) (\d\d:?\d\d)$/, "$1+$2");
   }
 
+  /** Bare text, such as a form's field, as the value of the attribute `name`. */
+  bare(name: string, text: string): Value {
+    const { keepText, decimalMark } = this.input.options;
+    if (keepText?.includes(name)) return text.trim();
+    return (decimalMark && markedNumber(text.trim(), decimalMark)) ?? bareValue(text);
+  }
+
+  /** With a stated decimal mark, text such as "21,5" is a number in every format. */
+  applyDecimalMark(attribute: Attribute): void {
+    const { keepText, decimalMark } = this.input.options;
+    const { name, value, type } = attribute;
+    if (!decimalMark || typeof value !== "string" || type === "Text" || keepText?.includes(name)) return;
+    attribute.value = markedNumber(value.trim(), decimalMark) ?? value;
+  }
+
   /** The names in `attrs` must be unique. */
-  add(entityId: string, entityType: string, time: Instant | undefined, attrs: Attribute[]): Reading {
+  add(entityId: string, entityType: string, time: Instant | undefined, attrs: Attribute[]): void {
+    if (this.input.options.decimalMark) for (const attribute of attrs) this.applyDecimalMark(attribute);
+    this.readings.push(this.make(entityId, entityType, time, attrs));
+  }
+
+  /** A reading that is within the limits, and that the caller is to put into `readings`. */
+  make(entityId: string, entityType: string, time: Instant | undefined, attrs: Attribute[]): Reading {
     const { service, servicePath } = this;
-    const reading = { service, servicePath, entityId, entityType, time, attrs };
+    const reading: ExplainedReading = { service, servicePath, entityId, entityType, time, attrs };
     checkAttributeCount(attrs.length);
     let bytes = EVENT_OVERHEAD_BYTES + service.length + servicePath.length + entityId.length + entityType.length;
     for (const attribute of attrs) bytes += attributeBytes(attribute);
     this.charge(bytes);
-    this.readings.push(reading);
+    if (this.arrival.explains) {
+      reading.timeSource =
+        this.timeSource ?? (time ? "the format's own time" : "the arrival, since the message has no time");
+      this.timeSource = undefined;
+    }
     return reading;
   }
 
   /** Counts towards the limit on what one message may expand to. */
   charge(bytes: number): void {
     this.eventBytes += bytes;
+    this.sliceBytes += bytes;
     if (this.eventBytes > MAX_EVENT_BYTES) throw tooLarge("the message, once made into events,", MAX_EVENT_BYTES);
   }
 
-  /** Hands over the readings so far, for a file that is read line by line. */
+  /** In a file, that limit is on each line by itself. */
+  startRecord(): void {
+    this.eventBytes = 0;
+  }
+
+  /** Ask after each record, even one that gave nothing. `textBytes` is its length, where that is known. */
+  isPauseDue(textBytes = 0): boolean {
+    this.sliceBytes += ATTRIBUTE_OVERHEAD_BYTES + textBytes;
+    if (this.sliceBytes < SLICE_BYTES) return false;
+    this.sliceBytes = 0;
+    return true;
+  }
+
   takeReadings(): Reading[] {
     const { readings } = this;
     this.readings = [];
-    this.eventBytes = 0;
     return readings;
   }
 }

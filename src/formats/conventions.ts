@@ -1,62 +1,59 @@
+// What one part of a message settles for all of it: the order of its dates, and its decimal mark.
 import type { Message } from "../event/message.ts";
 import { DATE_ORDERS, DECIMAL_MARKS, type InputOptions } from "./input-options.ts";
-import type { DateOrder } from "./time/written.ts";
-
-/**
- * Something that one part of a message settles for all of it, such as the date order. A reader that asks before that
- * part has come leaves its mark here, and the message is then read again with the answer.
- */
-export class Convention<T> {
-  /** Whether something was read without the answer. */
-  isMissed = false;
-  private isSettled: boolean;
-
-  constructor(public value: T | undefined) {
-    this.isSettled = value !== undefined;
-  }
-
-  learn(value: T): void {
-    if (!this.isSettled) this.value ??= value;
-  }
-
-  ask(): T | undefined {
-    if (this.value === undefined && !this.isSettled) this.isMissed = true;
-    return this.value;
-  }
-
-  /** Call once the answer is known, or the whole message has been seen. */
-  settle(): void {
-    this.isSettled = true;
-    this.isMissed = false;
-  }
-}
-
-export interface Conventions {
-  dateOrder: Convention<DateOrder>;
-  decimalMark: Convention<"." | ",">;
-}
+import { DecimalMark } from "./numbers.ts";
+import { DateEvidence } from "./time/date-order.ts";
 
 /** What the dead letter of a file, or of a line from one, says about that file. */
 export const FILE_HEADERS = {
   format: "file-format",
   dateOrder: "file-date-order",
   decimalMark: "file-decimal-mark",
+  /** Its other rows had times, so this one must not take the time of arrival. */
+  hasTimes: "file-has-times",
   /** Where the file is, when the letter holds none of it. */
   keptIn: "file-kept-in",
 };
 
-function fileHeader<T extends string>(message: Message, name: string, values: readonly T[]): T | undefined {
-  const stated = (message.kind === "file" ? message.headers?.[name] : undefined) as T | undefined;
-  return stated !== undefined && values.includes(stated) ? stated : undefined;
+export function fileHeader(message: Message, name: keyof typeof FILE_HEADERS): string | undefined {
+  return message.kind === "file" ? message.headers?.[FILE_HEADERS[name]] : undefined;
 }
 
-export function conventionsOf(options: InputOptions, message: Message): Conventions {
-  return {
-    dateOrder: new Convention(options.dateOrder ?? fileHeader(message, FILE_HEADERS.dateOrder, DATE_ORDERS)),
-    decimalMark: new Convention(options.decimalMark ?? fileHeader(message, FILE_HEADERS.decimalMark, DECIMAL_MARKS)),
-  };
-}
+/** Those of one message. Most messages need neither, so each is made when it is first asked for. */
+export class Conventions {
+  private dates: DateEvidence | undefined;
+  private mark: DecimalMark | undefined;
 
-export function missedConventions({ dateOrder, decimalMark }: Conventions): Convention<unknown>[] {
-  return [dateOrder, decimalMark].filter((one) => one.isMissed);
+  constructor(
+    private readonly options: InputOptions,
+    private readonly message: Message,
+    private readonly arrivalMs: number,
+  ) {}
+
+  get dateOrder(): DateEvidence {
+    const isOfFile = (order: string) => order === fileHeader(this.message, "dateOrder");
+    this.dates ??= new DateEvidence(this.options.dateOrder ?? DATE_ORDERS.find(isOfFile), this.arrivalMs);
+    return this.dates;
+  }
+
+  get decimalMark(): DecimalMark {
+    const isOfFile = (mark: string) => mark === fileHeader(this.message, "decimalMark");
+    this.mark ??= new DecimalMark(this.options.decimalMark ?? DECIMAL_MARKS.find(isOfFile));
+    return this.mark;
+  }
+
+  /** Whether something has been read on an answer that the rest of the message may still change. */
+  get isProvisional(): boolean {
+    return !!(this.dates?.isProvisional || this.mark?.isProvisional);
+  }
+
+  get isInDoubt(): boolean {
+    return !!(this.dates?.isInDoubt || this.mark?.isInDoubt);
+  }
+
+  /** Call once the whole message has been seen. Tells whether it has to be read again. */
+  settle(): boolean {
+    const datesChanged = this.dates?.settle();
+    return !!(this.mark?.settle() || datesChanged);
+  }
 }

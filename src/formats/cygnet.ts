@@ -8,6 +8,7 @@ import { withLeadingSlash } from "../event/values.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
 import { quoted } from "./limits.ts";
+import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
 /** Ids and streams become keys, here and in stores. */
@@ -67,9 +68,8 @@ function viaOf(value: Value | undefined): Via | undefined {
   return { stream: idIn(stream, "via.stream"), position };
 }
 
-function readForwarded(document: Value, context: DecodeContext): void {
-  const { service, servicePath } = context;
-  for (const event of Array.isArray(document) ? document : [document]) {
+function readForwarded(document: Document, context: DecodeContext): Steps {
+  return eachItem(document, context, (event) => {
     if (!isValueObject(event)) throw new Refusal('the format "cygnet" needs an event, or an array of events');
     const origin = {
       eventId: idIn(event.eventId, "eventId"),
@@ -77,13 +77,20 @@ function readForwarded(document: Value, context: DecodeContext): void {
       receivedAt: instantIn(event.receivedAt, "receivedAt"),
       via: viaOf(event.via),
     };
-    context.service = textIn(event.service, "service");
-    context.servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
+    const service = textIn(event.service, "service");
+    const servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
     const attrs = Object.entries(objectIn(event.attrs, "attrs")).map(attributeOf);
     const [id, type] = [textIn(event.entityId, "entityId"), textIn(event.entityType, "entityType")];
-    context.add(id, type, instantIn(event.time, "time"), attrs).origin = origin;
-  }
-  Object.assign(context, { service, servicePath });
+    const reading = context.make(id, type, instantIn(event.time, "time"), attrs);
+    context.charge(service.length + servicePath.length);
+    context.readings.push(Object.assign(reading, { service, servicePath, origin }));
+    return DONE;
+  });
 }
 
-export const cygnet: Format = { name: "cygnet", fitsDocument: isForwardedEvent, readDocument: readForwarded };
+export const cygnet: Format = {
+  name: "cygnet",
+  uses: ["encoding"],
+  fitsDocument: isForwardedEvent,
+  readDocument: readForwarded,
+};

@@ -1,44 +1,17 @@
 import { BoundedCache } from "../base/cache.ts";
-import { type Arrival, asRefusal, type Decoded, type Decoder, type Message, Refusal } from "../event/message.ts";
-import { readBody } from "./body.ts";
+import { type Arrival, asRefusal, type Decoded, type Decoder, type Message } from "../event/message.ts";
 import { openCodec } from "./codec/codec.ts";
-import { holdsUplinks, readFrame } from "./codec/frames.ts";
-import { DecodeContext } from "./context.ts";
-import { conventionsOf, FILE_HEADERS, missedConventions } from "./conventions.ts";
-import { auto, statedFormat } from "./detect.ts";
-import type { Format, StatefulReader } from "./format.ts";
+import type { ExplainedArrival, ExplainedReading } from "./context.ts";
+import { Decoding, type StatefulReaders } from "./decoding.ts";
+import { auto } from "./detect.ts";
 import { chooseInput, compileInput, type Input, type Matched } from "./input.ts";
 import type { InputOptions } from "./input-options.ts";
 import { REGISTRY } from "./registry.ts";
-import { unpack } from "./text.ts";
+import { isGzip, isZip } from "./text.ts";
 
-type StatefulReaders = Map<Format, StatefulReader>;
-
-function decodeMatched(matched: Matched, message: Message, arrival: Arrival, stateful: StatefulReaders): Decoded {
-  const keptIn = message.kind === "file" && message.headers?.[FILE_HEADERS.keptIn];
-  if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
-  const conventions = conventionsOf(matched.input.options, message);
-  let context = new DecodeContext(matched, message, arrival, conventions);
-  const { codec, options } = matched.input;
-  if (codec && !holdsUplinks(message.body, options.format)) {
-    readFrame(codec, matched.captures, context);
-    return { readings: context.readings };
-  }
-  const bytes = unpack(message.body);
-  const format = statedFormat(context);
-  if (format.stateful) {
-    const state = bytes.length > 0 ? stateful.get(format)?.read(bytes, context) : undefined;
-    return { readings: context.readings, state };
-  }
-  readBody(bytes, format, context);
-  // Each round settles at least one of the two conventions.
-  for (let missed = missedConventions(conventions); missed.length > 0; missed = missedConventions(conventions)) {
-    for (const convention of missed) convention.settle();
-    context = new DecodeContext(matched, message, arrival, conventions);
-    readBody(bytes, format, context);
-  }
-  return { readings: context.readings };
-}
+/** A smaller body is read in one go. `fields.records` repeats an envelope, and so can make far more of a small one. */
+const SLICED_ABOVE_BYTES = 2 ** 14;
+const SLICED_WITH_RECORDS_ABOVE_BYTES = 2 ** 12;
 
 const KNOWN_TOPICS_BYTES = 3_000_000;
 
@@ -49,6 +22,25 @@ function inputChooser(inputs: readonly Input[]): (message: Message) => Matched {
     if (message.kind !== "topic") return chooseInput(inputs, message);
     return known.get(message.address) ?? known.add(message.address, chooseInput(inputs, message));
   };
+}
+
+async function* refusingOnly(start: () => AsyncIterable<Decoded>): AsyncGenerator<Decoded> {
+  try {
+    yield* start();
+  } catch (error) {
+    throw asRefusal(error);
+  }
+}
+
+/** All the readings of a message of any size, each with where its time came from. */
+export async function explainReadings(
+  decoder: Decoder,
+  message: Message,
+  receivedAtMs: number,
+): Promise<ExplainedReading[]> {
+  const arrival: ExplainedArrival = { receivedAtMs, explains: true };
+  const slices = await Array.fromAsync(decoder.slices?.(message, arrival) ?? [decoder.decode(message, arrival)]);
+  return slices.flatMap(({ readings }) => readings);
 }
 
 const statefulReadersOf = new WeakMap<Decoder, StatefulReaders>();
@@ -71,14 +63,24 @@ export async function createDecoder(
     if (format.stateful && options.some(mayRead))
       stateful.set(format, inherited?.get(format) ?? (await format.stateful.load(state)));
   }
+  const slicedAbove = options.some(({ fields }) => fields.records)
+    ? SLICED_WITH_RECORDS_ABOVE_BYTES
+    : SLICED_ABOVE_BYTES;
+  const packers = [...stateful.keys()].flatMap((format) => format.stateful ?? []);
+  const open = (message: Message, arrival: Arrival) => new Decoding(inputFor(message), message, arrival, stateful);
   const decoder: Decoder = {
     decode(message, arrival) {
       try {
-        const matched = inputFor(message);
-        return matched.input.options.ignore ? { readings: [] } : decodeMatched(matched, message, arrival, stateful);
+        return open(message, arrival).whole();
       } catch (error) {
         throw asRefusal(error);
       }
+    },
+    slices(message, arrival) {
+      const { body } = message;
+      const isSmall =
+        body.length <= slicedAbove && !isGzip(body) && !isZip(body) && !packers.some((one) => one.isPacked(body));
+      return isSmall ? undefined : refusingOnly(() => open(message, arrival).slices());
     },
   };
   statefulReadersOf.set(decoder, stateful);

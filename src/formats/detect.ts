@@ -2,53 +2,64 @@
 import { isValueObject } from "../event/json.ts";
 import { type Message, Refusal } from "../event/message.ts";
 import { startsLikeCbor } from "./cbor.ts";
-import type { DecodeContext } from "./context.ts";
-import { FILE_HEADERS } from "./conventions.ts";
+import { fileHeader } from "./conventions.ts";
 import type { Format } from "./format.ts";
+import type { Input } from "./input.ts";
+import { FORMAT_OPTIONS, type InputOptions } from "./input-options.ts";
 import { json } from "./json.ts";
-import { linesAhead } from "./lines.ts";
 import { REGISTRY } from "./registry.ts";
-import { contentType, isBlank, splitLines } from "./text.ts";
+import { DONE, isList, LongList } from "./steps.ts";
+import { contentType, firstLines, refuseXml } from "./text.ts";
 
 const JSON_START = /^(?:\[\s*)?\{\s*(?:"|$)|^\[\s*$/;
 
 /** Goes by the shape of each JSON document. */
 export const auto: Format = {
   name: "auto",
+  uses: FORMAT_OPTIONS,
+  readsWorkbooks: true,
   readDocument(document, context, spell) {
-    const first = Array.isArray(document) ? document[0] : document;
-    const fitting =
-      isValueObject(first) && BY_SHAPE.find((one) => one.fitsDocument?.(first, first !== document, context.input));
-    (fitting || json).readDocument?.(document, context, spell);
+    const isInArray = isList(document);
+    const first = document instanceof LongList ? document.first : Array.isArray(document) ? document[0] : document;
+    const fitting = isValueObject(first) && BY_SHAPE.find((one) => one.fitsDocument?.(first, isInArray, context.input));
+    return (fitting || json).readDocument?.(document, context, spell) ?? DONE;
   },
 };
 
 export const BY_NAME = new Map([auto, ...REGISTRY].map((format) => [format.name, format]));
 const BY_CONTENT_TYPE = new Map(REGISTRY.flatMap((format) => format.contentTypes?.map((type) => [type, format]) ?? []));
 const BY_ADDRESS = REGISTRY.filter((format) => format.fitsAddress);
-const BY_INPUT = REGISTRY.filter((format) => format.fitsInput);
 const BY_SHAPE = REGISTRY.filter((format) => format.fitsDocument);
 
-function formatOfHeaders(message: Message): Format | undefined {
-  const ofFile = message.kind === "file" ? message.headers?.[FILE_HEADERS.format] : undefined;
-  return BY_CONTENT_TYPE.get(contentType(message)) ?? BY_NAME.get(ofFile ?? "");
+const formatsOfInputs = new WeakMap<InputOptions, Format>();
+
+/** The format that an input names, or that its other options imply. */
+export function formatOfInput(options: InputOptions): Format {
+  let format = formatsOfInputs.get(options);
+  if (!format) {
+    const implied = options.format === auto.name && REGISTRY.find((one) => one.fitsInput?.(options));
+    format = implied || (BY_NAME.get(options.format) ?? auto);
+    formatsOfInputs.set(options, format);
+  }
+  return format;
 }
 
 /** What the input, the content type or the address says. Still `auto` when only the body can tell. */
-export function statedFormat({ input, message }: DecodeContext): Format {
-  if (input.options.format !== auto.name) return BY_NAME.get(input.options.format) ?? auto;
+export function statedFormat({ options }: Input, message: Message): Format {
+  if (options.format !== auto.name) return formatOfInput(options);
   return (
-    (message.headers && formatOfHeaders(message)) ??
+    (message.headers &&
+      (BY_CONTENT_TYPE.get(contentType(message)) ?? BY_NAME.get(fileHeader(message, "format") ?? ""))) ??
     BY_ADDRESS.find((format) => format.fitsAddress?.(message)) ??
-    BY_INPUT.find((format) => format.fitsInput?.(input)) ??
-    auto
+    formatOfInput(options)
   );
 }
 
 /** Gives `auto` for JSON, whose shape decides later. The start of a long text is enough. */
 export function formatOfText(text: string, message: Message, bytes: Uint8Array): Format {
-  if (text[0] === "{" || /^\s*[[{]/.test(text)) return auto;
-  const lines = [...linesAhead(splitLines(text), 0)].filter((line) => !isBlank(line));
+  if (text[0] === "{" || /^\s*(?:[[{]|"\[?\{\\")/.test(text)) return auto;
+  const lines = firstLines(text);
+  refuseXml(lines);
   // JSON after a comment or a damaged line must not pass for CSV.
   if (JSON_START.test(lines.slice(1).find((line) => !/^\s*(?:#|\/\/)/.test(line)) ?? "")) return auto;
   const fitting = REGISTRY.find((format) => format.fitsText?.(lines, message));

@@ -1,41 +1,75 @@
 // Readings as `name=value&…`, in the body or, when there is none, in the query string.
-
+import { Buffer } from "node:buffer";
+import { decodeText } from "../base/encoding.ts";
 import type { Value } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
-import { isTimeName, readJson } from "./json.ts";
-import { checkAttributeCount } from "./limits.ts";
-import { contentType, isBlank } from "./text.ts";
-import { bareValue, withUniqueNames } from "./values.ts";
+import { plainAddress } from "./input.ts";
+import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
+import { json } from "./json.ts";
+import { isTimeName } from "./json-record.ts";
+import { checkAttributeCount, MAX_ATTRIBUTES } from "./limits.ts";
+import { DONE, type Steps } from "./steps.ts";
+import { contentType, isBlank, statedEncoding } from "./text.ts";
+import { withUniqueNames } from "./values.ts";
 
 function looksLikeForm(text: string): boolean {
-  return text.split("&").every((field) => /^[^=\s]+=[^=\s]*$/.test(field));
+  return text.split("&", MAX_ATTRIBUTES).every((field) => /^[^=\s]+=[^=\s]*$/.test(field));
+}
+
+/** URLSearchParams takes all escapes for UTF-8, while they are in the message's encoding. */
+function fieldsIn(text: string, { message, input }: DecodeContext): [string, string][] {
+  const encoding = statedEncoding(message, input.options.encoding);
+  let count = 0;
+  for (const _ of text.matchAll(/[^&]+/g)) checkAttributeCount(++count);
+  const inUtf8 = (escapes: string) =>
+    encodeURIComponent(decodeText(Buffer.from(escapes.replaceAll("%", ""), "hex"), encoding));
+  return [...new URLSearchParams(text.replace(/(?:%[89a-f][\da-f])+/gi, inUtf8))];
 }
 
 /** Leaves `i` and `t` their usual meaning only where they can have it, since `t=21.5` is a temperature. */
 function takeQueryFields(context: DecodeContext): [string, string][] {
-  const { query, input } = context;
-  if (!query) return [];
-  const isTime = context.times.readIfValid(context.queryTimeText(), "") !== undefined;
-  const isId = !input.fields.entityId && !context.template("entityId");
-  const fields = [...query].filter(([name]) => !(name === "t" && isTime) && !(name === "i" && isId));
-  if (!isTime) query.delete("t");
-  return fields;
+  const { query, input, message } = context;
+  // Some weather stations add their readings to the path with "&", and no "?".
+  const start = query
+    ? plainAddress(message).length
+    : message.kind === "path"
+      ? message.address.search(/&[^/&=]+=/)
+      : -1;
+  if (start < 0) return [];
+  const isTime =
+    input.options.fields.time !== false &&
+    context.times.readIfValid(context.queryTimeText(), "", "guessed") !== undefined;
+  const isId = !!query && !input.fields.entityId && !context.template("entityId");
+  if (!isTime) query?.delete("t");
+  const fields = fieldsIn(message.address.slice(start + 1), context);
+  return fields.filter(([name]) => !(name === "t" && isTime) && !(name === "i" && isId));
 }
 
-function readForm(text: string, context: DecodeContext): void {
-  const fields = isBlank(text) ? takeQueryFields(context) : [...new URLSearchParams(text.trim())];
-  checkAttributeCount(fields.length);
+function readForm(text: string, context: DecodeContext): Steps {
+  const body = text.trim();
+  if (/^[[{<]/.test(body) || (body !== "" && !body.includes("="))) {
+    throw new Refusal('the body is not a form of name=value fields: check "format"');
+  }
+  const fields = isBlank(body) ? takeQueryFields(context) : fieldsIn(body, context);
+  const { usedPaths, options } = context.input;
   const named = withUniqueNames(fields.map(([name, content]) => ({ name, content })));
   const members = named.map(({ name, content }): [string, Value] => {
-    const staysText = context.input.usedPaths.includes(name) || (!context.input.fields.time && isTimeName(name));
-    return [name, staysText ? content.trim() || null : bareValue(content)];
+    const value = context.bare(name, content);
+    // As a number, a long epoch would lose its last digits.
+    const mayBeTime =
+      options.fields.time === undefined &&
+      isTimeName(name) &&
+      (typeof value !== "number" || String(value) !== content.trim());
+    return [name, usedPaths.includes(name) || mayBeTime ? content.trim() || null : value];
   });
-  readJson(Object.fromEntries(members), context, String);
+  return json.readDocument?.(Object.fromEntries(members), context, String) ?? DONE;
 }
 
 export const form: Format = {
   name: "form",
+  uses: [...RECORD_OPTIONS, ...SHAPE_OPTIONS, "keepText"],
   fitsText: ([line = "", next], message) =>
     !next && contentType(message) === "application/x-www-form-urlencoded" && looksLikeForm(line.trim()),
   readText: readForm,

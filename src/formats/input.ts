@@ -19,6 +19,7 @@ type Filler = (captures: readonly string[], message: Message) => string | undefi
 export interface Input {
   options: InputOptions;
   match: Matcher;
+  captureNames: string[];
   templates: Partial<Record<(typeof TEMPLATES)[number], Filler | undefined>>;
   fields: Record<"entityId" | "entityType" | "time", Field | undefined>;
   /** The paths that `fields` uses, which are not attributes. */
@@ -66,11 +67,12 @@ export function compileInput(options: InputOptions, kind: Message["kind"]): Inpu
   const fields = {
     entityId: compileField(options.fields.entityId),
     entityType: compileField(options.fields.entityType),
-    time: compileField(options.fields.time),
+    time: compileField(options.fields.time || undefined),
   };
   return {
     options,
     match: compileMatch(options.match, kind),
+    captureNames: captureNames(options.match),
     templates: Object.fromEntries(TEMPLATES.map((key) => [key, compileFiller(key, options)])),
     fields,
     usedPaths: Object.values(fields).flatMap((field) => field?.names ?? []),

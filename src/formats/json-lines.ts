@@ -1,10 +1,16 @@
+// JSON text as one document, or as one on each line.
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
 import { invalidJson, readLooseJsonIfValid, spellingIn } from "./json-text.ts";
-import { type LineReader, linesAhead, singleLineReader } from "./lines.ts";
+import { type LineReader, linesAhead } from "./lines.ts";
+import { isLongJson, parseLongJson } from "./long-json.ts";
+import { unwrapped } from "./paths.ts";
+import { DONE, type Steps } from "./steps.ts";
 import { isBlank } from "./text.ts";
 
 function isJson(line: string): boolean {
+  // Parsing a long line only to find out would take as long as reading it.
+  if (isLongJson(line)) return /[\]}]/.test(line.trimEnd().slice(-1));
   try {
     return readLooseJsonIfValid(line) !== undefined;
   } catch {
@@ -23,11 +29,29 @@ export function isJsonLines(lines: readonly string[]): boolean {
   return next.length > (isLeftOpen ? 1 : 0) && next.every(isRecord);
 }
 
+function* readLongText(text: string, format: Format, context: DecodeContext, otherwise: () => Steps): Steps {
+  const parsed = yield* parseLongJson(text);
+  yield* parsed ? (format.readDocument?.(parsed.document, context, parsed.spell) ?? DONE) : otherwise();
+}
+
+/** `otherwise` is for text that is not one document. */
+export function readJsonText(text: string, format: Format, context: DecodeContext, otherwise: () => Steps): Steps {
+  if (isLongJson(text)) return readLongText(text, format, context, otherwise);
+  const document = readLooseJsonIfValid(text);
+  if (document === undefined) return otherwise();
+  return format.readDocument?.(unwrapped(document), context, spellingIn(text)) ?? DONE;
+}
+
 export function jsonLinesReader(format: Format, context: DecodeContext): LineReader {
-  return singleLineReader(format.name, true, (line) => {
-    if (isBlank(line)) return;
-    const document = readLooseJsonIfValid(line);
-    if (document === undefined) throw invalidJson(line);
-    format.readDocument?.(document, context, spellingIn(line));
-  });
+  return {
+    format: format.name,
+    headLength: 0,
+    isSelfClosing: true,
+    read(line) {
+      if (isBlank(line)) return DONE;
+      return readJsonText(line, format, context, () => {
+        throw invalidJson(line);
+      });
+    },
+  };
 }

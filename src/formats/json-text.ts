@@ -48,17 +48,26 @@ function parseIfValid(text: string): Value | undefined {
   }
 }
 
+function checkLimits(text: string): void {
+  if (text.length > MAX_INTEGER_DIGITS || (text.length > 2 * MAX_NESTING && hasManyBrackets(text))) scanLimits(text);
+}
+
 /** Strict JSON only. */
 export function readJsonIfValid(text: string): Value | undefined {
-  if (text.length > MAX_INTEGER_DIGITS || (text.length > 2 * MAX_NESTING && hasManyBrackets(text))) scanLimits(text);
+  checkLimits(text);
   return parseIfValid(text);
 }
 
-/** Also takes the bare NaN and infinities that Python and printf write, as null. */
-export function readLooseJsonIfValid(text: string): Value | undefined {
-  const value = readJsonIfValid(text);
+/** Also takes the bare NaN and infinities that Python and printf write, as null. It does not check the limits. */
+export function parseLoosely(text: string): Value | undefined {
+  const value = parseIfValid(text);
   if (value !== undefined || text.search(NOT_FINITE) < 0) return value;
   return parseIfValid(text.replace(STRING_OR_NOT_FINITE, (_word, string?: string) => string ?? "null"));
+}
+
+export function readLooseJsonIfValid(text: string): Value | undefined {
+  checkLimits(text);
+  return parseLoosely(text);
 }
 
 export function invalidJson(text: string): Refusal {
@@ -76,7 +85,7 @@ export function invalidJson(text: string): Refusal {
 /** Gives the digits that the text has for a number, since a double holds too few for an epoch with nanoseconds. */
 export type Spelling = (number: number) => string;
 
-function spellingsIn(text: string): Map<number, string> {
+export function spellingsIn(text: string): Map<number, string> {
   const literals = LONG_FRACTION.test(text) ? (text.match(/\b\d{10,16}\.\d{1,30}\b/g) ?? []) : [];
   return new Map(literals.map((literal) => [Number(literal), literal]));
 }

@@ -1,116 +1,127 @@
-// Plain JSON or CBOR: an object is an event, and its members are the attributes.
-
-import type { Attribute, Value, ValueObject } from "../event/event.ts";
+// Plain JSON or CBOR: where in a message the records are.
+import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject, stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
-import { type DecodeContext, fieldValue, type Lookup, NO_FIELDS } from "./context.ts";
+import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
+import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
+import { readPairs } from "./json-pairs.ts";
+import { type Place, readRecord } from "./json-record.ts";
 import type { Spelling } from "./json-text.ts";
-import { checkAttributeCount, quoted } from "./limits.ts";
-import { valueAt, withoutPath } from "./paths.ts";
-import { withUniqueNames } from "./values.ts";
+import { quoted } from "./limits.ts";
+import { unwrapped, valueAt, withoutPath } from "./paths.ts";
+import { DONE, type Document, eachItem, isList, type Steps } from "./steps.ts";
 
-const TIME_NAME = /^(?:time|timestamp|ts|timeinstant)$/i;
-const LONGEST_FLAT_NAME = 4096;
+const EACH_ELEMENT = "[]";
+const EACH_MEMBER = "*";
+const WILDCARD = /(\[\]|(?<=^|\.)\*(?=$|[.[]))/;
 
-export function isTimeName(name: string): boolean {
-  return (name.charCodeAt(0) | 0x20) === 0x74 && TIME_NAME.test(name);
-}
-
-function flattenInto(attrs: Attribute[], name: string, value: Value): void {
-  const members = isValueObject(value) ? Object.entries(value) : [];
-  if (members.length === 0) checkAttributeCount(attrs.push({ name, value }));
-  else if (name.length > LONGEST_FLAT_NAME) {
-    throw new Refusal(`the name ${quoted(name)} is too long to flatten: the limit is ${LONGEST_FLAT_NAME} characters`);
-  }
-  for (const [key, child] of members) flattenInto(attrs, `${name}_${key}`, child);
-}
-
-export function attributesOf(record: ValueObject, flatten: boolean, except?: string): Attribute[] {
-  const names = Object.keys(record);
-  if (!flatten && except === undefined) return names.map((name) => ({ name, value: record[name] ?? null }));
-  const attrs: Attribute[] = [];
-  for (const name of names) {
-    if (name === except) continue;
-    const value = record[name] ?? null;
-    if (flatten) flattenInto(attrs, name, value);
-    else attrs.push({ name, value });
-  }
-  return flatten ? withUniqueNames(attrs) : attrs;
-}
-
-function timeNameIn(record: ValueObject): string | undefined {
-  for (const name in record) if (isTimeName(name)) return name;
-  return undefined;
-}
-
-/** The whole message, when a record is the part of it that `fields.readings` names. */
-interface Outer {
-  message: ValueObject;
-  timeName: string | undefined;
-}
-
-/** A path may name a member of the record by its whole way from the message. */
-function pathInRecord(path: string, prefix: string | undefined): string {
-  return prefix && path.startsWith(prefix) ? path.slice(prefix.length) : path;
-}
-
-function lookUpIn(record: ValueObject, prefix: string | undefined, outer: Outer | undefined): Lookup {
-  return (path) => valueAt(record, pathInRecord(path, prefix)) ?? valueAt(outer?.message, path);
-}
-
-function readRecord(record: ValueObject, context: DecodeContext, spell: Spelling, outer?: Outer): void {
-  const { fields, usedPaths, options } = context.input;
-  const prefix = outer && `${options.fields.readings}.`;
-  let rest = record;
-  for (const path of usedPaths) rest = withoutPath(rest, pathInRecord(path, prefix));
-  const ownTimeName = fields.time ? undefined : timeNameIn(rest);
-  let attrs: Attribute[];
-  if (isValueObject(rest.values) && Object.hasOwn(record, "ts")) {
-    // ThingsBoard's form.
-    const { values, ...beside } = rest;
-    const { flatten } = options;
-    attrs = withUniqueNames([...attributesOf(values, flatten), ...attributesOf(beside, flatten, ownTimeName)]);
-  } else attrs = attributesOf(rest, options.flatten, ownTimeName);
-  if (attrs.length === 0) return;
-
-  const timeName = fields.time?.text ?? ownTimeName ?? outer?.timeName;
-  const lookUp = usedPaths.length > 0 || timeName ? lookUpIn(record, prefix, outer) : NO_FIELDS;
-  const entityId = context.entityId(lookUp);
-  const stated = fields.time ? fieldValue(fields.time, lookUp) : timeName && lookUp(timeName);
-  const time = context.time(typeof stated === "number" ? spell(stated) : stated, timeName ?? "", entityId);
-  context.add(entityId, context.entityType(lookUp), time, attrs);
-}
-
-export function objectsIn(value: Value, subject = "the message"): ValueObject[] {
-  const items = Array.isArray(value) ? value : [value];
-  if (items.every(isValueObject)) return items;
+export function objectIn(item: Value, subject = "the message"): ValueObject {
+  if (isValueObject(item)) return item;
   const advice = subject === "the message" ? ': for a bare value, set "format" to "value"' : "";
   throw new Refusal(`${subject} is neither an object nor an array of objects${advice}`);
 }
 
-function readEnvelope(envelope: ValueObject, path: string, context: DecodeContext, spell: Spelling): void {
-  const records = valueAt(envelope, path);
-  if (!Array.isArray(records)) throw new Refusal(`${quoted(path)}, which "fields.records" names, is not an array`);
-  const shared = withoutPath(envelope, path);
-  context.charge(stringifyJson(shared).length * records.length);
-  for (const record of objectsIn(records, quoted(path))) readRecord({ ...shared, ...record }, context, spell);
-}
+/** Follows `fields.records` through a message. Each record inherits the members that lie beside its way. */
+class RecordWalk {
+  private readonly steps: string[];
+  /** A path without wildcards names an array of objects, and nothing else will do. */
+  private readonly isPlain: boolean;
 
-function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): void {
-  const part = valueAt(message, path);
-  if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
-  const outer = { message, timeName: timeNameIn(message) };
-  for (const record of objectsIn(part, quoted(path))) readRecord(record, context, spell, outer);
-}
+  constructor(
+    private readonly path: string,
+    private readonly context: DecodeContext,
+    private readonly spell: Spelling,
+  ) {
+    this.isPlain = !WILDCARD.test(path);
+    const steps = path.split(WILDCARD).map((step) => step.replace(/^\.|\.$/g, ""));
+    this.steps = this.isPlain ? [path, EACH_ELEMENT] : steps.filter((step) => step !== "");
+  }
 
-export function readJson(document: Value, context: DecodeContext, spell: Spelling): void {
-  const { records, readings } = context.input.options.fields;
-  for (const object of objectsIn(document)) {
-    if (records) readEnvelope(object, records, context, spell);
-    else if (readings) readPart(object, readings, context, spell);
-    else readRecord(object, context, spell);
+  /** A message that is an array is gone through whether or not the path starts with []. */
+  read(document: Document): Steps {
+    const start = isList(document) && this.steps[0] === EACH_ELEMENT ? 1 : 0;
+    return eachItem(document, this.context, (item, index) =>
+      this.follow(item, start, {}, 0, isList(document) ? { index } : {}),
+    );
+  }
+
+  private follow(found: Value, at: number, shared: ValueObject, sharedBytes: number, place: Place): Steps {
+    const { context, steps } = this;
+    const value = unwrapped(found);
+    const isLastArray =
+      at >= steps.length && Array.isArray(value) && steps.at(-1) !== EACH_ELEMENT && at === steps.length;
+    const step = isLastArray ? EACH_ELEMENT : steps[at];
+    if (step === undefined) {
+      const own = this.isPlain ? objectIn(value, quoted(this.path)) : isValueObject(value) ? value : { value };
+      context.charge(sharedBytes);
+      readRecord({ ...shared, ...own }, context, this.spell, { ...place, own });
+      return DONE;
+    }
+    if (step === EACH_ELEMENT) {
+      if (!Array.isArray(value)) throw this.misfit("is not an array");
+      return eachItem(value, context, (item, index) =>
+        this.follow(item, at + 1, shared, sharedBytes, { ...place, index }),
+      );
+    }
+    if (!isValueObject(value)) throw this.misfit("leads through something that is not an object");
+    const { names, beside } =
+      step === EACH_MEMBER ? branchesOf(value) : { names: [step], beside: withoutPath(value, step) };
+    const [wider, widerBytes] = [{ ...shared, ...beside }, sharedBytes + stringifyJson(beside).length];
+    return eachItem(names, context, (name) => {
+      const child = valueAt(value, name as string);
+      if (child === undefined) throw this.misfit(this.isPlain ? "is not an array" : `needs a member ${quoted(step)}`);
+      return this.follow(
+        child,
+        at + 1,
+        wider,
+        widerBytes,
+        step === EACH_MEMBER ? { ...place, key: name as string } : place,
+      );
+    });
+  }
+
+  private misfit(cause: string): Refusal {
+    return new Refusal(`${quoted(this.path)}, which "fields.records" names, ${cause}`);
   }
 }
 
-export const json: Format = { name: "json", contentTypes: ["application/cbor"], readDocument: readJson };
+/** The members that `*` stands for. Plain values beside objects, such as one time for all devices, are inherited. */
+function branchesOf(object: ValueObject): { names: string[]; beside: ValueObject } {
+  const isBranch = (name: string) => typeof object[name] === "object" && object[name] !== null;
+  const all = Object.keys(object);
+  const names = all.filter(isBranch);
+  if (names.length === 0) return { names: all, beside: {} };
+  return {
+    names,
+    beside: Object.fromEntries(all.filter((name) => !isBranch(name)).map((name) => [name, object[name] ?? null])),
+  };
+}
+
+function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): Steps {
+  const part = unwrapped(valueAt(message, path));
+  if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
+  if (context.input.options.fields.pairs) return readPairs(part, context, spell, message);
+  return eachItem(part, context, (item, index) => {
+    readRecord(objectIn(item, quoted(path)), context, spell, { message, index });
+    return DONE;
+  });
+}
+
+function readJson(document: Document, context: DecodeContext, spell: Spelling): Steps {
+  const { records, readings, pairs } = context.input.options.fields;
+  if (records) return new RecordWalk(records, context, spell).read(document);
+  if (pairs && !readings) return readPairs(document, context, spell);
+  return eachItem(document, context, (item, index) => {
+    if (readings) return readPart(objectIn(item), readings, context, spell);
+    readRecord(objectIn(item), context, spell, { index });
+    return DONE;
+  });
+}
+
+export const json: Format = {
+  name: "json",
+  uses: [...RECORD_OPTIONS, ...SHAPE_OPTIONS],
+  contentTypes: ["application/cbor"],
+  readDocument: readJson,
+};

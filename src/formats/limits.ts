@@ -11,6 +11,9 @@ export const MAX_VALUES = 2_000_000;
 export const MAX_ATTRIBUTES = 10_000;
 /** Formats repeat a header or an envelope in each event, so a small message can stand for far more than its size. */
 export const MAX_EVENT_BYTES = 256 * 2 ** 20;
+/** How far a reader may look ahead: for a header, or for the end of a quoted cell. */
+export const LOOKAHEAD_LINES = 1000;
+export const LOOKAHEAD_CHARACTERS = 2 ** 20;
 
 export function sizeText(bytes: number): string {
   return bytes >= 2 ** 30 ? `${bytes / 2 ** 30} GiB` : `${bytes / 2 ** 20} MiB`;

@@ -2,17 +2,40 @@
 
 import type { Attribute, Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
+import type { Instant } from "../event/time.ts";
 import { finiteOrNull, integerOf, isJsonNumber, scalarValue } from "../event/values.ts";
 import { type DecodeContext, fieldValue, type Lookup } from "./context.ts";
 import type { Format } from "./format.ts";
+import { RECORD_OPTIONS } from "./input-options.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
-import { type LineReader, singleLineReader } from "./lines.ts";
+import { type LineReader, quotedSpan, recordAt } from "./lines.ts";
+import { DONE } from "./steps.ts";
+import { instantOfNs, UNSET } from "./time/epoch.ts";
 import { withUniqueNames } from "./values.ts";
 
 const INTEGER = /^(?:-?\d+i|\d+u)$/;
 const FLOAT = /^-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
 const TRUE = /^(?:t|T|true|True|TRUE)$/;
 const FALSE = /^(?:f|F|false|False|FALSE)$/;
+/** The values of InfluxDB's query parameter `precision`, in nanoseconds. */
+const PRECISIONS = new Map(
+  Object.entries({
+    n: 1,
+    ns: 1,
+    u: 1e3,
+    us: 1e3,
+    µ: 1e3,
+    µs: 1e3,
+    ms: 1e6,
+    s: 1e9,
+    m: 60e9,
+    h: 3600e9,
+    nanosecond: 1,
+    microsecond: 1e3,
+    millisecond: 1e6,
+    second: 1e9,
+  }),
+);
 
 class Cursor {
   private at = 0;
@@ -63,7 +86,7 @@ function readFieldValue(cursor: Cursor, name: string): Value {
   throw new Refusal(`the field ${quoted(name)} is ${quoted(text)}, which is no number, boolean or quoted string`);
 }
 
-function parsePoint(line: string): { measurement: string; items: Attribute[]; timestamp: string } {
+function parsePoint(line: string): { measurement: string; items: Attribute[]; tagCount: number; timestamp: string } {
   const cursor = new Cursor(line);
   const measurement = cursor.until(", ");
   if (measurement === "") throw new Refusal("invalid line protocol: the measurement is missing");
@@ -74,13 +97,14 @@ function parsePoint(line: string): { measurement: string; items: Attribute[]; ti
     if (value === "") throw new Refusal(`invalid line protocol: the tag ${quoted(name)} has no value`);
     checkAttributeCount(items.push({ name, value }));
   }
+  const tagCount = items.length;
   while (cursor.skip(" "));
   do {
     const name = readKey(cursor, "field");
     checkAttributeCount(items.push({ name, value: readFieldValue(cursor, name) }));
   } while (cursor.skip(","));
   const rest = cursor.rest();
-  if (/^(?: +-?\d+)?$/.test(rest)) return { measurement, items, timestamp: rest.trim() };
+  if (/^(?: +-?\d+)?$/.test(rest)) return { measurement, items, tagCount, timestamp: rest.trim() };
   throw new Refusal(`invalid line protocol: expected a timestamp after the fields, and found ${quoted(rest.trim())}`);
 }
 
@@ -97,23 +121,79 @@ function isLineProtocol(line: string): boolean {
   }
 }
 
+function hasOddQuotes(line: string): boolean {
+  let isOdd = false;
+  for (let at = line.includes('"') ? 0 : line.length; at < line.length; at++) {
+    if (line[at] === "\\") at++;
+    else if (line[at] === '"') isOdd = !isOdd;
+  }
+  return isOdd;
+}
+
+/** A string field may hold line breaks. */
+function pointSpan(lines: readonly string[], index: number): number {
+  const line = lines[index] ?? "";
+  if (!hasOddQuotes(line) || !holdsPoint(line) || isLineProtocol(line)) return 1;
+  return quotedSpan(lines, index, hasOddQuotes, isLineProtocol);
+}
+
+/** Without a `precision`, the size of a timestamp tells its unit. */
+function timestampReader(context: DecodeContext): (timestamp: string, entityId: string) => Instant | undefined {
+  const precision = context.query?.get("precision");
+  const bySize = (timestamp: string, entityId: string) =>
+    context.time(timestamp || undefined, "timestamp", entityId, "defined");
+  if (!precision || precision === "auto") return bySize;
+  const unitNs = PRECISIONS.get(precision);
+  if (!unitNs) throw new Refusal(`the precision ${quoted(precision)} is unknown: it is ns, us, ms, s, m or h`);
+  return (timestamp, entityId) => {
+    if (timestamp === "") return context.queryTime(entityId);
+    const instant = timestamp.length > 20 ? undefined : instantOfNs(BigInt(timestamp) * BigInt(unitNs));
+    // A time of today that its unit turns into 1970 is no unset clock.
+    if (!instant || (instant === UNSET && context.times.readIfValid(timestamp, entityId, "guessed"))) {
+      throw new Refusal(`the timestamp ${quoted(timestamp)} does not fit the "precision" ${quoted(precision)}`);
+    }
+    return context.times.ifSet(instant);
+  };
+}
+
+/** The values of a point's tags in the order of their names, escaped so that a colon in one does not make it two. */
+function seriesName(tags: Attribute[]): string {
+  const sorted = tags.sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
+  return sorted.map(({ value }) => String(value).replace(/[%:]/g, encodeURIComponent)).join(":");
+}
+
 function lineProtocolReader(context: DecodeContext): LineReader {
   const { fields, usedPaths } = context.input;
-  return singleLineReader("line-protocol", false, (line) => {
-    if (!holdsPoint(line)) return;
-    const { measurement, items, timestamp } = parsePoint(line.trim());
-    const attrs = items.filter(({ name }) => !usedPaths.includes(name));
-    if (attrs.length === 0) return;
-    const lookUp: Lookup = (path) => items.find(({ name }) => name === path)?.value;
-    const entityId = context.entityId(lookUp);
-    const stated = (fields.time && fieldValue(fields.time, lookUp)) ?? (timestamp || undefined);
-    const time = context.time(stated, fields.time?.text ?? "timestamp", entityId);
-    context.add(entityId, context.entityType(lookUp, measurement), time, withUniqueNames(attrs));
-  });
+  const timeOf = timestampReader(context);
+  return {
+    format: lineProtocol.name,
+    headLength: 0,
+    isSelfClosing: false,
+    span: pointSpan,
+    read(line) {
+      if (!holdsPoint(line)) return DONE;
+      const { measurement, items, tagCount, timestamp } = parsePoint(line.trim());
+      const attrs = items.filter(({ name }) => !usedPaths.includes(name));
+      if (attrs.length === 0) return DONE;
+      const lookUp: Lookup = (path) =>
+        items.find(({ name }) => name === path)?.value ??
+        (path === "tags" ? seriesName(items.slice(0, tagCount)) || measurement : undefined);
+      const entityId = context.entityId(lookUp);
+      const stated = fields.time && fieldValue(fields.time, lookUp);
+      const time =
+        stated === undefined ? timeOf(timestamp, entityId) : context.time(stated, fields.time?.text ?? "", entityId);
+      context.add(entityId, context.entityType(lookUp, measurement), time, withUniqueNames(attrs));
+      return DONE;
+    },
+  };
 }
 
 export const lineProtocol: Format = {
   name: "line-protocol",
-  fitsText: (lines) => isLineProtocol(lines.find(holdsPoint) ?? ""),
+  uses: RECORD_OPTIONS,
+  fitsText(lines) {
+    const first = lines.findIndex(holdsPoint);
+    return first >= 0 && isLineProtocol(recordAt(lines, first, pointSpan(lines, first)));
+  },
   openLines: (_lines, context) => lineProtocolReader(context),
 };

@@ -1,12 +1,16 @@
-// Uplinks from The Things Stack and ChirpStack v4. Both write protobuf as JSON, and so leave out zeros.
+// Uplinks from The Things Stack and ChirpStack. Both write protobuf as JSON, and so leave out zeros.
 
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { Refusal } from "../event/message.ts";
 import { decodeUplink } from "./codec/frames.ts";
 import { type DecodeContext, fieldValue, type Lookup, nameText } from "./context.ts";
 import type { Format } from "./format.ts";
-import { attributesOf, objectsIn } from "./json.ts";
-import { member, valueAt, withoutPath } from "./paths.ts";
+import { RECORD_OPTIONS } from "./input-options.ts";
+import { objectIn } from "./json.ts";
+import { attributesOf } from "./json-record.ts";
+import { member, unwrapped, valueAt, withoutPath } from "./paths.ts";
+import { DONE, eachItem } from "./steps.ts";
 
 /** Where a server puts each part of an uplink. */
 const TTN = {
@@ -30,6 +34,28 @@ const CHIRPSTACK: Layout = {
   gateways: "rxInfo",
 };
 
+/** Version 3 writes the decoded payload as a string, or with its older marshaler as an object. */
+function chirpstack3(message: ValueObject): Layout {
+  const decoded = message.objectJSON === undefined ? "object" : "objectJSON";
+  return { ...CHIRPSTACK, id: "devEUI", decoded, time: message.publishedAt ? "publishedAt" : "rxInfo.0.time" };
+}
+
+/** The members that mark a message which is known, and holds no readings: a join, an acknowledgement, a log entry. */
+const TTN_OTHERS = /^(?:join_accept|downlink_\w+|location_solved|service_data|uplink_normalized)$/;
+const CHIRPSTACK_OTHERS =
+  /^(?:devAddr|acknowledged|queueItemId|downlinkId|gatewayID|level|code|error|location|integrationName|margin|externalPowerSource|batteryLevelUnavailable)$/;
+
+function refuseUnless(known: RegExp, message: ValueObject, server: string): void {
+  if (Object.keys(message).some((name) => known.test(name))) return;
+  throw new Refusal(`this is not a message of ${server}: check "format"`);
+}
+
+/** ChirpStack 3 may write a DevEUI in base64. It becomes the hex digits that everything else shows. */
+function deviceId(id: Value | undefined): string | undefined {
+  const isBase64 = typeof id === "string" && /^[\w+/]{11}=$/.test(id);
+  return isBase64 ? Buffer.from(id, "base64").toString("hex") : nameText(id);
+}
+
 function radioAttributes(gateways: Value | undefined): Attribute[] {
   if (!Array.isArray(gateways) || gateways.length === 0) return [];
   const rssiOf = (gateway: Value) => {
@@ -39,13 +65,13 @@ function radioAttributes(gateways: Value | undefined): Attribute[] {
   const best = gateways.reduce((strongest, next) => (rssiOf(next) > rssiOf(strongest) ? next : strongest));
   return [
     { name: "rssi", value: rssiOf(best) },
-    { name: "snr", value: member(best, "snr") ?? 0 },
+    { name: "snr", value: member(best, "snr") ?? member(best, "loRaSNR") ?? 0 },
   ];
 }
 
 /** The input's codec takes the place of the server's. */
 function decodedPayload(message: ValueObject, layout: Layout, { input, arrival }: DecodeContext): Value | undefined {
-  if (!input.codec) return valueAt(input.usedPaths.reduce(withoutPath, message), layout.decoded);
+  if (!input.codec) return unwrapped(valueAt(input.usedPaths.reduce(withoutPath, message), layout.decoded));
   const recvTimeMs = Date.parse(String(valueAt(message, layout.time))) || arrival.receivedAtMs;
   return decodeUplink(input.codec, valueAt(message, layout.raw), valueAt(message, layout.port), recvTimeMs);
 }
@@ -65,39 +91,52 @@ function uplinkAttributes(message: ValueObject, layout: Layout, context: DecodeC
 
 function addEvent(message: ValueObject, layout: Layout, attrs: Attribute[], context: DecodeContext): void {
   const lookUp: Lookup = (path) => valueAt(message, path);
-  const entityId = context.entityId(lookUp, nameText(lookUp(layout.id)));
+  const entityId = context.entityId(lookUp, deviceId(lookUp(layout.id)));
   const field = context.input.fields.time;
   const stated = (field && fieldValue(field, lookUp)) ?? lookUp(layout.time);
   context.add(entityId, context.entityType(lookUp), context.time(stated, field?.text ?? layout.time, entityId), attrs);
 }
 
-function readTtn(document: Value, context: DecodeContext): void {
-  for (const message of objectsIn(document)) {
-    if (isValueObject(message.uplink_message)) addEvent(message, TTN, uplinkAttributes(message, TTN, context), context);
-  }
+function readTtn(message: ValueObject, context: DecodeContext): void {
+  if (isValueObject(message.uplink_message)) addEvent(message, TTN, uplinkAttributes(message, TTN, context), context);
+  else refuseUnless(TTN_OTHERS, message, "The Things Stack");
 }
 
-function readChirpstack(document: Value, context: DecodeContext): void {
-  for (const message of objectsIn(document)) {
-    if (message.devAddr !== undefined && message.txInfo !== undefined) {
-      addEvent(message, CHIRPSTACK, uplinkAttributes(message, CHIRPSTACK, context), context);
-    } else if (message.batteryLevel !== undefined) {
-      const attrs: Attribute[] = [{ name: "margin", value: message.margin ?? 0 }];
-      const hasLevel = !message.externalPowerSource && !message.batteryLevelUnavailable;
-      if (hasLevel) attrs.push({ name: "batteryLevel", value: message.batteryLevel });
-      addEvent(message, CHIRPSTACK, attrs, context);
-    }
-  }
+function readChirpstack(message: ValueObject, context: DecodeContext): void {
+  const layout = message.devEUI === undefined ? CHIRPSTACK : chirpstack3(message);
+  const has = (name: string) => message[name] !== undefined;
+  const isUplink = has("fPort") || has("data") || (layout === CHIRPSTACK && has("devAddr") && has("txInfo"));
+  if (isUplink && (has("txInfo") || valueAt(message, layout.id) !== undefined)) {
+    addEvent(message, layout, uplinkAttributes(message, layout, context), context);
+  } else if (message.batteryLevel !== undefined) {
+    const attrs: Attribute[] = [{ name: "margin", value: message.margin ?? 0 }];
+    const hasLevel = !message.externalPowerSource && !message.batteryLevelUnavailable;
+    if (hasLevel) attrs.push({ name: "batteryLevel", value: message.batteryLevel });
+    addEvent(message, layout, attrs, context);
+  } else refuseUnless(valueAt(message, layout.id) === undefined ? /^$/ : CHIRPSTACK_OTHERS, message, "ChirpStack");
 }
 
-export const ttn: Format = {
-  name: "ttn",
-  fitsDocument: (first) => first.end_device_ids !== undefined,
-  readDocument: readTtn,
-};
+function uplinkFormat(name: string, fitsDocument: Format["fitsDocument"], read: typeof readTtn): Format {
+  return {
+    name,
+    uses: [...RECORD_OPTIONS, "flatten"],
+    fitsDocument,
+    carriesFrames: true,
+    readDocument: (document, context) =>
+      eachItem(document, context, (item) => {
+        read(objectIn(item), context);
+        return DONE;
+      }),
+  };
+}
 
-export const chirpstack: Format = {
-  name: "chirpstack",
-  fitsDocument: (first) => member(first.deviceInfo, "devEui") !== undefined,
-  readDocument: readChirpstack,
-};
+export const ttn = uplinkFormat("ttn", (first) => first.end_device_ids !== undefined, readTtn);
+
+export const chirpstack = uplinkFormat(
+  "chirpstack",
+  // Where the input names the entity, version 3's messages have always been read as plain JSON.
+  (first, _isInArray, { templates, fields }) =>
+    member(first.deviceInfo, "devEui") !== undefined ||
+    (first.devEUI !== undefined && first.applicationID !== undefined && !templates.entityId && !fields.entityId),
+  readChirpstack,
+);

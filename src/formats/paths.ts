@@ -1,6 +1,13 @@
 // The dotted paths of `fields`. A member whose own name has dots is found too.
+
 import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
+import { readLooseJsonIfValid } from "./json-text.ts";
+
+/** Devices and brokers often put JSON inside a string. A path leads into that as into an object. */
+export function unwrapped<T extends Value | undefined>(value: T): T | Value {
+  return typeof value === "string" && /^\s*[[{]/.test(value) ? (readLooseJsonIfValid(value) ?? value) : value;
+}
 
 export function member(parent: Value | undefined, name: string): Value | undefined {
   if (Array.isArray(parent)) return /^\d+$/.test(name) ? parent[Number(name)] : undefined;
@@ -11,14 +18,14 @@ export function valueAt(parent: Value | undefined, path: string): Value | undefi
   const direct = member(parent, path);
   const dot = path.indexOf(".");
   if (direct !== undefined || dot < 0 || parent === undefined) return direct;
-  return valueAt(member(parent, path.slice(0, dot)), path.slice(dot + 1));
+  return valueAt(unwrapped(member(parent, path.slice(0, dot))), path.slice(dot + 1));
 }
 
 /** A copy without the member, and without the parents that this leaves empty. Arrays stay whole. */
 export function withoutPath(parent: ValueObject, path: string): ValueObject {
   const dot = Object.hasOwn(parent, path) ? -1 : path.indexOf(".");
   const name = dot < 0 ? path : path.slice(0, dot);
-  const child = member(parent, name);
+  const child = dot < 0 ? member(parent, name) : unwrapped(member(parent, name));
   if (child === undefined) return parent;
   const { [name]: _removed, ...others } = parent;
   if (dot < 0) return others;

@@ -9,7 +9,7 @@ import { ngsi } from "./ngsi/ngsi.ts";
 import { senml } from "./senml.ts";
 import { sparkplug } from "./sparkplug/descriptor.ts";
 import { ultralight } from "./ultralight.ts";
-import { value } from "./value.ts";
+import { bytes, value } from "./value.ts";
 
 /** Where a sign fits several formats, `auto` takes the first. */
 export const REGISTRY: readonly Format[] = [
@@ -21,6 +21,7 @@ export const REGISTRY: readonly Format[] = [
   json,
   lineProtocol,
   value,
+  bytes,
   csv,
   ultralight,
   form,

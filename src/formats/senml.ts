@@ -1,17 +1,20 @@
 // SenML (RFC 8428), from JSON or CBOR.
 
+import { isIPv6 } from "node:net";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
-import type { Instant } from "../event/time.ts";
+import { type Instant, instantFromMs } from "../event/time.ts";
 import { exactInteger, finiteOrNull } from "../event/values.ts";
 import type { DecodeContext, Lookup } from "./context.ts";
 import type { Format } from "./format.ts";
-import { objectsIn } from "./json.ts";
+import { NAMING_FIELDS, TEXT_OPTIONS, TIME_OPTIONS } from "./input-options.ts";
+import { objectIn } from "./json.ts";
 import type { Spelling } from "./json-text.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
 import { valueAt } from "./paths.ts";
-import { instantOfNs, isDecimal, scaled, UNSET } from "./time/epoch.ts";
+import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
+import { instantOfNs, isDecimal, isSetClock, scaled, UNSET } from "./time/epoch.ts";
 import { unitMetadata } from "./values.ts";
 
 /** In the order of their CBOR labels, which start at -6. */
@@ -68,7 +71,13 @@ function sum(base: Amount | undefined, own: Amount): Amount {
     : finiteOrNull(Number(base) + Number(own));
 }
 
+/** An IPv6 or MAC address, whose last colon does not set a name apart. */
+function isAddress(name: string): boolean {
+  return name.includes(":") && (isIPv6(name) || /^[\da-f]{2}(?::[\da-f]{2}){5}$/i.test(name));
+}
+
 function namesOf({ bn = "", n = "" }: Entry): { entity?: string; name: string } {
+  if ((bn === "" || bn.endsWith("::")) && isAddress(bn + n)) return { entity: bn + n, name: "" };
   if (bn.startsWith("/")) return { name: (bn + n).slice(1) };
   if (bn) return { entity: /[:/]/.test(bn.slice(-1)) ? bn.slice(0, -1) : bn, name: n };
   if (/^urn:dev:[^:]+:[^:/]+$/.test(n)) return { entity: n, name: "" };
@@ -76,19 +85,24 @@ function namesOf({ bn = "", n = "" }: Entry): { entity?: string; name: string } 
   return split < 0 ? { name: n } : { entity: n.slice(0, split), name: n.slice(split + 1) };
 }
 
-function timeOf({ bt, t }: Entry, context: DecodeContext, spell: Spelling): Instant | undefined {
+function timeOf({ bt, t }: Entry, context: DecodeContext, spell: Spelling): { time?: Instant; isRelative?: boolean } {
+  if (!bt && !t) return {};
   const parts = [bt ?? 0, t ?? 0].map((seconds) => (typeof seconds === "number" ? spell(seconds) : String(seconds)));
-  let instant: Instant | undefined;
-  if (parts.every(isDecimal)) {
-    const ns = parts.reduce((total, seconds) => total + scaled(seconds, 9), 0n);
-    if (ns === 0n) return undefined;
-    instant = instantOfNs(
-      ns < RELATIVE_BELOW_NS ? BigInt(Math.floor(context.arrival.receivedAtMs)) * 1_000_000n + ns : ns,
-    );
-  }
+  const ns = parts.every(isDecimal) ? parts.reduce((total, seconds) => total + scaled(seconds, 9), 0n) : undefined;
+  if (ns === 0n) return {};
+  const isRelative = ns !== undefined && ns < RELATIVE_BELOW_NS;
+  const baseNs = isRelative ? BigInt(Math.floor(context.arrival.receivedAtMs)) * 1_000_000n : 0n;
+  // On a gateway whose clock is not set, a relative time falls in 1970. It is kept, so that it can be corrected.
+  const isEarly = isRelative && !isSetClock(context.arrival.receivedAtMs) && baseNs + ns >= 0n;
+  const instant = isEarly
+    ? instantFromMs(Number((baseNs + ns) / 1_000_000n))
+    : ns === undefined
+      ? undefined
+      : instantOfNs(baseNs + ns);
   if (!instant)
     throw new Refusal(`the SenML time ${quoted(parts.join(" + "))} is impossible: "bt" and "t" are seconds`);
-  return instant === UNSET ? undefined : instant;
+  if (instant === UNSET) return {};
+  return isRelative ? { time: instant, isRelative } : { time: context.times.ifSet(instant) };
 }
 
 function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
@@ -102,29 +116,46 @@ function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
   return metadata.length > 0 ? { ...content, metadata } : content;
 }
 
-function readSenml(pack: Value, context: DecodeContext, spell: Spelling): void {
+/** A record with no value only sets base fields. If it has anything else, it is not SenML as RFC 8428 has it. */
+function refuseUnknownLabels(record: ValueObject): void {
+  const unknown = Object.keys(record).find((key) => !LABELS.includes(key) && !BY_CBOR_LABEL.has(key));
+  if (unknown === undefined) return;
+  throw new Refusal(`a SenML record has no value, but the unknown label ${quoted(unknown)}: check "format"`);
+}
+
+function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): Steps {
   const list = new EventList(context);
   let bases: Entry = {};
-  for (const record of objectsIn(pack, "the SenML pack")) {
+  let firstWithoutValue: ValueObject | undefined;
+  let hasValues = false;
+  yield* eachItem(pack, context, (item) => {
+    const record = objectIn(item, "the SenML pack");
     const entry = { ...bases, ...checkedEntry(record) };
     bases = { bn: entry.bn, bt: entry.bt, bu: entry.bu, bv: entry.bv, bs: entry.bs };
     const content = contentOf(entry);
-    if (!content) continue;
+    if (!content) {
+      if (entry.n !== undefined) refuseUnknownLabels(record);
+      firstWithoutValue ??= record;
+      return DONE;
+    }
+    hasValues = true;
     const { entity, name } = namesOf(entry);
-    const attribute = { name: name || "value", ...content };
     const lookUp: Lookup = (path) => valueAt(record, path);
     const entityId = context.entityId(lookUp, entity);
-    list.add(
-      entityId,
-      context.entityType(lookUp),
-      timeOf(entry, context, spell) ?? context.queryTime(entityId),
-      attribute,
-    );
-  }
+    const { time, isRelative } = timeOf(entry, context, spell);
+    context.timeSource = isRelative ? "SenML's time, counted from the arrival" : undefined;
+    const attribute = { name: name || "value", ...content };
+    const reading = list.add(entityId, context.entityType(lookUp), time ?? context.queryTime(entityId), attribute);
+    if (isRelative) reading.isTimeRelative = true;
+    return DONE;
+  });
+  if (!hasValues && firstWithoutValue) refuseUnknownLabels(firstWithoutValue);
+  yield* list.close();
 }
 
 export const senml: Format = {
   name: "senml",
+  uses: [...TIME_OPTIONS, ...TEXT_OPTIONS, ...NAMING_FIELDS],
   contentTypes: ["application/senml+json", "application/senml+cbor"],
   fitsDocument: (first, isInArray) =>
     isInArray &&

@@ -1,14 +1,30 @@
 // From the bytes of a message to its text.
 
+import { isAscii } from "node:buffer";
 import { gunzipSync, inflateSync } from "node:zlib";
-import { decodeText } from "../base/encoding.ts";
+import { decodeText, isEncoding, textDecoder } from "../base/encoding.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import { type Message, Refusal } from "../event/message.ts";
-import { MAX_MESSAGE_BYTES, tooLarge } from "./limits.ts";
+import { LOOKAHEAD_LINES, MAX_MESSAGE_BYTES, quoted, tooLarge } from "./limits.ts";
 
 /** In lower case and without its parameters, or "". */
 export function contentType({ headers }: Message): string {
   return headers?.["content-type"]?.split(";", 1)[0]?.trim().toLowerCase() ?? "";
+}
+
+/** The input's `encoding`, else the charset of the content type. */
+export function statedEncoding({ headers, body }: Message, encoding: string | undefined): string | undefined {
+  const charset =
+    encoding || !headers ? undefined : /;\s*charset\s*=\s*"?([^\s;"]+)/i.exec(headers["content-type"] ?? "")?.[1];
+  // Libraries say these whatever they send, and the default for unlabelled text reads both.
+  if (charset === undefined || /^(?:utf-?8|(?:us-)?ascii|binary)$/i.test(charset)) return encoding;
+  if (isEncoding(charset)) return textDecoder(charset).encoding;
+  if (isAscii(body)) return undefined;
+  throw new Refusal(`the charset ${quoted(charset)} is unknown: set "encoding"`);
+}
+
+export function isZip(bytes: Uint8Array): boolean {
+  return bytes[0] === 0x50 && bytes[1] === 0x4b && (bytes[2] === 3 || bytes[2] === 5) && bytes[3] === bytes[2] + 1;
 }
 
 export function isGzip(bytes: Uint8Array): boolean {
@@ -29,9 +45,7 @@ export function decompress(bytes: Uint8Array, method: "gzip" | "deflate"): Uint8
 }
 
 export function refuseWorkbook(bytes: Uint8Array): void {
-  const isZip =
-    bytes[0] === 0x50 && bytes[1] === 0x4b && (bytes[2] === 3 || bytes[2] === 5) && bytes[3] === bytes[2] + 1;
-  if (isZip) throw new Refusal("this is a zip archive, such as an xlsx workbook: unpack it, or save it as CSV");
+  if (isZip(bytes)) throw new Refusal("this is a zip archive, such as an xlsx workbook: unpack it, or save it as CSV");
   const isXls = bytes[0] === 0xd0 && bytes[1] === 0xcf && bytes[2] === 0x11 && bytes[3] === 0xe0;
   if (isXls) throw new Refusal("this is a binary Office file, such as an xls workbook: save it as CSV");
 }
@@ -57,13 +71,29 @@ export function lineEndOf(text: string): "\n" | "\r" {
   return text.includes("\n") || !text.includes("\r") ? "\n" : "\r";
 }
 
-export function readText(bytes: Uint8Array, encoding: string | undefined): string {
-  const text = withoutPadding(decodeText(bytes, encoding));
+export function withPlainLineEnds(text: string): string {
   return text.includes("\r") ? text.replaceAll("\r\n", "\n") : text;
 }
 
+export function readText(bytes: Uint8Array, encoding: string | undefined): string {
+  return withoutPadding(decodeText(bytes, encoding));
+}
+
+/** The first lines that are not blank. */
+export function firstLines(text: string): string[] {
+  const start = text.trimStart();
+  return start.split(lineEndOf(start), LOOKAHEAD_LINES).filter((line) => !isBlank(line));
+}
+
+export function refuseXml(lines: readonly string[]): void {
+  const isTag = (line: string) => /^\s*<[?!/]?[\w-]/.test(line) && line.trimEnd().endsWith(">");
+  if (lines.length > 0 && lines.slice(0, 3).every(isTag)) {
+    throw new Refusal("this is XML, which no format reads: have it sent as JSON, CBOR or CSV");
+  }
+}
+
 export function splitLines(text: string): string[] {
-  return text.split(lineEndOf(text));
+  return withPlainLineEnds(text).split(lineEndOf(text));
 }
 
 export function isBlank(text: string): boolean {

@@ -1,41 +1,68 @@
 // The IoT Agent's UltraLight 2.0: `time|name|value|name|value#…`.
-
 import { Refusal } from "../event/message.ts";
+import type { Instant } from "../event/time.ts";
 import { type DecodeContext, fieldValue, type Lookup } from "./context.ts";
 import type { Format } from "./format.ts";
+import { RECORD_OPTIONS } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
-import { bareValue } from "./values.ts";
+import type { Steps } from "./steps.ts";
 
-function readGroup(group: string, context: DecodeContext, list: EventList): void {
-  const tokens = group.split("|").map((token) => token.trim());
-  const leading = tokens.length % 2 === 1 ? tokens.shift() : undefined;
-  if (leading && !context.times.looksLikeTime(leading)) {
+/** Like `split`, but without holding the millions of parts that a large body can have. */
+function* partsOf(text: string, separator: string): Generator<string, undefined> {
+  for (let start = 0, end = 0; end >= 0; start = end + 1) {
+    end = text.indexOf(separator, start);
+    yield text.slice(start, end < 0 ? undefined : end).trim();
+  }
+}
+
+function startsWithTime(group: string): boolean {
+  let isOdd = true;
+  for (let at = group.indexOf("|"); at >= 0; at = group.indexOf("|", at + 1)) isOdd = !isOdd;
+  return isOdd;
+}
+
+function* pairsIn(group: string, hasTime: boolean): Generator<{ name: string; text: string }> {
+  const tokens = partsOf(group, "|");
+  if (hasTime) tokens.next();
+  for (const name of tokens) {
+    if (name === "") throw new Refusal(`the UltraLight group ${quoted(group)} has a pair without a name`);
+    yield { name, text: tokens.next().value ?? "" };
+  }
+}
+
+function* readGroup(group: string, context: DecodeContext, list: EventList): Steps {
+  const hasTime = startsWithTime(group);
+  const leading = hasTime ? partsOf(group, "|").next().value : undefined;
+  if (leading && (leading === group || !context.times.looksLikeTime(leading))) {
     throw new Refusal(`the UltraLight group ${quoted(group)} has an incomplete pair: it takes name|value pairs`);
   }
-  const pairs = tokens.flatMap((name, index) => (index % 2 === 0 ? { name, text: tokens[index + 1] ?? "" } : []));
-  if (pairs.some(({ name }) => name === "")) {
-    throw new Refusal(`the UltraLight group ${quoted(group)} has a pair without a name`);
-  }
   const { fields, usedPaths } = context.input;
-  const readings = pairs.filter(({ name }) => !usedPaths.includes(name));
-  if (readings.length === 0) return;
-
-  const lookUp: Lookup = (path) => pairs.find(({ name }) => name === path)?.text;
-  const entityId = context.entityId(lookUp);
-  const entityType = context.entityType(lookUp);
-  const stated = (fields.time && fieldValue(fields.time, lookUp)) || leading || undefined;
-  const time = context.time(stated, fields.time?.text ?? group, entityId);
-  for (const { name, text } of readings) list.add(entityId, entityType, time, { name, value: bareValue(text) });
+  const lookUp: Lookup = (path) => pairsIn(group, hasTime).find(({ name }) => name === path)?.text;
+  let event: [entityId: string, entityType: string, time: Instant | undefined] | undefined;
+  for (const { name, text } of pairsIn(group, hasTime)) {
+    if (usedPaths.includes(name)) continue;
+    if (!event) {
+      const entityId = context.entityId(lookUp);
+      const stated = (fields.time && fieldValue(fields.time, lookUp)) || leading || undefined;
+      event = [entityId, context.entityType(lookUp), context.time(stated, fields.time?.text ?? group, entityId)];
+    }
+    list.add(...event, { name, value: context.bare(name, text) });
+    if (context.isPauseDue(text.length)) yield;
+  }
 }
 
 export const ultralight: Format = {
   name: "ultralight",
+  uses: [...RECORD_OPTIONS, "keepText"],
   fitsText: (lines) => lines.length === 1 && lines.some((line) => line.includes("|")),
-  readText(text, context) {
+  *readText(text, context) {
     const list = new EventList(context);
     // An IoT Agent's devices may send their readings in the query parameter `d`.
-    const groups = text.trim() || (context.query?.get("d") ?? "").trim();
-    for (const group of groups.split("#")) readGroup(group, context, list);
+    for (const group of partsOf(text.trim() || (context.query?.get("d") ?? ""), "#")) {
+      if (group !== "") yield* readGroup(group, context, list);
+      if (context.isPauseDue()) yield;
+    }
+    yield* list.close();
   },
 };

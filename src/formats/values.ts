@@ -2,8 +2,8 @@
 
 import { Buffer } from "node:buffer";
 import type { Attribute, Metadata, Value } from "../event/event.ts";
-import { scalarValue } from "../event/values.ts";
 import { readJsonIfValid } from "./json-text.ts";
+import { textValue } from "./numbers.ts";
 
 /** Drops the digits that widening a 32-bit float adds, so that 21.7 stays 21.7. */
 export function shortFloat(float: number): number | null {
@@ -19,11 +19,11 @@ export function base64(bytes: Uint8Array): string {
   return Buffer.from(bytes).toString("base64");
 }
 
-/** Like `scalarValue`, but also reads JSON. */
+/** Like `textValue`, but also reads JSON. */
 export function bareValue(untrimmed: string): Value {
   const text = untrimmed.trim();
   const parsed = text === "null" || /^["[{]/.test(text) ? readJsonIfValid(text) : undefined;
-  return parsed === undefined ? scalarValue(text) : parsed;
+  return parsed === undefined ? textValue(text) : parsed;
 }
 
 export function unitMetadata(unit: string): Metadata[] {

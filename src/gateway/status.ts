@@ -31,7 +31,7 @@ function sourceStatuses(gateway: GatewayParts) {
   const { config, activity } = gateway.core;
   return [...gateway.sources.current].map(([name, source]) => {
     const { ready, address, problem, devices } = source.status();
-    const { messages, refused, lastMessageMs, lastRefusal } = activity.of(name);
+    const { messages, refused, timedByArrival, lastMessageMs, lastRefusal } = activity.of(name);
     const status = {
       type: config.sources[name]?.type,
       ready,
@@ -41,6 +41,7 @@ function sourceStatuses(gateway: GatewayParts) {
       messages,
       messagesPerSecond: rate(gateway, (sample) => sample.messages.get(name)),
       lastMessageAt: lastMessageMs === undefined ? undefined : instantFromMs(lastMessageMs),
+      timedByArrival,
       refused,
       lastRefusal: lastRefusal && {
         time: instantFromMs(lastRefusal.timeMs),

@@ -31,6 +31,7 @@ export interface IntakeParts {
     message(source: string, timeMs: number): void;
     refusal(source: string, reason: string, timeMs: number): void;
     matched(rules: readonly string[]): void;
+    timedByArrival(source: string, count: number): void;
   };
 }
 
@@ -68,10 +69,12 @@ export class Submissions {
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
+    let timedByArrival = 0;
     for (const decoded of readings) {
       if (decoded.origin && processing.isPerOrigin(this.source)) decoded.origin.site ??= decoded.origin.gateway;
       const { reading, to, matched, filters } = rules.apply(decoded, this.source);
       activity?.matched(matched);
+      if (!decoded.time || decoded.isTimeRelative) timedByArrival++;
       const isSelected = to !== DROPPED && processing.selects(reading);
       if (to.length === 0 && !isSelected) continue;
       const entry: RoutedEntry = { reading, gateway, receivedAt, to, source: this.source, rules: matched };
@@ -82,6 +85,7 @@ export class Submissions {
       entries.push(entry);
       bytes += readingBytes(reading);
     }
+    if (timedByArrival > 0) activity?.timedByArrival(this.source, timedByArrival);
     const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
     return { entries, totals, bytes, needsProcessing };
   }

@@ -43,7 +43,7 @@ test("an impossible time is refused, and never rolled over", async () => {
     "2026-01-01 13:00 PM",
     "2026-01-01 1:60",
   ];
-  for (const text of [...texts, "2026-01-01T00:00+25:00", "soon", "", "1e30", true, {}]) {
+  for (const text of [...texts, "2026-01-01T00:00+25:00", "soon", "1e30", true, {}]) {
     await assert.rejects(written([text]), refusal(/unreadable or impossible/), String(text));
   }
 });

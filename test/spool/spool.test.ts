@@ -70,6 +70,43 @@ test("young, temporary, ignored and half-written files wait, while the others ar
   assert.deepEqual(await deadLetters(gateway), []);
 });
 
+test("a file that a process has open for writing waits, however long its writer pauses", SLOW, async () => {
+  await using gateway = await TestGateway.prepare(configWith());
+  const path = dropFile(gateway, "in/open.csv", "");
+  const descriptor = fs.openSync(path, "a");
+  fs.writeSync(descriptor, "ts,n\n1781078400,12");
+  age(path, 3600);
+  await gateway.start();
+  await until("the report", () => /"open.csv" waits, since process \d+ has it open/.test(gateway.log));
+  fs.writeSync(descriptor, "34.6\n");
+  fs.closeSync(descriptor);
+  await gone(path);
+  assert.deepEqual(numbersIn(await archivedAtLeast(gateway, 1)), [1234.6]);
+});
+
+test("a file with no last line end is kept, and a last number that looks cut off is not stored", SLOW, async () => {
+  await using gateway = await TestGateway.start(configWith());
+  const files = {
+    "whole.csv": "ts,n\n1781078400,1.5\n1781078401,2",
+    "cut.csv": "ts,n\n1781078400,1234.5\n1781078401,12",
+  };
+  for (const [name, text] of Object.entries(files)) {
+    await gone(dropFile(gateway, `in/${name}`, text));
+    assert.equal(fs.readFileSync(at(gateway, `in/.kept/${name}`), "utf8"), text);
+  }
+  assert.deepEqual(numbersIn(await archivedAtLeast(gateway, 3)), [1.5, 2, 1234.5]);
+  assert.match((await deadLetters(gateway))[0].reason, /^line 3: the file ends in "12"/);
+});
+
+test("only the latest thousand files with no last line end are kept", SLOW, async () => {
+  await using gateway = await TestGateway.prepare(configWith({ readers: 1 }));
+  for (const n of upTo(1100)) dropFile(gateway, `in/${n}.csv`, `ts,n\n1781078400,${n}`);
+  await gateway.start();
+  await archivedAtLeast(gateway, 1100);
+  const count = (folder) => fs.readdirSync(at(gateway, folder)).length;
+  await until("the oldest to go", () => count("in") === 1 && count("in/.kept") === 1000);
+});
+
 test("a file dated in the future is taken once it has been seen to rest", SLOW, async () => {
   await using gateway = await TestGateway.prepare(configWith({ minAge: "100ms" }));
   age(dropFile(gateway, "in/a.json", '{"n":1}'), -1e8);

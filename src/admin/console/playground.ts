@@ -16,7 +16,14 @@ const TYPING_MS = 250;
 
 const field = (label: string, ...content: Child[]) => html("div", "field", html("span", "dim", label), content);
 
-function eventCard({ event, rules, destinations, deadLetters = {}, processing }: ExplanationView): HTMLElement {
+function eventCard({
+  event,
+  timeSource,
+  rules,
+  destinations,
+  deadLetters = {},
+  processing,
+}: ExplanationView): HTMLElement {
   const sinks = [
     ...Object.entries(destinations).map(([sink, names]) =>
       html("div", "route", pill("good", sink), chips(Object.entries(names))),
@@ -28,7 +35,7 @@ function eventCard({ event, rules, destinations, deadLetters = {}, processing }:
   return html(
     "article",
     "card",
-    html("div", "title", identity(event), html("span", "dim", event.time)),
+    html("div", "title", identity(event), html("span", "dim", `${event.time}, from ${timeSource}`)),
     field("Attributes", chips(Object.entries(event.attrs).map(([name, { value }]) => [name, value]))),
     field("Rules", rules.join(" → ") || "none applies"),
     processing && field("When running, also", processing.join(", ")),

@@ -29,5 +29,5 @@ export function suggestion(word: string, known: readonly string[], kinds: string
   const best = nearest(word, known);
   if (!best) return `there are no ${kinds}`;
   if (best.isClose) return `did you mean "${best.word}"?`;
-  return `the nearest is "${best.word}", and the ${kinds} are ${quotedList(known)}`;
+  return `the ${kinds} are ${quotedList(known)}`;
 }

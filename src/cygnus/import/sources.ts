@@ -26,10 +26,14 @@ function channelsIn(source: Settings, key: string, known: readonly string[]): st
       .required(key)
       ?.split(/[\s,]+/)
       .filter(Boolean) ?? [];
+  const listed = names.filter((given) => known.includes(given));
   for (const name of names.filter((given) => !known.includes(given))) {
-    source.refuse(key, `the channel "${name}" is not listed: ${suggestion(name, known, "channels")}`);
+    const text = `the channel "${name}" is not listed`;
+    // Flume ignores such a channel, and starts the source if it has another.
+    if (listed.length > 0) source.note(key, `not carried over: ${text}, so Cygnus ignored it too`);
+    else source.refuse(key, `${text}: ${suggestion(name, known, "channels")}`);
   }
-  return [...new Set(names)];
+  return [...new Set(listed)];
 }
 
 function storagesOf(source: Settings, known: readonly string[]): string[][] {
@@ -76,6 +80,7 @@ function inputOf(source: Settings) {
   return {
     match,
     format: "ngsi",
+    keepEmptyType: true,
     service: checked("default_service", "default", /^\w{1,50}$/, "up to 50 letters, digits and underscores"),
     servicePath: checked(
       "default_service_path",

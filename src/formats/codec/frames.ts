@@ -1,20 +1,20 @@
 // Finds the frame that an input's codec is given: that of a LoRaWAN server's uplink, or else the whole body.
+
 import type { Value, ValueObject } from "../../event/event.ts";
 import { Refusal } from "../../event/message.ts";
 import type { DecodeContext } from "../context.ts";
 import { json } from "../json.ts";
 import { captureNames } from "../match.ts";
+import { DONE, type Steps } from "../steps.ts";
 import type { Codec } from "./codec.ts";
 
-const UPLINK_FORMATS = ["ttn", "chirpstack"];
-const UPLINK_SIGN = /^\W*\{.*"(?:end_device_ids|deviceInfo)"\s*:/s;
+const UPLINK_SIGN = /^\W*\{.*"(?:end_device_ids|deviceInfo|devEUI)"\s*:/s;
 const BASE64 = /^[\w+/-]*={0,2}$/;
 /** What most devices send their readings on. */
 const USUAL_PORT = 1;
 
 /** A frame may well look like text, gzip or CBOR, so nothing is guessed of it but that it is not an uplink. */
-export function holdsUplinks(body: Uint8Array, format: string): boolean {
-  if (format !== "auto") return UPLINK_FORMATS.includes(format);
+export function looksLikeUplink(body: Uint8Array): boolean {
   return UPLINK_SIGN.test(Buffer.from(body.buffer, body.byteOffset, body.length).toString("latin1"));
 }
 
@@ -37,9 +37,9 @@ export function decodeUplink(
 }
 
 /** What the codec gives is read as a JSON message would be, so `fields` and `flatten` apply to it. */
-export function readFrame(codec: Codec, captures: readonly string[], context: DecodeContext): void {
+export function readFrame(codec: Codec, captures: readonly string[], context: DecodeContext): Steps {
   const { input, message, query, arrival } = context;
   const port = captures[captureNames(input.options.match).indexOf("fPort")] ?? query?.get("fPort") ?? USUAL_PORT;
   const data = codec.decode({ bytes: message.body, fPort: portOf(port), recvTimeMs: arrival.receivedAtMs });
-  json.readDocument?.(data, context, String);
+  return json.readDocument?.(data, context, String) ?? DONE;
 }

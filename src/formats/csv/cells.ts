@@ -1,28 +1,72 @@
 // From lines to cells, by RFC 4180. The only module that knows the CSV library.
 import { parse } from "csv-parse/sync";
-import { linesAhead, recordAt } from "../lines.ts";
+import { Refusal } from "../../event/message.ts";
+import { quotedSpan, recordAt } from "../lines.ts";
+
+/** A character, or a pattern of blanks for columns that are lined up. */
+export type Delimiter = string | RegExp;
+
+/** Four times the width of a spreadsheet. */
+const MAX_CELLS = 2 ** 16;
+/** The library takes about a second for each few megabytes, and is only needed for rows that break the rules. */
+const LONGEST_IRREGULAR_ROW = 2 ** 18;
 
 /** Lenient takes a quote in mid-cell as text, as in `5" pipe`. */
-function parseQuoted(record: string, delimiter: string, isLenient: boolean): string[] | undefined {
+function parseIrregular(record: string, delimiter: string): string[] | undefined {
+  if (record.length > LONGEST_IRREGULAR_ROW) return undefined;
+  const isLenient = !record.includes("\n");
   try {
     const options = { delimiter, record_delimiter: "\n", relax_quotes: isLenient, trim: !/\s/.test(delimiter) };
     const rows: string[][] = parse(record, options);
-    return rows.length === 1 ? rows[0] : undefined;
+    return rows.length === 1 ? rows[0]?.map((text) => text.trim()) : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** The cells, trimmed. Undefined when a quote is not closed. */
-export function cellsOf(record: string, delimiter: string): string[] | undefined {
-  const cells = record.split(delimiter);
-  // A call to the library costs many times what a row does, so rows that need no unescaping go around it.
-  for (let index = 0; index < cells.length; index++) {
-    const cell = cells[index]?.trim() ?? "";
-    if (cell[0] !== '"') cells[index] = cell;
-    else if (cell.indexOf('"', 1) === cell.length - 1) cells[index] = cell.slice(1, -1).trim();
-    else return parseQuoted(record, delimiter, !record.includes("\n"))?.map((text) => text.trim());
+function closingQuote(record: string, opening: number): number {
+  let at = record.indexOf('"', opening + 1);
+  while (at >= 0 && record[at + 1] === '"') at = record.indexOf('"', at + 2);
+  return at;
+}
+
+/** A call to the library costs many times what a row does, so rows whose quotes are in order go around it. */
+function quotedCells(record: string, delimiter: string): string[] | undefined {
+  const cells: string[] = [];
+  const endOfCell = (from: number) => (record.indexOf(delimiter, from) + 1 || record.length + 1) - 1;
+  for (let start = 0, end = 0; start <= record.length && cells.length < MAX_CELLS; start = end + 1) {
+    end = endOfCell(start);
+    const cell = record.slice(start, end).trim();
+    if (cell[0] !== '"') {
+      if (cell.includes("\n")) return undefined;
+      cells.push(cell);
+      continue;
+    }
+    const opening = record.indexOf('"', start);
+    const closing = closingQuote(record, opening);
+    end = endOfCell(closing);
+    if (closing < 0 || record.slice(closing + 1, end).trim() !== "") return parseIrregular(record, delimiter);
+    cells.push(
+      record
+        .slice(opening + 1, closing)
+        .replaceAll('""', '"')
+        .trim(),
+    );
   }
+  return cells;
+}
+
+function plainCells(record: string, delimiter: Delimiter): string[] {
+  const isAligned = delimiter instanceof RegExp;
+  const cells = (isAligned ? record.trim() : record).split(delimiter, MAX_CELLS);
+  return cells.map((cell) => (isAligned ? cell.replace(/^"(.*)"$/, "$1") : cell.trim()));
+}
+
+/** The cells, trimmed. Undefined when a quote is not closed. */
+export function cellsOf(record: string, delimiter: Delimiter): string[] | undefined {
+  const hasQuotes = typeof delimiter === "string" && record.includes('"');
+  const cells = hasQuotes ? quotedCells(record, delimiter) : plainCells(record, delimiter);
+  if (cells?.length === MAX_CELLS) throw new Refusal(`too many cells in one row: the limit is ${MAX_CELLS - 1}`);
   return cells;
 }
 
@@ -32,14 +76,48 @@ function hasOddQuotes(line: string): boolean {
   return isOdd;
 }
 
-/** How many lines the row at `index` takes. A quote that nothing closes spoils only its own line. */
-export function rowSpan(lines: readonly string[], index: number, delimiter: string): number {
+/** How many lines the row at `index` takes. */
+export function rowSpan(lines: readonly string[], index: number, delimiter: Delimiter): number {
   const line = lines[index] ?? "";
-  if (!hasOddQuotes(line) || cellsOf(line, delimiter)) return 1;
-  let span = 1;
-  for (const next of linesAhead(lines, index + 1)) {
-    span++;
-    if (hasOddQuotes(next)) return parseQuoted(recordAt(lines, index, span), delimiter, false) ? span : 1;
+  const isWhole = (record: string) => {
+    try {
+      return cellsOf(record, delimiter) !== undefined;
+    } catch {
+      // It is refused when it is read.
+      return true;
+    }
+  };
+  return !hasOddQuotes(line) || isWhole(line) ? 1 : quotedSpan(lines, index, hasOddQuotes, isWhole);
+}
+
+export interface Row {
+  cells: string[];
+  record: string;
+  /** The index of its first line, and of the line after it. */
+  start: number;
+  end: number;
+}
+
+/** A line of dashes under a header, or between the parts of a report. */
+export function isRule(record: string): boolean {
+  return /^[\s+|,;]*[-=_*]{3}[-=_*\s+|,;]*$/.test(record);
+}
+
+/** Leaves out the empty rows, and those that cannot be read. */
+export function* rowsOf(lines: readonly string[], from: number, delimiter: Delimiter): Generator<Row, undefined> {
+  for (let start = from, end = from; start < lines.length; start = end) {
+    end = start + rowSpan(lines, start, delimiter);
+    const record = recordAt(lines, start, end - start);
+    const cells = cellsOf(record, delimiter);
+    if (cells?.some((cell) => cell !== "") && !isRule(record)) yield { cells, record, start, end };
   }
-  return 1;
+}
+
+/** Without the empty cells at its end. */
+export function widthOf(cells: readonly string[]): number {
+  return cells.findLastIndex((cell) => cell !== "") + 1;
+}
+
+export function repeatsHeader(cells: readonly string[], names: readonly string[]): boolean {
+  return cells.length === names.length && cells.every((cell, index) => cell === names[index]);
 }

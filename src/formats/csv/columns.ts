@@ -1,13 +1,15 @@
 // What each column of a CSV file is for.
 import type { Metadata } from "../../event/event.ts";
 import type { Field, Input } from "../input.ts";
-import { isTimeName } from "../json.ts";
+import { isTimeName } from "../json-record.ts";
 import { unitMetadata, withUniqueNames } from "../values.ts";
 
 export interface Column {
   index: number;
   name: string;
   metadata?: Metadata[];
+  /** Its cells are never taken for numbers. */
+  isText: boolean;
 }
 
 const HOBO_SUFFIX = " (LGR S/N:";
@@ -19,8 +21,8 @@ export function columnIndex(names: readonly string[], wanted: string): number {
   return exact >= 0 ? exact : names.findIndex((name) => name.toLowerCase() === lowerCase);
 }
 
-/** -1 when the row has none. A time made of several columns counts as its last. */
-export function timeColumn(names: readonly string[], field: Field | undefined): number {
+/** The column that `fields.time` or a usual name makes the time, or -1. A time made of several counts as its last. */
+export function namedTimeColumn(names: readonly string[], field: Field | undefined): number {
   if (field) {
     const indexes = field.names.map((name) => columnIndex(names, name));
     return indexes.includes(-1) ? -1 : (indexes.at(-1) ?? -1);
@@ -42,14 +44,17 @@ function nameAndUnit(heading: string, unitCell = ""): { name: string; unit: stri
   return { name: heading.slice(0, comma).trim(), unit: heading.slice(comma + 1, suffix).trim() };
 }
 
+/** All but the unnamed ones and those that `fields` uses. A guessed time column is among them. */
 export function attributeColumns(names: readonly string[], units: readonly string[], input: Input): Column[] {
-  const time = timeColumn(names, input.fields.time);
-  const used = new Set([time, ...input.usedPaths.map((path) => columnIndex(names, path))]);
-  const isHobo = /^date time/i.test(names[time] ?? "") || names.some((name) => hoboSuffixAt(name) >= 0);
+  const used = new Set(input.usedPaths.map((path) => columnIndex(names, path)));
+  const isHobo =
+    /^date time/i.test(names[namedTimeColumn(names, input.fields.time)] ?? "") ||
+    names.some((name) => hoboSuffixAt(name) >= 0);
   const columns = names.flatMap((heading, index): Column | [] => {
     const { name, unit } = nameAndUnit(heading, units[index]);
     if (name === "" || used.has(index) || (isHobo && name === "#")) return [];
-    return unit ? { index, name, metadata: unitMetadata(unit) } : { index, name };
+    const isText = [name, heading].some((one) => columnIndex(input.options.keepText ?? [], one) >= 0);
+    return { index, name, isText, metadata: unit ? unitMetadata(unit) : undefined };
   });
   return withUniqueNames(columns);
 }

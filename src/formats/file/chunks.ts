@@ -1,9 +1,11 @@
 // The lines of a file, a chunk at a time, exactly as `readText` and `splitLines` would give them from the whole.
+
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { labelOfChunks, textDecoder } from "../../base/encoding.ts";
 import { errorCode } from "../../base/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_STREAM_BYTES, tooLarge } from "../limits.ts";
+import type { LineChunk } from "../lines.ts";
 import { damagedArchive, isGzip, readText, refuseWorkbook, splitLines, withoutPadding } from "../text.ts";
 
 export const CHUNK_BYTES = 256 * 1024;
@@ -18,10 +20,18 @@ export interface FileBytes {
   chunks(): AsyncIterable<Uint8Array>;
 }
 
-export interface LineChunk {
-  lines: string[];
-  /** Its last line is then what follows the last line end, which is "" in a file that ends with one. */
-  isLast: boolean;
+export function fileOfBytes(name: string, bytes: Uint8Array): FileBytes {
+  async function* chunks() {
+    for (let at = 0; at < bytes.length; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
+  }
+  return { name, size: bytes.length, head: bytes.subarray(0, CHUNK_BYTES), chunks };
+}
+
+/** About what streaming a file holds: a few chunks and their readings, or all of a file that is one long line. */
+export function streamingBytes({ head, size }: FileBytes): number {
+  if (size === head.length && !isGzip(head)) return 0;
+  const mayBeOneLine = !isGzip(head) && !head.includes(0x0a) && !head.includes(0x0d);
+  return Math.max(32 * CHUNK_BYTES, mayBeOneLine ? 3 * Math.min(size, MAX_MESSAGE_BYTES) : 0);
 }
 
 export type LineChunks = () => AsyncIterable<LineChunk> | Iterable<LineChunk>;

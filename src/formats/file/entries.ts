@@ -4,9 +4,11 @@ import type { Reading } from "../../event/event.ts";
 import { asRefusal, type Message, type Refusal } from "../../event/message.ts";
 import type { DecodeContext } from "../context.ts";
 import { FILE_HEADERS } from "../conventions.ts";
-import { atLine, type LineReader, recordAt } from "../lines.ts";
+import { atLine, CutOffRefusal, FileRefusal, type LineReader, type RecordCursor } from "../lines.ts";
+import { DONE } from "../steps.ts";
 
-const MAX_BATCH_LETTER_BYTES = 2 ** 20;
+/** Making a refusal takes about as long as reading this much. */
+const REFUSAL_WORK_BYTES = 500;
 
 /** A place in a file: the physical line, and the count among that line's readings. A file that is one piece has line 0. */
 export interface Position {
@@ -23,54 +25,91 @@ export function isAfter(a: Position, b: Position): boolean {
 /** A reading, or a bad line as a message that a decoder can read again by itself. */
 export type Entry = Position & ({ reading: Reading } | { message: Message; refusal: Refusal });
 
+/** Why a file may be half-written: it has no reading, its last line may be unfinished, or the others show that it is. */
+export type Ending = "empty" | "mayBeCut" | "looksCut";
+
+/** A short stretch of work, which may have given nothing. */
 export interface Batch {
   entries: Entry[];
-  /** The file ends in what may be half a record. */
-  mayBeCutOff?: boolean;
+  ending?: Ending | undefined;
+  /** The memory that reading will hold from the next batch on. */
+  needsBytes?: number;
 }
 
-function loneMessage(record: string, reader: LineReader, { message, conventions }: DecodeContext): Message {
-  const headers: Record<string, string> = { [FILE_HEADERS.format]: reader.format };
-  // A later line may be the one that tells how this one's dates and numbers are meant.
-  const dateOrder = /\b\d\d?[-/.]\d\d?[-/.]\d\d/.test(record) && conventions.dateOrder.ask();
-  const decimalMark = reader.dependsOnMark?.(record) && conventions.decimalMark.ask();
-  if (dateOrder) headers[FILE_HEADERS.dateOrder] = dateOrder;
-  if (decimalMark) headers[FILE_HEADERS.decimalMark] = decimalMark;
+function loneMessage(
+  { record, isUnended }: RecordCursor,
+  reader: LineReader,
+  { message, conventions }: DecodeContext,
+): Message {
+  const { preamble = [], headers = {} } = reader.surroundings?.(record) ?? {};
+  headers[FILE_HEADERS.format] = reader.format;
+  // A later line may be the one that tells how this one's dates are meant.
+  const order = /\b\d\d?[-/.]\d\d?[-/.]\d\d/.test(record) && conventions.dateOrder.ask();
+  if (order && conventions.dateOrder.isAnswer(order)) headers[FILE_HEADERS.dateOrder] = order;
   // The byte order mark overrides the input's `encoding`, which is that of the file.
-  return { ...message, headers, body: Buffer.from(`\uFEFF${[...reader.preamble, record].join("\n")}\n`) };
+  return {
+    ...message,
+    headers,
+    body: Buffer.from(`\uFEFF${[...preamble, record].join("\n")}${isUnended ? "" : "\n"}`),
+  };
 }
 
-/** Reads the records that begin from `start` up to `end`, and moves `start` past them, which can be past `end`. */
-export function* batchesOf(
+/** A line so long that it is read in steps is read twice, since none of it may be stored if its end is bad. */
+function* readLongRecord(
+  cursor: RecordCursor,
   reader: LineReader,
   context: DecodeContext,
-  window: { lines: readonly string[]; firstLine: number; start: number; end: number },
-): Generator<Entry[]> {
-  const { lines, firstLine, end } = window;
+  steps: Iterable<undefined>,
+): Generator<Batch, number> {
+  let hasPaused = false;
+  for (const _pause of steps) {
+    hasPaused = true;
+    context.takeReadings();
+    yield { entries: [] };
+  }
+  let index = 0;
+  if (!hasPaused) return index;
+  context.takeReadings();
+  context.startRecord();
+  for (const _pause of reader.read(cursor.record, cursor.isUnended)) {
+    yield { entries: context.takeReadings().map((reading) => ({ line: cursor.line, index: index++, reading })) };
+  }
+  return index;
+}
+
+/** Reads the records that the cursor has. Throws only for a line that refuses the whole file. */
+export function* batchesOf(cursor: RecordCursor, context: DecodeContext): Generator<Batch> {
   let entries: Entry[] = [];
-  let letterBytes = 0;
-  let at = window.start;
-  while (at < end) {
-    const line = firstLine + at;
-    const span = reader.span(lines, at);
-    const record = recordAt(lines, at, span);
-    at += span;
+  let ending: Ending | undefined;
+  for (let reader = cursor.next(); reader; reader = cursor.next()) {
+    const { line, record, isUnended } = cursor;
+    let workBytes = record.length;
+    if (isUnended && !reader.isSelfClosing) ending = "mayBeCut";
+    context.startRecord();
     try {
-      reader.read(record);
+      const steps = reader.read(record, isUnended);
       let index = 0;
+      if (steps !== DONE) {
+        const before = entries;
+        entries = [];
+        // What came before goes out first, so that the positions keep rising.
+        if (before.length > 0) yield { entries: before };
+        index = yield* readLongRecord(cursor, reader, context, steps);
+      }
       for (const reading of context.takeReadings()) entries.push({ line, index: index++, reading });
     } catch (error) {
+      const refusal = atLine(line, asRefusal(error));
+      if (error instanceof FileRefusal) throw refusal;
       context.takeReadings();
-      const message = loneMessage(record, reader, context);
-      entries.push({ line, index: 0, message, refusal: atLine(line, asRefusal(error)) });
-      letterBytes += message.body.length;
+      const message = loneMessage(cursor, reader, context);
+      entries.push({ line, index: 0, message, refusal });
+      workBytes += REFUSAL_WORK_BYTES + message.body.length;
+      if (isUnended) ending = error instanceof CutOffRefusal ? "looksCut" : "mayBeCut";
     }
-    if (letterBytes > MAX_BATCH_LETTER_BYTES && at < end) {
-      yield entries;
+    if (!isUnended && context.isPauseDue(workBytes)) {
+      yield { entries };
       entries = [];
-      letterBytes = 0;
     }
   }
-  window.start = at;
-  yield entries;
+  yield { entries, ending };
 }

@@ -1,61 +1,101 @@
 // Reads a file of any size into the same readings as the decoder would, but goes on past a bad line.
 import { Buffer } from "node:buffer";
-import type { Arrival, Decoder, Message } from "../../event/message.ts";
+import { type Arrival, type Decoder, type Message, Refusal } from "../../event/message.ts";
 import { holdsCbor, lineReaderFor } from "../body.ts";
 import { DecodeContext } from "../context.ts";
-import { conventionsOf, missedConventions } from "../conventions.ts";
+import { Conventions } from "../conventions.ts";
+import { csv } from "../csv/csv.ts";
 import { createDecoder } from "../decoder.ts";
 import { auto, formatOfText, statedFormat } from "../detect.ts";
+import type { Format } from "../format.ts";
 import { chooseInput, compileInput, type Input } from "../input.ts";
 import type { InputOptions } from "../input-options.ts";
 import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
-import { type LineReader, LOOKAHEAD_CHARACTERS, LOOKAHEAD_LINES, linesAhead } from "../lines.ts";
-import { isBlank } from "../text.ts";
-import { type FileBytes, type LineChunks, lineChunksOf } from "./chunks.ts";
-import { type Batch, batchesOf, isAfter, type Position, START } from "./entries.ts";
+import { type LineReader, linesAhead, RecordCursor } from "../lines.ts";
+import { isBlank, isZip } from "../text.ts";
+import { WORKBOOK_BYTES, workbookAsCsv } from "../workbook/workbook.ts";
+import { type FileBytes, fileOfBytes, type LineChunks, lineChunksOf, streamingBytes } from "./chunks.ts";
+import { type Batch, batchesOf, type Entry, isAfter, type Position, START } from "./entries.ts";
 
-/** The first line that does not yet have after it all that a reader may look ahead at. */
-function settledEnd(lines: readonly string[]): number {
-  let end = lines.length;
-  for (let characters = 0; end > 0 && lines.length - end < LOOKAHEAD_LINES && characters < LOOKAHEAD_CHARACTERS; ) {
-    characters += lines[--end]?.length ?? 0;
-  }
-  return end;
-}
+/** A file with more entries than this is not held while it is judged, but read again. */
+const MAX_HELD_ENTRIES = 10_000;
 
-function openLines(lines: readonly string[], file: FileBytes, context: DecodeContext): LineReader | undefined {
-  let format = statedFormat(context);
-  if (context.input.options.codec || holdsCbor(file.head, format, context)) return undefined;
-  const first = lines.find((line) => !isBlank(line));
-  if (first === undefined) return undefined;
-  if (format === auto && first[0] !== "{") {
-    format = formatOfText([...linesAhead(lines, 0)].join("\n"), context.message, file.head);
-  }
+function openLines(
+  lines: readonly string[],
+  stated: Format,
+  file: FileBytes,
+  context: DecodeContext,
+): LineReader | undefined {
+  if (holdsCbor(file.head, stated, context)) return undefined;
+  const mayBeOther = stated === auto && lines.find((line) => !isBlank(line))?.[0] !== "{";
+  const format = mayBeOther ? formatOfText([...linesAhead(lines, 0)].join("\n"), context.message, file.head) : stated;
   return lineReaderFor(format, lines, context);
 }
 
-/** One pass through a file. Gives nothing at all if it is not one with a record on each line. */
-async function* passThrough(file: FileBytes, chunks: LineChunks, context: DecodeContext): AsyncGenerator<Batch> {
-  let reader: LineReader | undefined;
-  let lines: string[] = [];
-  let firstLine = 1;
-  for await (const chunk of chunks()) {
-    lines = lines.length === 0 ? chunk.lines : lines.concat(chunk.lines);
-    const end = chunk.isLast ? lines.length : settledEnd(lines);
-    if (end === 0) continue;
-    const isFirst = !reader;
-    reader ??= openLines(lines, file, context);
-    if (!reader) return;
-    const window = { lines, firstLine, start: isFirst ? reader.headLength : 0, end };
-    const lastLine = chunk.isLast && !isBlank(lines.at(-1) ?? "") ? firstLine + lines.length - 1 : undefined;
-    for (const entries of batchesOf(reader, context, window)) {
-      const last = entries.at(-1);
-      const endsBadly = last !== undefined && last.line === lastLine && "refusal" in last;
-      yield { entries, mayBeCutOff: lastLine !== undefined && (endsBadly || !reader.isSelfClosing) };
+/** The entries of a first pass, of which nothing is stored until the file's end has been seen. */
+class Trial {
+  /** Undefined once there are too many to hold. */
+  batches: Batch[] | undefined = [];
+  private good = 0;
+  private bad = 0;
+  private firstRefusal: Refusal | undefined;
+
+  add(batch: Batch): void {
+    for (const entry of batch.entries) {
+      if ("reading" in entry) this.good++;
+      else if (this.bad++ === 0) this.firstRefusal = entry.refusal;
     }
-    lines = lines.slice(window.start);
-    firstLine += window.start;
+    if (this.good + this.bad > MAX_HELD_ENTRIES) this.batches = undefined;
+    if (batch.entries.length > 0 || batch.ending) this.batches?.push(batch);
   }
+
+  async *hold(batches: AsyncIterable<Batch>): AsyncGenerator<Batch> {
+    for await (const batch of batches) {
+      this.add(batch);
+      yield { entries: [], needsBytes: batch.needsBytes };
+    }
+  }
+
+  /** If most rows do not fit the header, the few that do are no evidence that it is the right one. */
+  refuseIfMostlyBad(): void {
+    const { good, bad, firstRefusal } = this;
+    if (!firstRefusal || bad <= good) return;
+    if (good === 0) throw firstRefusal;
+    const advice = `${bad} of its ${good + bad} rows can't be read, so none is stored: see "headerLine"`;
+    throw new Refusal(`${firstRefusal.message}; ${advice}`);
+  }
+}
+
+/** Gives each entry once, however many passes meet it. */
+class Sieve {
+  constructor(private done: Position) {}
+
+  get isAtStart(): boolean {
+    return this.done.line === START.line;
+  }
+
+  /** Throws for a file that has only bad lines at its start. */
+  newPart(batch: Batch): Batch {
+    const entries = batch.entries.filter((entry) => isAfter(entry, this.done));
+    const [first] = entries;
+    if (this.isAtStart && first && "refusal" in first && entries.every((entry) => "refusal" in entry))
+      throw first.refusal;
+    this.done = entries.at(-1) ?? this.done;
+    return { ...batch, entries };
+  }
+}
+
+async function* passThrough(chunks: LineChunks, cursor: RecordCursor, context: DecodeContext): AsyncGenerator<Batch> {
+  for await (const chunk of chunks()) {
+    cursor.push(chunk);
+    if (cursor.isOnePiece) return;
+    yield* batchesOf(cursor, context);
+  }
+}
+
+async function wholeBytes(file: FileBytes): Promise<Uint8Array> {
+  if (file.size > MAX_MESSAGE_BYTES) throw tooLarge("a file that has no record on each line", MAX_MESSAGE_BYTES);
+  return file.head.length === file.size ? file.head : Buffer.concat(await Array.fromAsync(file.chunks()));
 }
 
 export class FileReader {
@@ -69,40 +109,64 @@ export class FileReader {
     return new FileReader(inputs, await createDecoder(options, "file", new Map()));
   }
 
-  /** Gives what lies after `after`. Throws a Refusal for a file that can't be read, or has only bad lines at its start. */
-  async *read(file: FileBytes, arrival: Arrival, after: Position = START): AsyncGenerator<Batch> {
-    const message: Message = { kind: "file", address: file.name, body: file.head };
+  /** Gives what lies after `after`. Throws a Refusal for a file that can't be read, or most of whose rows can't. */
+  async *read(given: FileBytes, arrival: Arrival, after: Position = START): AsyncGenerator<Batch> {
+    const message: Message = { kind: "file", address: given.name, body: given.head };
     const matched = chooseInput(this.inputs, message);
-    const conventions = conventionsOf(matched.input.options, message);
-    const chunks = await lineChunksOf(file, matched.input.options.encoding);
-    let done = after;
-    // What was read without a convention is held back. The pass goes on only to find it, and the next starts over.
-    for (;;) {
-      let hasLines = false;
-      for await (const batch of passThrough(file, chunks, new DecodeContext(matched, message, arrival, conventions))) {
-        hasLines = true;
-        const missed = missedConventions(conventions);
-        if (missed.length > 0 && missed.every(({ value }) => value !== undefined)) break;
-        const entries = missed.length > 0 ? [] : batch.entries.filter((entry) => isAfter(entry, done));
-        const [first] = entries;
-        if (done.line === START.line && first && "refusal" in first && entries.every((entry) => "refusal" in entry)) {
-          throw first.refusal;
-        }
-        done = entries.at(-1) ?? done;
-        yield { ...batch, entries };
-      }
-      if (!hasLines) return yield await this.readWhole(file, message, arrival, after);
-      const missed = missedConventions(conventions);
-      if (missed.length === 0) return;
-      for (const convention of missed) convention.settle();
+    const { options } = matched.input;
+    const sieve = new Sieve(after);
+    let [file, format] = [given, statedFormat(matched.input, message)];
+    if (options.codec || !(format.readDocument || format.openLines))
+      return yield* this.readWhole(file, message, arrival, sieve);
+    if (format.readsWorkbooks && isZip(file.head)) {
+      yield { entries: [], needsBytes: WORKBOOK_BYTES };
+      [file, format] = [fileOfBytes(file.name, await workbookAsCsv(await wholeBytes(file), options)), csv];
+    } else if (streamingBytes(file) > 0) yield { entries: [], needsBytes: streamingBytes(file) };
+
+    const chunks = await lineChunksOf(file, options.encoding);
+    const conventions = new Conventions(options, message, arrival.receivedAtMs);
+    const startPass = () => {
+      const context = new DecodeContext(matched, message, arrival, conventions);
+      const cursor = new RecordCursor((lines) => openLines(lines, format, file, context));
+      return { cursor, batches: passThrough(chunks, cursor, context) };
+    };
+    const { cursor, batches } = startPass();
+    let trial: Trial | undefined;
+    for await (const batch of batches) {
+      if (cursor.reader?.isGuessed || conventions.isProvisional) trial ??= new Trial();
+      trial?.add(batch);
+      yield trial ? { entries: [] } : sieve.newPart(batch);
     }
+    if (!cursor.reader) return yield* this.readWhole(file, message, arrival, sieve);
+    if (!trial) return;
+    const hasChanged = conventions.settle();
+    if (hasChanged && conventions.isInDoubt) {
+      // Only now are the rows refused that depend on the doubt.
+      trial = new Trial();
+      yield* trial.hold(startPass().batches);
+    }
+    if (cursor.reader.isGuessed && sieve.isAtStart) trial.refuseIfMostlyBad();
+    const held = hasChanged ? undefined : trial.batches;
+    for await (const batch of held ?? startPass().batches) yield sieve.newPart(batch);
   }
 
-  private async readWhole(file: FileBytes, message: Message, arrival: Arrival, after: Position): Promise<Batch> {
-    if (file.size > MAX_MESSAGE_BYTES) throw tooLarge("a file that has no record on each line", MAX_MESSAGE_BYTES);
-    const body = Buffer.concat(await Array.fromAsync(file.chunks()));
-    const { readings } = this.decoder.decode({ ...message, body }, arrival);
-    const entries = readings.map((reading, index) => ({ line: 0, index, reading }));
-    return { entries: entries.filter((entry) => isAfter(entry, after)), mayBeCutOff: readings.length === 0 };
+  /** All of such a file is stored or none, so a large one is first read only to see that it can be. */
+  private async *readWhole(file: FileBytes, start: Message, arrival: Arrival, sieve: Sieve): AsyncGenerator<Batch> {
+    if (file.size > file.head.length) yield { entries: [], needsBytes: 2 * Math.min(file.size, MAX_MESSAGE_BYTES) };
+    const message = { ...start, body: await wholeBytes(file) };
+    const { decoder } = this;
+    async function* pass(): AsyncGenerator<Batch> {
+      let index = 0;
+      for await (const { readings, needsBytes } of decoder.slices?.(message, arrival) ?? [
+        decoder.decode(message, arrival),
+      ]) {
+        const entries = readings.map((reading): Entry => ({ line: 0, index: index++, reading }));
+        yield { entries, needsBytes: needsBytes && needsBytes + file.size };
+      }
+      if (index === 0) yield { entries: [], ending: "empty" };
+    }
+    const trial = new Trial();
+    yield* trial.hold(pass());
+    for await (const batch of trial.batches ?? pass()) yield sieve.newPart(batch);
   }
 }

@@ -7,8 +7,19 @@ import { compareInstants, type Instant } from "../../event/time.ts";
 import { withLeadingSlash } from "../../event/values.ts";
 import { type DecodeContext, fieldValue, type Lookup, nameText } from "../context.ts";
 import type { Format } from "../format.ts";
+import { RECORD_OPTIONS } from "../input-options.ts";
+import { isTimeName } from "../json-record.ts";
 import { member, valueAt } from "../paths.ts";
+import { DONE, type Document, eachItem, isList, type LongList, type Steps } from "../steps.ts";
+import { NOT_A_TIME } from "../time/reader.ts";
 import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
+
+interface Layout {
+  /** Attributes are plain values, even those that look wrapped. */
+  simplified: boolean;
+  /** The entity came in no notification or batch. */
+  isBare: boolean;
+}
 
 type Headers = Message["headers"];
 
@@ -39,8 +50,9 @@ function listIn(body: ValueObject, name: string): Value[] {
   throw new Refusal(`the NGSI member "${name}" is not an array of entities`);
 }
 
-function entitiesOf(body: Value): { entities: Value[]; isV1?: boolean } {
-  if (!isValueObject(body)) return { entities: Array.isArray(body) ? body : [body] };
+function entitiesOf(body: Document): { entities: Value[] | LongList; isV1?: boolean } {
+  if (isList(body)) return { entities: body };
+  if (!isValueObject(body)) return { entities: [body] };
   const isEnvelope = body.id === undefined || body.subscriptionId !== undefined;
   const action = body.actionType ?? body.updateAction;
   if (!isEnvelope) return { entities: [body] };
@@ -82,10 +94,22 @@ function latestTime(attrs: Attribute[]): Instant | undefined {
   return latest;
 }
 
+/** A plain device's reading that happens to have an id and a type keeps its time where plain JSON has it. */
+function plainTime(entity: ValueObject, entityId: string, context: DecodeContext): Instant | undefined {
+  const { format, fields } = context.input.options;
+  if (format === ngsi.name || fields.time !== undefined || hasNgsiMarks(entity)) return undefined;
+  for (const name of Object.keys(entity).filter(isTimeName)) {
+    if (!context.times.looksLikeTime(String(entity[name]))) continue;
+    const time = context.time(entity[name], name, entityId, "guessed");
+    if (time !== NOT_A_TIME) return time;
+  }
+  return undefined;
+}
+
 function readEntity(
   entity: ValueObject,
   members: [string, Value][],
-  simplified: boolean,
+  { simplified, isBare }: Layout,
   context: DecodeContext,
 ): void {
   if (members.length === 0) return;
@@ -98,19 +122,22 @@ function readEntity(
 
   const timeField = context.input.fields.time;
   const stated = timeOf(timeField && fieldValue(timeField, lookUp)) ?? timeOf(lookUp("TimeInstant"));
-  const time = stated ?? latestTime(attrs) ?? context.queryTime(entityId);
+  const own = stated ?? latestTime(attrs) ?? (isBare ? plainTime(entity, entityId, context) : undefined);
+  const time = (context.input.options.fields.time === false ? undefined : own) ?? context.queryTime(entityId);
   const withOwnTime = (attribute: Attribute): Attribute => {
     if (attribute.time === undefined || attribute.time !== time) return attribute;
     const { time: _same, ...timeless } = attribute;
     return timeless;
   };
-  context.add(entityId, ownType ?? context.entityType(lookUp), time, time ? attrs.map(withOwnTime) : attrs);
+  const staysEmpty = entity.type === "" && context.input.options.keepEmptyType;
+  const entityType = staysEmpty ? "" : (ownType ?? context.entityType(lookUp));
+  context.add(entityId, entityType, time, time ? attrs.map(withOwnTime) : attrs);
 }
 
-function readNgsi(document: Value, context: DecodeContext): void {
+function readNgsi(document: Document, context: DecodeContext): Steps {
   let body = document;
   let { headers } = context.message;
-  if (isValueObject(document) && isMqttEnvelope(document)) {
+  if (!isList(document) && isValueObject(document) && isMqttEnvelope(document)) {
     const entries = Object.entries(document.metadata ?? {}).filter(([, value]) => typeof value === "string");
     headers = { ...headers, ...Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value])) };
     body = document.body ?? null;
@@ -119,21 +146,29 @@ function readNgsi(document: Value, context: DecodeContext): void {
   const simplified = isSimplified(headers, context.query);
   const { entities, isV1 } = entitiesOf(body);
   const paths = servicePaths(headers, entities.length);
-  for (const [index, entity] of entities.entries()) {
+  return eachItem(entities, context, (entity, index) => {
     if (Array.isArray(entity)) throw valuesRefusal();
     if (!isValueObject(entity)) throw new Refusal(`NGSI entity ${index + 1} is not an object`);
     context.servicePath = paths?.[index] ?? context.servicePath;
     const members = isV1 ? v1Members(entity.attributes, "attributes") : entityMembers(entity);
-    readEntity(entity, members, simplified && !isV1, context);
-  }
+    readEntity(
+      entity,
+      members,
+      { simplified: simplified && !isV1, isBare: entities === document || entity === document },
+      context,
+    );
+    return DONE;
+  });
 }
 
 export const ngsi: Format = {
   name: "ngsi",
-  fitsDocument(first, isInArray, { templates, fields }) {
+  uses: [...RECORD_OPTIONS, "keepEmptyType"],
+  fitsDocument(first, isInArray, { templates, fields, options }) {
     if (!isInArray && isNgsiEnvelope(first)) return true;
     if (typeof first.id !== "string" || typeof first.type !== "string") return false;
-    return !(templates.entityId || fields.entityId) || hasNgsiMarks(first);
+    const { records, readings, pairs } = options.fields;
+    return !(templates.entityId || fields.entityId || records || readings || pairs) || hasNgsiMarks(first);
   },
   readDocument: readNgsi,
 };

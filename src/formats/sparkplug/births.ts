@@ -56,7 +56,6 @@ export class Births {
     if (devices.size === 0) this.nodes.delete(node);
   }
 
-  /** Call `forget` first. */
   remember(node: string, device: string, definitions: Definition[]): void {
     const text = JSON.stringify(definitions);
     for (const oldest of this.nodes.keys()) {
@@ -78,6 +77,7 @@ export class Births {
   private keep(node: string, device: string, definitions: Definition[], text: string): void {
     const bytes = BIRTH_OVERHEAD_BYTES + node.length + device.length + text.length;
     const devices = this.nodes.get(node) ?? new Map();
+    this.bytes -= devices.get(device)?.bytes ?? 0;
     this.nodes.set(node, devices.set(device, { ...birthOf(definitions), bytes }));
     this.bytes += bytes;
   }

@@ -1,14 +1,17 @@
 // The Sparkplug B payload on the wire. The only module that knows the protobuf library.
+
 import protobuf from "protobufjs";
 import { errorText } from "../../base/errors.ts";
 import { Refusal } from "../../event/message.ts";
 import { decompress } from "../text.ts";
+import { COMPRESSED } from "./topic.ts";
 
-/** The field numbers of the specification's schema, for the parts that cygnet reads. */
+/** The field numbers of the specification's schema, for the parts that cygnet reads. A Head is a Payload without its metrics. */
 const SCHEMA = `syntax = "proto2";
   message Payload {
     optional uint64 timestamp = 1; repeated Metric metrics = 2; optional string uuid = 4; optional bytes body = 5;
   }
+  message Head { optional uint64 timestamp = 1; optional string uuid = 4; optional bytes body = 5; }
   message Metric {
     optional string name = 1; optional uint64 alias = 2; optional uint64 timestamp = 3; optional uint32 datatype = 4;
     optional bool isNull = 7; optional PropertySet properties = 9;
@@ -33,7 +36,11 @@ const SCHEMA = `syntax = "proto2";
   }`;
 
 const PAYLOAD = protobuf.parse(SCHEMA).root.lookupType("Payload");
-const COMPRESSED = "SPBV1.0_COMPRESSED";
+const METRIC = PAYLOAD.lookupType("Metric");
+const HEAD = PAYLOAD.lookupType("Head");
+/** Field 2 of a payload, with a length. */
+const METRICS_TAG = (2 << 3) | 2;
+const AS_PLAIN = { longs: String, arrays: true };
 const BOOLEAN = 11;
 
 /** Anything that carries a value: a metric, a property or a cell. 64-bit integers are decimal text. */
@@ -67,23 +74,44 @@ export interface Metric extends Holder {
 
 export interface Payload {
   timestamp?: string;
-  metrics: Metric[];
+  /** Each is decoded only when its turn comes. */
+  metrics: Iterable<Metric>;
   uuid?: string;
   body?: Uint8Array;
 }
 
+function invalid(error: unknown): Refusal {
+  return new Refusal(`invalid Sparkplug B protobuf: ${errorText(error)}`);
+}
+
+function* metricsIn(bytes: Uint8Array): Generator<Metric> {
+  for (const reader = protobuf.Reader.create(bytes); reader.pos < reader.len; ) {
+    let metric: Metric | undefined;
+    try {
+      const tag = reader.uint32();
+      if (tag !== METRICS_TAG) reader.skipType(tag & 7);
+      else metric = METRIC.toObject(METRIC.decode(reader, reader.uint32()), AS_PLAIN);
+    } catch (error) {
+      throw invalid(error);
+    }
+    if (metric) yield metric;
+  }
+}
+
 function decodeOnce(bytes: Uint8Array): Payload {
   try {
-    return PAYLOAD.toObject(PAYLOAD.decode(bytes), { longs: String, arrays: true }) as Payload;
+    return { ...HEAD.toObject(HEAD.decode(bytes), AS_PLAIN), metrics: { [Symbol.iterator]: () => metricsIn(bytes) } };
   } catch (error) {
-    throw new Refusal(`invalid Sparkplug B protobuf: ${errorText(error)}`);
+    throw invalid(error);
   }
 }
 
 export function decodePayload(bytes: Uint8Array): Payload {
   const payload = decodeOnce(bytes);
   if (payload.uuid !== COMPRESSED || !payload.body) return payload;
-  const algorithm = payload.metrics.find(({ name }) => name === "algorithm")?.string?.toUpperCase();
+  const algorithm = Iterator.from(payload.metrics)
+    .find(({ name }) => name === "algorithm")
+    ?.string?.toUpperCase();
   return decodeOnce(decompress(payload.body, algorithm === "GZIP" ? "gzip" : "deflate"));
 }
 

@@ -2,19 +2,22 @@
 
 import { BoundedCache } from "../../base/cache.ts";
 import type { Attribute, Metadata } from "../../event/event.ts";
-import { Refusal, type Reply, type StateChange } from "../../event/message.ts";
+import { Refusal, type Reply } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
 import { type DecodeContext, NO_FIELDS, nameText } from "../context.ts";
 import { plainAddress } from "../input.ts";
 import { checkNesting, quoted } from "../limits.ts";
 import { EventList } from "../list.ts";
-import { instantOf, UNSET } from "../time/epoch.ts";
+import type { Steps } from "../steps.ts";
+import { instantOf } from "../time/epoch.ts";
 import { type Birth, Births, type Definition } from "./births.ts";
 import { decodePayload, type Metric, type Payload, rebirthCommand } from "./payload.ts";
 import { NAMESPACE, parseTopic, type Topic } from "./topic.ts";
 import { DATATYPES, heldValue, propertyValues, repeatedBytes } from "./values.ts";
 
 const NOT_A_READING = /^(?:bdSeq$|Node Control\/|Device Control\/)/;
+/** Decoding a metric takes about as long as this much text does. */
+const METRIC_WORK_BYTES = 200;
 const NEVER = Number.NEGATIVE_INFINITY;
 const REBIRTH_INTERVAL_MS = 5000;
 const ASKED_NODES_BYTES = 2_000_000;
@@ -38,11 +41,11 @@ function attributeOf(name: string, metric: Metric, definition: Definition | unde
   return attribute;
 }
 
-function timeOf(metric: Metric, payload: Payload): Instant | undefined {
+function timeOf(metric: Metric, payload: Payload, context: DecodeContext): Instant | undefined {
   const epochMs = Number(metric.timestamp ?? 0) || Number(payload.timestamp ?? 0);
   const instant = instantOf(epochMs);
   if (!instant) throw new Refusal(`the Sparkplug timestamp ${epochMs} is impossible: it counts milliseconds`);
-  return instant === UNSET ? undefined : instant;
+  return context.times.ifSet(instant);
 }
 
 export class Sparkplug {
@@ -53,32 +56,41 @@ export class Sparkplug {
     this.births = new Births(state);
   }
 
-  read(bytes: Uint8Array, context: DecodeContext): StateChange[] | undefined {
+  *read(bytes: Uint8Array, context: DecodeContext): Steps {
     const topic = parseTopic(plainAddress(context.message));
-    if (!topic) return undefined;
-    if (context.arrival.isReplay) {
-      this.readMetrics(decodePayload(bytes), topic, undefined, context);
-      return undefined;
-    }
+    if (!topic) return;
+    if (context.arrival.isReplay) return yield* this.readMetrics(decodePayload(bytes), topic, undefined, context);
     const node = `${topic.group}/${topic.node}`;
-    const isBirth = topic.type.endsWith("BIRTH");
+    const definitions = topic.type.endsWith("BIRTH") ? [] : undefined;
     // Even a birth that can't be read ends the aliases of the one before it.
-    if (isBirth) this.births.forget(node, topic.device);
-    const payload = decodePayload(bytes);
-    this.readMetrics(payload, topic, this.births.get(node, topic.device), context);
-    if (isBirth) {
-      const definitions = payload.metrics.map((metric) => definitionOf(metric));
+    if (definitions) this.births.forget(node, topic.device);
+    yield* this.readMetrics(decodePayload(bytes), topic, this.births.get(node, topic.device), context, definitions);
+    if (definitions) {
       this.births.remember(node, topic.device, definitions);
       if (topic.device === "") this.lastRequest(node).atMs = NEVER;
     }
-    return this.births.takeChanges();
+    context.state = this.births.takeChanges();
   }
 
-  private readMetrics(payload: Payload, topic: Topic, birth: Birth | undefined, context: DecodeContext): void {
+  /** Adds what the metrics declare to `definitions`, if that is given. */
+  private *readMetrics(
+    payload: Payload,
+    topic: Topic,
+    birth: Birth | undefined,
+    context: DecodeContext,
+    definitions?: Definition[],
+  ): Steps {
     const list = new EventList(context);
-    const entityId = context.entityId(NO_FIELDS, [topic.group, topic.node, topic.device].filter(Boolean).join(":"));
+    const ownId = [topic.group, topic.node, topic.device].filter(Boolean).join(":");
+    const { match, entityId: template } = context.input.options;
+    // The default input names an entity by its topic, which would make two of a device's births and its data.
+    const entityId = match === "#" && template === "{topic}" ? ownId : context.entityId(NO_FIELDS, ownId);
     const entityType = context.entityType(NO_FIELDS);
+    let isEmpty = payload.timestamp === undefined;
     for (const metric of payload.metrics) {
+      isEmpty = false;
+      definitions?.push(definitionOf(metric));
+      if (context.isPauseDue(METRIC_WORK_BYTES)) yield;
       if (!metric.name && metric.alias === undefined) throw new Refusal("a Sparkplug metric has no name and no alias");
       const definition = metric.name ? birth?.byName.get(metric.name) : birth?.byAlias.get(metric.alias);
       const name = metric.name || definition?.name;
@@ -86,8 +98,10 @@ export class Sparkplug {
       const isDeclared = definition || metric.datatype || topic.type.endsWith("BIRTH");
       if (!name || !isDeclared) throw this.undeclared(metric, topic, context);
       context.charge(repeatedBytes(metric));
-      list.add(entityId, entityType, timeOf(metric, payload), attributeOf(name, metric, definition));
+      list.add(entityId, entityType, timeOf(metric, payload, context), attributeOf(name, metric, definition));
     }
+    if (isEmpty) throw new Refusal("this is no Sparkplug B payload: it has neither metrics nor a timestamp");
+    yield* list.close();
   }
 
   private undeclared({ name, alias }: Metric, topic: Topic, { arrival }: DecodeContext): Refusal {

@@ -2,6 +2,8 @@ import { Refusal } from "../../event/message.ts";
 import { quoted } from "../limits.ts";
 
 export const NAMESPACE = "spBv1.0";
+/** The `uuid` of a payload that holds another, compressed. */
+export const COMPRESSED = "SPBV1.0_COMPRESSED";
 const WITH_READINGS = /^[ND](?:BIRTH|DATA)$/;
 const WITHOUT_READINGS = /^[ND](?:DEATH|CMD)$/;
 

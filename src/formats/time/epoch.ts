@@ -1,9 +1,16 @@
 // Times as numbers, worked on as decimal digits so that nothing is rounded.
-import type { Instant } from "../../event/time.ts";
+import { type Instant, instantFromMs } from "../../event/time.ts";
 
 const DECIMAL = /^([+-]?)(\d{1,40})(?:\.(\d{0,40}))?(?:[eE]([+-]?\d{1,3}))?$/;
 const START_OF_1971_MS = Date.UTC(1971, 0);
 const START_OF_10000_MS = Date.UTC(10_000, 0);
+/** No cygnet ran before this, so an earlier arrival was noted on a clock that is not set. */
+const START_OF_2026_MS = Date.UTC(2026, 0);
+
+export const isSetClock = (arrivalMs: number) => arrivalMs >= START_OF_2026_MS;
+
+/** The best guess at the present. */
+export const presentMs = (arrivalMs: number) => Math.max(arrivalMs, START_OF_2026_MS);
 
 /** What a device reports before its clock is set. */
 export const UNSET = "unset";
@@ -12,7 +19,7 @@ export const UNSET = "unset";
 export function instantOf(epochMs: number, finer = ""): Instant | undefined {
   if (epochMs < START_OF_1971_MS) return UNSET;
   if (!(epochMs < START_OF_10000_MS)) return undefined;
-  const instant = new Date(epochMs).toISOString();
+  const instant = instantFromMs(epochMs);
   return finer === "" ? instant : `${instant.slice(0, -1)}${finer.slice(0, 6).replace(/0+$/, "")}Z`;
 }
 

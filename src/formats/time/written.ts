@@ -1,9 +1,9 @@
 // Times as text, taken apart. What they mean also depends on the zone and the date order, which reader.ts knows.
 import { offsetMs } from "./zone.ts";
 
-export type DateOrder = "dmy" | "mdy";
+export type DateOrder = "dmy" | "mdy" | "ymd";
 
-/** The named groups of a pattern. `first` and `second` are a day and a month in an unknown order. */
+/** The named groups of a pattern. `first`, `second` and `year` are the numbers of a date whose order is not known. */
 export type TimeParts = Partial<Record<string, string>>;
 
 /** As spreadsheets count them. */
@@ -12,19 +12,39 @@ const MONTHS = "january february march april may june july august september octo
 const MONTH_NAME = "(?<monthName>[a-z]{3,9})\\.?";
 const HALF_DAY = "(?<half>[ap])\\.?m\\.?";
 const OFFSET = "(?<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\\d\\d?(?::?\\d\\d)?)";
-const CLOCK =
-  "(?<hour>\\d\\d?):(?<minute>\\d\\d?)(?::(?<seconds>\\d\\d?)(?:[.,](?<fraction>\\d+))?)?" +
-  `(?:\\s?${HALF_DAY})?(?:\\s?${OFFSET})?`;
+const QUARTER_HOURS = "(?<quarters>[+-]\\d\\d?)";
+const SEASON = "(?<season>[SW])";
+const FRACTION = "(?:[.,](?<fraction>\\d+))?";
+const TIME = `(?<hour>\\d\\d?):(?<minute>\\d\\d?)(?::(?<seconds>\\d\\d?)${FRACTION})?`;
+const CLOCK = `${TIME}(?:\\s*${HALF_DAY})?(?:\\s*${OFFSET})?`;
+const PACKED_TIME = "(?<hour>\\d\\d)(?<minute>\\d\\d)(?<seconds>\\d\\d)";
 const WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?";
 
-const USUAL_PATTERNS = [
+const DATES = [
   "(?<year>\\d{4})[-/.](?<month>\\d\\d?)[-/.](?<day>\\d\\d?)",
-  "(?<first>\\d\\d?)[-/.](?<second>\\d\\d?)[-/.](?<year>\\d{4}|\\d\\d)",
-  `${WEEKDAY}(?<day>\\d\\d?)[- ]${MONTH_NAME}[- ](?<year>\\d{4}|\\d\\d)`,
+  "(?<first>\\d\\d?)(?:[-/]|\\. ?)(?<second>\\d\\d?)(?:[-/]|\\. ?)(?<year>\\d{4}|\\d\\d)",
+  `${WEEKDAY}(?<day>\\d\\d?)\\.?[-/ ]?${MONTH_NAME}[-/ ]?(?<year>\\d{4}|\\d\\d)`,
   `${WEEKDAY}${MONTH_NAME} (?<day>\\d\\d?),? (?<year>\\d{4})`,
-].map((date) => new RegExp(`^${date}(?:(?:T|,?\\s{1,3})${CLOCK})?$`, "i"));
+];
 
-const TIME_OF_DAY = new RegExp(`^${CLOCK}$`, "i");
+/** A mobile modem's clock (3GPP TS 27.007, +CCLK), whose offset counts quarters of an hour. */
+const MODEM = `(?<year>\\d\\d)/(?<month>\\d\\d)/(?<day>\\d\\d),${TIME}${QUARTER_HOURS}`;
+const MODEM_WITH_HOURS = "%y/%m/%d,%H:%M:%S%z";
+/** A Dutch or Belgian meter's local time (DSMR), which ends in S in summer and W in winter. */
+const METER = `(?<year>\\d\\d)(?<month>\\d\\d)(?<day>\\d\\d)${PACKED_TIME}${SEASON}`;
+
+const whole = (source: string) => new RegExp(`^${source}$`, "i");
+const [MODEM_PATTERN, METER_PATTERN] = [whole(MODEM), whole(METER)];
+
+const USUAL_PATTERNS = [
+  ...DATES.map((date) => whole(`${date}(?:(?:[T_]|,?\\s+(?:- )?)${CLOCK})?`)),
+  ...DATES.slice(0, 2).map((date) => whole(`${CLOCK},?\\s+${date}`)),
+  MODEM_PATTERN,
+  METER_PATTERN,
+  // ISO 8601 without separators, and C's asctime.
+  whole(`(?<year>\\d{4})(?<month>\\d\\d)(?<day>\\d\\d)T${PACKED_TIME}${FRACTION}${OFFSET}?`),
+  whole(`${WEEKDAY}${MONTH_NAME} +(?<day>\\d\\d?) ${CLOCK} (?<year>\\d{4})`),
+];
 
 const DIRECTIVES: Partial<Record<string, string>> = {
   Y: "(?<year>\\d{4})",
@@ -40,6 +60,8 @@ const DIRECTIVES: Partial<Record<string, string>> = {
   f: "(?<fraction>\\d{1,9})",
   p: HALF_DAY,
   z: OFFSET,
+  q: QUARTER_HOURS,
+  L: SEASON,
   "%": "%",
 };
 
@@ -55,14 +77,16 @@ export function compileTimeFormat(format: string): TimeFormat | undefined {
   if (!has("Yy") || !(has("j") || (has("mb") && has("d")))) return undefined;
   const source = format.replace(/%(.)|[\\^$.*+?()[\]{}|]/g, (sign, letter) => DIRECTIVES[letter] ?? `\\${sign}`);
   try {
-    return new RegExp(`^${source}$`, "i");
+    // What looks like a modem's clock is one, even where strptime's %z was the nearest way to say so.
+    return whole(format === MODEM_WITH_HOURS ? `(?:${MODEM}|${source})` : source);
   } catch {
     return undefined;
   }
 }
 
-export function isTimeOfDay(text: string): boolean {
-  return TIME_OF_DAY.test(text);
+/** S or W, if the text is a meter's time. */
+export function seasonIn(text: string): string | undefined {
+  return METER_PATTERN.exec(text)?.groups?.season;
 }
 
 export function usualTimeParts(text: string): TimeParts | undefined {
@@ -79,7 +103,12 @@ export function provenOrder({ first, second }: TimeParts): DateOrder | undefined
   return Number(first) > 12 ? "dmy" : "mdy";
 }
 
-function midnightMs(parts: TimeParts, order: DateOrder | undefined): number {
+/** The start of the day on the local clock. NaN if there is no such day. */
+export function midnightMs(parts: TimeParts, order: DateOrder | undefined): number {
+  if (order === "ymd" && parts.first !== undefined) {
+    const { first: year, second: month, year: day = "" } = parts;
+    return year.length === 2 && day.length === 2 ? midnightMs({ year, month, day }, undefined) : Number.NaN;
+  }
   const { year: digits = "", monthName, dayOfYear } = parts;
   const century = Number(digits) < 70 ? 2000 : 1900;
   // Date.UTC reads the years 0 to 99 as 1900 to 1999, while they can only be an unset clock.
@@ -112,5 +141,6 @@ export function spreadsheetMs(days: string): number {
 
 /** Milliseconds since 1970: in UTC if the time has an offset, else on the local clock. NaN if there is no such time. */
 export function writtenMs(parts: TimeParts, order: DateOrder | undefined): number {
-  return midnightMs(parts, order) + sinceMidnightMs(parts) - (parts.offset ? offsetMs(parts.offset) : 0);
+  const offset = parts.offset ? offsetMs(parts.offset) : Number(parts.quarters ?? 0) * 900_000;
+  return midnightMs(parts, order) + sinceMidnightMs(parts) - offset;
 }

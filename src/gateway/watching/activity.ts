@@ -6,6 +6,8 @@ import { RecentEvents } from "./recent.ts";
 export interface SourceActivity {
   messages: number;
   refused: number;
+  /** Events whose time is that of their arrival, or was counted from it. */
+  timedByArrival: number;
   lastMessageMs: number | undefined;
   lastRefusal: { timeMs: number; reason: string } | undefined;
 }
@@ -22,7 +24,7 @@ export class Activity {
   of(source: string): SourceActivity {
     let activity = this.sources.get(source);
     if (!activity) {
-      activity = { messages: 0, refused: 0, lastMessageMs: undefined, lastRefusal: undefined };
+      activity = { messages: 0, refused: 0, timedByArrival: 0, lastMessageMs: undefined, lastRefusal: undefined };
       this.sources.set(source, activity);
     }
     return activity;
@@ -43,6 +45,10 @@ export class Activity {
     const activity = this.of(source);
     activity.refused++;
     activity.lastRefusal = { timeMs, reason: reason.slice(0, LONGEST_REASON) };
+  }
+
+  timedByArrival(source: string, count: number): void {
+    this.of(source).timedByArrival += count;
   }
 
   /** These rules applied to one event, whether or not it is stored. */

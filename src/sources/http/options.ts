@@ -12,7 +12,7 @@ const USUAL_INPUTS = [
   { match: "/v2/op/update", format: "ngsi" },
   { match: "/ingest" },
   { match: "/ingest/{entityType}/{entityId}" },
-  ...WRITE_PATHS.map((match) => ({ match, format: "line-protocol" }) as const),
+  ...WRITE_PATHS.map((match) => ({ match, format: "line-protocol", fields: { entityId: "{tags}" } }) as const),
 ] as const;
 
 export const httpSourceOptions = v.strictObject({

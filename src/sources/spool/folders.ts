@@ -7,6 +7,8 @@ export interface Folders {
   spool: string;
   done: string | undefined;
   failed: string;
+  /** For finished files that would be deleted, but whose last line may have been cut off. */
+  kept: string;
 }
 
 export async function prepareFolders(options: SpoolOptions, baseFolder: string): Promise<Folders> {
@@ -21,5 +23,5 @@ export async function prepareFolders(options: SpoolOptions, baseFolder: string):
   if (base === real || (options.subfolders && base.startsWith(join(real, "/")))) {
     throw new Error(`the spool folder "${spool}" holds the configuration, which would be consumed: give it its own`);
   }
-  return { spool, done, failed };
+  return { spool, done, failed, kept: join(spool, ".kept") };
 }

@@ -33,7 +33,7 @@ export const spoolOptions = v.strictObject({
     v.optional(v.picklist(["oldest", "youngest", "random"]), "oldest"),
   ),
   minAge: described(
-    "How long a file must be unchanged before it is read. One that looks cut off waits five times as long.",
+    "How long a file must be unchanged before it is read. One that looks cut off waits 5 or 30 times as long.",
     v.optional(duration, "2s"),
   ),
   temporaryNames: described(

@@ -16,6 +16,8 @@ export interface Job {
   /** As last committed. */
   mark: Mark;
   refusal?: Refusal;
+  /** No line end follows its last line. */
+  mayBeCut?: boolean;
 }
 
 /** Without an entry, the end of the file. */
@@ -91,7 +93,13 @@ export class PartWriter {
       if (entry) lastEntries.set(job, entry);
       if (items[index + 1]?.job === job) continue;
       const reached = lastEntries.get(job) ?? job.mark;
-      marks.set(job.file.name, { ...job.mark, line: reached.line, index: reached.index, isDone: !entry });
+      marks.set(job.file.name, {
+        ...job.mark,
+        line: reached.line,
+        index: reached.index,
+        isDone: !entry,
+        mayBeCut: entry ? undefined : job.mayBeCut,
+      });
     }
     await this.intake.room();
     await this.progress.commit(marks, (state) => this.intake.submitPart({ readings, unreadable, state }));

@@ -15,6 +15,8 @@ export interface Mark extends Position {
   node: string;
   /** Nothing is left but to take the file away. */
   isDone: boolean;
+  /** Its last line was stored, though no line end followed it. */
+  mayBeCut?: boolean | undefined;
   /** Why it is to be moved aside. */
   failure?: string | undefined;
 }
@@ -56,7 +58,15 @@ export class Progress {
     // Inode numbers do not outlast a mount on FAT, nor a copy to another disk. The time of change does.
     if (known.node !== fresh.node && !isSameStamp(known, fresh)) return fresh;
     if (known.checksum !== (isSameSize ? fresh.checksum : await file.checksum(known.size))) return fresh;
-    return { ...fresh, line: known.line, index: known.index, isDone: known.isDone && isSameSize };
+    // A last line that has been written on since is read again.
+    if (known.mayBeCut && !isSameSize) return { ...fresh, line: known.line, index: -1 };
+    return {
+      ...fresh,
+      line: known.line,
+      index: known.index,
+      isDone: known.isDone && isSameSize,
+      mayBeCut: known.mayBeCut,
+    };
   }
 
   /** Runs a commit that carries the marks, and keeps them only if it succeeds. Null forgets one. */

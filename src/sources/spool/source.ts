@@ -46,6 +46,7 @@ class SpoolSource implements Source {
       disk: thread.remote,
       handlers: new Handlers(folders),
       intake: context.intake,
+      log: context.log,
       progress: new Progress(context.state),
       signal: this.stopping.signal,
       report: (problem) => this.report(problem),

@@ -1,7 +1,10 @@
 // Takes a batch of files: reads them, stores their events, and only then has them removed.
 
+import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../../base/clock.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
+import type { Log } from "../../base/log.ts";
+import { intakeBudget } from "../../base/memory-budget.ts";
 import type { Remote } from "../../base/threads.ts";
 import { type Intake, NotAccepting } from "../../contracts/source.ts";
 import { asRefusal, type Message, Refusal } from "../../event/message.ts";
@@ -10,11 +13,15 @@ import { START } from "../../formats/file/entries.ts";
 import type { FileReader } from "../../formats/file/reader.ts";
 import type { Setback, SpoolDisk } from "./disk/disk.ts";
 import type { Opened, Taken } from "./disk/opening.ts";
+import { REST_FOR } from "./disk/readiness.ts";
 import type { Folders } from "./folders.ts";
 import type { Handlers } from "./handlers.ts";
 import { type Job, PartWriter } from "./parts.ts";
 import { blankMark, type Progress } from "./progress.ts";
 import { FileChanged, Snapshot } from "./snapshot.ts";
+
+/** How long reading may go on before sockets get their turn. */
+const LONGEST_TURN_MS = 10;
 
 export interface Spool {
   folders: Folders;
@@ -25,6 +32,7 @@ export interface Spool {
   intake: Intake;
   clock: Clock;
   signal: AbortSignal;
+  log: Log;
   report(problem: string | undefined): void;
 }
 
@@ -34,15 +42,15 @@ export interface Turn {
   pass(): void;
 }
 
-function setbackFrom(error: unknown, job: Job, { isSettled }: Opened, spool: Spool): Setback["cause"] | undefined {
+function setbackFrom(error: unknown, job: Job, { rested }: Opened, spool: Spool): Setback["cause"] | undefined {
   const isInterrupted = error instanceof NotAccepting || spool.signal.aborted;
   if (isInterrupted || error instanceof FileChanged || errorCode(error) === "ENOENT") return undefined;
   if (error instanceof Error && "errno" in error) {
     spool.report(`cannot read "${job.file.name}": ${errorText(error)}`);
     return "fault";
   }
-  if (isSettled) job.refusal = asRefusal(error);
-  return "cutOff";
+  if (rested >= REST_FOR.mayBeCut) job.refusal = asRefusal(error);
+  return "mayBeCut";
 }
 
 async function readJob(
@@ -57,9 +65,22 @@ async function readJob(
     if (!failed && !opened.head) throw new Refusal("the file cannot be opened: permission denied");
     job.mark = failed ?? (await spool.progress.markFor(file));
     if (job.mark.isDone) return undefined;
-    for await (const batch of spool.reader.read(file, { receivedAtMs: spool.clock.wallMs() }, job.mark)) {
-      if (job.refusal || (batch.mayBeCutOff && !opened.isSettled)) return "cutOff";
-      await writer.add(job, batch.entries);
+    using memory = intakeBudget.open("receiving");
+    let turnMs = spool.clock.monotonicMs();
+    for await (const { entries, ending, needsBytes } of spool.reader.read(
+      file,
+      { receivedAtMs: spool.clock.wallMs() },
+      job.mark,
+    )) {
+      if (job.refusal) return "mayBeCut";
+      if (ending && opened.rested < REST_FOR[ending]) return ending;
+      if (ending && ending !== "empty") job.mayBeCut = true;
+      if (needsBytes) await memory.resize(needsBytes);
+      await writer.add(job, entries);
+      if (spool.clock.monotonicMs() - turnMs < LONGEST_TURN_MS) continue;
+      await setImmediate();
+      spool.signal.throwIfAborted();
+      turnMs = spool.clock.monotonicMs();
     }
     writer.end(job);
     return undefined;
@@ -108,7 +129,20 @@ export async function takeBatch(files: readonly Taken[], turn: Turn, spool: Spoo
   await Promise.all(jobs.map((job) => job.refusal && storeRefusal(job, job.refusal, spool)));
 
   const finished = jobs.filter(({ mark }) => mark.isDone);
-  const removals = finished.map(({ file: { name, version }, mark }) => ({ name, version, failure: mark.failure }));
+  const removals = finished.map(({ file: { name, version }, mark }) => ({
+    name,
+    version,
+    failure: mark.failure,
+    mayBeCut: mark.mayBeCut,
+  }));
+  const unended = removals.find(({ mayBeCut }) => mayBeCut)?.name;
+  if (unended) {
+    const folder = spool.folders.done ?? spool.folders.kept;
+    spool.log.warnRarely(
+      "unended",
+      `"${unended}" has no line end after its last line, which may be cut off: it is kept in "${folder}"`,
+    );
+  }
   const { gone, stuck } = await spool.handlers.use((handler) => handler.remove(removals));
   await forget(gone, spool);
   for (const { name } of removals) causes.delete(name);

@@ -3,15 +3,13 @@
 import { stripComments } from "jsonc-parser";
 import type { Value, ValueObject } from "../../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../../event/json.ts";
-import { scalarValue } from "../../../event/values.ts";
-import { Convention } from "../../../formats/conventions.ts";
-import { cellsOf, rowSpan } from "../../../formats/csv/cells.ts";
+import { cellsOf, repeatsHeader, rowSpan, rowsOf } from "../../../formats/csv/cells.ts";
 import { columnIndex } from "../../../formats/csv/columns.ts";
-import { declaredDelimiter, repeatsHeader, rowsOf } from "../../../formats/csv/header.ts";
-import { regionalValue } from "../../../formats/csv/numbers.ts";
+import { declaredDelimiter } from "../../../formats/csv/header.ts";
 import { invalidJson, readLooseJsonIfValid } from "../../../formats/json-text.ts";
 import { quoted } from "../../../formats/limits.ts";
 import { linesAhead, recordAt } from "../../../formats/lines.ts";
+import { DecimalMark } from "../../../formats/numbers.ts";
 import { isBlank, readText, splitLines, unpack } from "../../../formats/text.ts";
 import { withUniqueNames } from "../../../formats/values.ts";
 import { keyOf } from "./lookup.ts";
@@ -65,10 +63,12 @@ function csvRows(text: string, keyColumns: readonly string[], decimalMark: Enric
   }
 
   // One decimal comma anywhere settles what "1.234" means in every row.
-  const mark = new Convention(decimalMark);
-  const valueIn = delimiter === "," && !decimalMark ? scalarValue : (cell: string) => regionalValue(cell, mark);
+  const mark = new DecimalMark(decimalMark);
+  mark.commaDelimits = delimiter === ",";
+  const valueIn = (cell: string) => mark.read(cell);
   const isValue = (index: number) => headings[index] && !keyIndexes.includes(index);
   for (const { cells } of records) for (const [index, cell] of cells.entries()) if (isValue(index)) valueIn(cell);
+  mark.settle();
   return records.map(({ place, cells }) => {
     const columns = names.flatMap((name, index) => {
       return isValue(index) ? [[name, cells[index] ? valueIn(cells[index]) : null] as const] : [];

@@ -2,19 +2,24 @@
 // ones do, and there neither they nor the sorting of a long listing stall a socket.
 
 import { systemClock } from "../../../base/clock.ts";
+import type { Ending } from "../../../formats/file/entries.ts";
 import type { Stamp } from "../version.ts";
 import type { DiskSettings } from "./listing.ts";
 import { createLister } from "./listing.ts";
 import { statsIfPresent } from "./moving.ts";
 import type { Taken } from "./opening.ts";
 import { FileQueue } from "./queue.ts";
-import { Readiness } from "./readiness.ts";
+import { REST_FOR, Readiness } from "./readiness.ts";
+import { Writers } from "./writers.ts";
+
+/** A file that is held open for longer is reported, since it may be a log that is never closed. */
+const OPEN_REPORTED_AFTER_MS = 60_000;
 
 /** Why a file stays for now: it looks half-written, or the disk had a fault. */
 export interface Setback {
   name: string;
   stamp: Stamp;
-  cause: "cutOff" | "fault";
+  cause: Ending | "fault";
 }
 
 export class SpoolDisk {
@@ -41,6 +46,15 @@ export class SpoolDisk {
       },
       problem: (text) => (problem = text),
     });
+    // Only now, so that no file in the queue can have been made after the look.
+    const writers = this.queue.length > 0 ? new Writers() : undefined;
+    this.queue.keep(({ name, mtimeMs }) => {
+      const writer = writers?.of(`${this.settings.folders.spool}/${name}`);
+      if (writer && systemClock.wallMs() - mtimeMs > OPEN_REPORTED_AFTER_MS) {
+        problem = `"${name}" waits, since process ${writer} has it open for writing`;
+      }
+      return !writer;
+    });
     return { queued: this.queue.length, problem };
   }
 
@@ -48,7 +62,7 @@ export class SpoolDisk {
     const files = this.queue.takeBatch().map((file) => {
       const { name, size, mtimeMs } = file;
       this.inHand.add(name);
-      return { name, size, mtimeMs, isSettled: this.readiness.isSettled(name, file) };
+      return { name, size, mtimeMs, rested: this.readiness.rested(name, file) };
     });
     return { files, queued: this.queue.length };
   }
@@ -57,8 +71,8 @@ export class SpoolDisk {
   handBack(names: readonly string[], setbacks: readonly Setback[]): void {
     for (const name of names) this.inHand.delete(name);
     for (const { name, stamp, cause } of setbacks) {
-      if (cause === "cutOff") this.readiness.waitLonger(name, stamp);
-      else this.readiness.retryLater(name, stamp);
+      if (cause === "fault") this.readiness.retryLater(name, stamp);
+      else this.readiness.waitLonger(name, stamp, REST_FOR[cause]);
     }
   }
 

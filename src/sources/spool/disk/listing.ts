@@ -37,7 +37,7 @@ export function createLister({ options, folders, replica, only }: DiskSettings):
     const path = `${folders.spool}/${name}`;
     const stats = statsIfPresent(path);
     if (stats?.isDirectory()) {
-      const isOwn = path === folders.done || path === folders.failed || name === "lost+found";
+      const isOwn = [folders.done, folders.failed, folders.kept].includes(path) || name === "lost+found";
       if (options.subfolders && !isOwn) pending.push(`${name}/`);
     } else if (!isOurs(name) || findInput(inputs, name)?.input.options.ignore) return;
     else if (stats?.isFile()) visitor.file(name, stats);

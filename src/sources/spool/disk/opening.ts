@@ -11,11 +11,11 @@ const PLAIN_READ = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBL
 /** A file as it was listed. */
 export interface Taken extends Stamp {
   name: string;
-  /** It has been unchanged for so long that an unfinished end is its real end. */
-  isSettled: boolean;
+  /** For how many times `minAge` it has been unchanged. After long enough, an unfinished end is its real end. */
+  rested: number;
 }
 
-export interface Opened extends Pick<Taken, "name" | "isSettled"> {
+export interface Opened extends Pick<Taken, "name" | "rested"> {
   version: Version;
   /** Its first chunk. Undefined if this account may not read it. */
   head: Uint8Array | undefined;
@@ -24,7 +24,7 @@ export interface Opened extends Pick<Taken, "name" | "isSettled"> {
 function asOpened(file: Taken, found: Version, head?: Uint8Array): Opened | undefined {
   if (!isSameStamp(file, found)) return undefined;
   const { size, mtimeMs, ino, birthtimeMs } = found;
-  return { name: file.name, isSettled: file.isSettled, version: { size, mtimeMs, ino, birthtimeMs }, head };
+  return { name: file.name, rested: file.rested, version: { size, mtimeMs, ino, birthtimeMs }, head };
 }
 
 function open(path: string, file: Taken, head: Uint8Array): Opened | undefined {

@@ -3,7 +3,7 @@ import type { SpoolOptions } from "../options.ts";
 import type { Stamp } from "../version.ts";
 
 /** Files past this wait for the next listing. Those that are kept are the first in order. */
-const MAX_LISTED = 1_000_000;
+const MAX_LISTED = 200_000;
 const MAX_BATCH_FILES = 500;
 /** A batch's marks, which hold the names, must fit into the smallest channel together. */
 const MAX_BATCH_NAME_BYTES = 64 * 1024;
@@ -32,6 +32,10 @@ export class FileQueue {
     if (this.files.push({ name, size, mtimeMs, rank: RANKS[this.order](mtimeMs) }) < MAX_LISTED * 1.25) return;
     this.sort();
     this.files = this.files.slice(-MAX_LISTED);
+  }
+
+  keep(isWanted: (file: Listed) => boolean): void {
+    this.files = this.files.filter(isWanted);
   }
 
   /** The next large file, or a run of small ones to store in one commit. */

@@ -1,0 +1,129 @@
+// One message on its way to readings: in one go, or in slices.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Arrival, type Decoded, type Message, Refusal } from "../event/message.ts";
+import { readBody } from "./body.ts";
+import type { Codec } from "./codec/codec.ts";
+import { looksLikeUplink, readFrame } from "./codec/frames.ts";
+import { DecodeContext } from "./context.ts";
+import { Conventions, fileHeader } from "./conventions.ts";
+import { csv } from "./csv/csv.ts";
+import { auto, statedFormat } from "./detect.ts";
+import type { Format, StatefulReader } from "./format.ts";
+import type { Matched } from "./input.ts";
+import { MAX_MESSAGE_BYTES, tooLarge } from "./limits.ts";
+import { DONE, type Steps } from "./steps.ts";
+import { isGzip, isZip, unpack } from "./text.ts";
+import { WORKBOOK_BYTES, workbookAsCsv } from "./workbook/workbook.ts";
+
+export type StatefulReaders = Map<Format, StatefulReader>;
+
+/** Below this, what decoding holds is not worth a claim on the memory budget. */
+const CLAIMED_ABOVE_BYTES = 2 ** 18;
+/** The unpacked bytes, their text, and a document's values. */
+const HELD_FOR_EACH_BYTE = 4;
+/** How far deflate can pack. */
+const GZIP_RATIO = 1000;
+
+export class Decoding {
+  private readonly conventions: Conventions;
+  private format: Format;
+  /** Set if the body as a whole is a frame for it. */
+  private readonly codec: Codec | undefined;
+
+  constructor(
+    private readonly matched: Matched,
+    private readonly message: Message,
+    private readonly arrival: Arrival,
+    private readonly stateful: StatefulReaders,
+  ) {
+    this.conventions = new Conventions(matched.input.options, message, arrival.receivedAtMs);
+    this.format = statedFormat(matched.input, message);
+    const { codec, options } = matched.input;
+    const holdsUplinks = () =>
+      options.format === auto.name ? looksLikeUplink(message.body) : this.format.carriesFrames;
+    this.codec = codec && !holdsUplinks() ? codec : undefined;
+  }
+
+  whole(): Decoded {
+    if (this.matched.input.options.ignore) return { readings: [] };
+    const bytes = this.unpacked();
+    for (;;) {
+      const context = this.newContext();
+      const steps = this.read(bytes, context);
+      if (steps !== DONE) for (const _pause of steps);
+      if (!this.conventions.settle()) return { readings: context.readings, state: context.state };
+    }
+  }
+
+  async *slices(): AsyncGenerator<Decoded> {
+    const { body } = this.message;
+    if (this.matched.input.options.ignore) return;
+    if (this.format.readsWorkbooks && !this.codec && isZip(body) && body.length <= MAX_MESSAGE_BYTES) {
+      return yield* this.slicesOf(yield* this.workbook());
+    }
+    const mostBytes = isGzip(body) ? Math.min(body.length * GZIP_RATIO, MAX_MESSAGE_BYTES) : 0;
+    // Unpacking gathers the pieces, and then joins them.
+    if (mostBytes > CLAIMED_ABOVE_BYTES) yield { readings: [], needsBytes: 2 * mostBytes };
+    const bytes = this.unpacked();
+    if (Math.max(bytes.length, mostBytes) > CLAIMED_ABOVE_BYTES)
+      yield { readings: [], needsBytes: bytes.length * HELD_FOR_EACH_BYTE };
+    yield* this.slicesOf(bytes);
+  }
+
+  private async *workbook(): AsyncGenerator<Decoded, Uint8Array> {
+    yield { readings: [], needsBytes: WORKBOOK_BYTES };
+    const converting = workbookAsCsv(this.message.body, this.matched.input.options);
+    // If the caller gives up, nobody is left to hear of a failure.
+    converting.catch(() => {});
+    this.format = csv;
+    for (;;) {
+      // Other large messages wait for each step, so none of them lasts until the thread is done.
+      const bytes = await Promise.race([converting, sleep(10)]);
+      if (bytes) return bytes;
+      yield { readings: [] };
+    }
+  }
+
+  /** A slice is never taken back. So what was read on a provisional convention is dropped, and read again once that is settled. */
+  private *slicesOf(bytes: Uint8Array): Generator<Decoded> {
+    for (let given = 0; ; ) {
+      const context = this.newContext();
+      let [seen, hasDropped] = [0, false];
+      const takeNew = () => {
+        const readings = context.takeReadings();
+        const fresh = readings.slice(Math.max(given - seen, 0));
+        seen += readings.length;
+        given = Math.max(given, seen);
+        return fresh;
+      };
+      for (const _pause of this.read(bytes, context)) {
+        hasDropped ||= this.conventions.isProvisional;
+        if (hasDropped) context.takeReadings();
+        yield { readings: hasDropped ? [] : takeNew() };
+      }
+      if (!this.conventions.settle() && !hasDropped) return yield { readings: takeNew(), state: context.state };
+    }
+  }
+
+  private newContext(): DecodeContext {
+    return new DecodeContext(this.matched, this.message, this.arrival, this.conventions);
+  }
+
+  private unpacked(): Uint8Array {
+    const { message } = this;
+    const keptIn = fileHeader(message, "keptIn");
+    if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
+    if (message.body.length > MAX_MESSAGE_BYTES) throw tooLarge("the message", MAX_MESSAGE_BYTES);
+    return this.format.readRaw || this.codec ? message.body : unpack(message.body);
+  }
+
+  private read(bytes: Uint8Array, context: DecodeContext): Steps {
+    const { format } = this;
+    if (this.codec) return readFrame(this.codec, this.matched.captures, context);
+    if (format.stateful) return (bytes.length > 0 && this.stateful.get(format)?.read(bytes, context)) || DONE;
+    if (!format.readRaw) return readBody(bytes, format, context);
+    format.readRaw(bytes, context);
+    return DONE;
+  }
+}

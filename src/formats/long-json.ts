@@ -1,0 +1,156 @@
+// Parses a long JSON document in steps. One scan finds where it can be cut, and JSON.parse then takes a piece at a time.
+import type { Value, ValueObject } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
+import { checkDigitCount } from "../event/values.ts";
+import { invalidJson, parseLoosely, type Spelling, spellingsIn } from "./json-text.ts";
+import { checkNesting, checkValueCount, quoted } from "./limits.ts";
+import { type Document, LongList } from "./steps.ts";
+import { isBlank } from "./text.ts";
+
+const PIECE_CHARACTERS = 2 ** 16;
+const SCANNED_AT_ONCE = 2 ** 19;
+const [QUOTE, BACKSLASH, COMMA, ZERO, NINE] = [0x22, 0x5c, 0x2c, 0x30, 0x39];
+const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+
+/** Some members of an array or object, without the brackets. With `inner`, only the name of one member that is long itself. */
+interface Piece {
+  text: string;
+  inner?: Outline;
+}
+
+/** An array or object as the scan finds it. */
+interface Outline {
+  isArray: boolean;
+  start: number;
+  commas: number;
+  pieces: Piece[];
+  /** Where the text begins that is in no piece yet. */
+  pieceStart: number;
+  memberStart: number;
+}
+
+export function isLongJson(text: string): boolean {
+  return text.length > 2 * PIECE_CHARACTERS && /^\s*[[{]/.test(text);
+}
+
+const unexpected = (text: string) => new Refusal(`invalid JSON: unexpected text at ${quoted(text.trim())}`);
+
+/** Ends a piece at a comma or a closing bracket. */
+function cut(outline: Outline, text: string, end: number): void {
+  const piece = text.slice(outline.pieceStart, end);
+  const followsInner = outline.pieceStart > outline.memberStart;
+  if (followsInner && !isBlank(piece)) throw unexpected(piece);
+  if (!followsInner) outline.pieces.push({ text: piece });
+  outline.pieceStart = end + 1;
+}
+
+function attach(inner: Outline, outer: Outline, text: string, end: number): void {
+  if (outer.pieceStart > outer.memberStart) throw unexpected(text.slice(inner.start));
+  if (outer.pieceStart < outer.memberStart) cut(outer, text, outer.memberStart - 1);
+  outer.pieces.push({ text: text.slice(outer.memberStart, inner.start), inner });
+  outer.pieceStart = end + 1;
+}
+
+/** Checks the limits on the way. Undefined if the text is not a single array or object. */
+function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
+  const open: Outline[] = [];
+  let [digits, values, isInString] = [0, 1, false];
+  for (let at = 0, pauseAt = SCANNED_AT_ONCE; at < text.length; at++) {
+    if (at > pauseAt) {
+      pauseAt += SCANNED_AT_ONCE;
+      yield;
+    }
+    const code = text.charCodeAt(at);
+    digits = !isInString && code >= ZERO && code <= NINE ? digits + 1 : 0;
+    if (digits > 0) checkDigitCount(digits);
+    else if (code === QUOTE) isInString = !isInString;
+    else if (isInString) at += code === BACKSLASH ? 1 : 0;
+    else if (code === OPEN_ARRAY || code === OPEN_OBJECT) {
+      const isArray = code === OPEN_ARRAY;
+      checkNesting(open.push({ isArray, start: at, commas: 0, pieces: [], pieceStart: at + 1, memberStart: at + 1 }));
+    } else if (code === COMMA) {
+      const outline = open[open.length - 1] as Outline;
+      checkValueCount(++values);
+      if (outline.pieceStart > outline.memberStart || at - outline.pieceStart > PIECE_CHARACTERS)
+        cut(outline, text, at);
+      outline.commas++;
+      outline.memberStart = at + 1;
+    } else if (code === CLOSE_ARRAY || code === CLOSE_OBJECT) {
+      const outline = open.pop() as Outline;
+      const outer = open[open.length - 1];
+      if (outline.isArray !== (code === CLOSE_ARRAY)) return undefined;
+      if (outer && at - outline.start <= PIECE_CHARACTERS) continue;
+      cut(outline, text, at);
+      if (!outer) return isBlank(text.slice(at + 1)) ? outline : undefined;
+      attach(outline, outer, text, at);
+    }
+  }
+  return undefined;
+}
+
+class PieceParser {
+  /** Of the pieces whose values may still be read. */
+  readonly spellings = new Map<number, string>();
+
+  private parse(text: string, { isArray, commas }: Outline): Value {
+    const whole = isArray ? `[${text}]` : `{${text}}`;
+    const value = commas > 0 && isBlank(text) ? undefined : parseLoosely(whole);
+    if (value === undefined) throw isBlank(text) ? unexpected(",") : invalidJson(whole);
+    for (const [number, literal] of spellingsIn(text)) this.spellings.set(number, literal);
+    return value;
+  }
+
+  /** The members in one piece, as an array or an object. */
+  *members({ text, inner }: Piece, outline: Outline): Generator<undefined, Value> {
+    if (!inner) return this.parse(text, outline);
+    if (outline.isArray && !isBlank(text)) throw unexpected(text);
+    if (outline.isArray) return [yield* this.whole(inner)];
+    const [name = ""] = Object.keys(this.parse(`${text}{}`, outline) as ValueObject);
+    return { [name]: yield* this.whole(inner) };
+  }
+
+  *whole(outline: Outline): Generator<undefined, Value> {
+    const [items, object]: [Value[], ValueObject] = [[], {}];
+    for (const piece of outline.pieces) {
+      const members = yield* this.members(piece, outline);
+      if (Array.isArray(members)) for (const item of members) items.push(item);
+      // Plain assignment would take a member named __proto__ for the prototype.
+      else Object.defineProperties(object, Object.getOwnPropertyDescriptors(members as ValueObject));
+      yield;
+    }
+    return outline.isArray ? items : object;
+  }
+
+  /** The elements of an array whose first piece is parsed already. None is kept once it has been read. */
+  *elements(outline: Outline, first: Value[]): Generator<Value | undefined> {
+    yield* first;
+    for (const piece of outline.pieces.slice(1)) {
+      yield;
+      this.spellings.clear();
+      yield* (yield* this.members(piece, outline)) as Value[];
+    }
+  }
+}
+
+/** Undefined if the text is not one document. An array's later elements are parsed, or refused, only as they are read. */
+export function* parseLongJson(
+  text: string,
+): Generator<undefined, { document: Document; spell: Spelling } | undefined> {
+  const outline = yield* outlineOf(text);
+  const firstPiece = outline?.pieces[0];
+  if (!outline || !firstPiece) return undefined;
+  const parser = new PieceParser();
+  const spell = (number: number) => parser.spellings.get(number) ?? String(number);
+  if (!outline.isArray) return { document: yield* parser.whole(outline), spell };
+  const first = (yield* parser.members(firstPiece, outline)) as Value[];
+  return {
+    document: new LongList(first[0], first.length && outline.commas + 1, parser.elements(outline, first)),
+    spell,
+  };
+}
+
+/** As one value, or undefined if the text is not JSON. */
+export function* parseWhole(text: string): Generator<undefined, Value | undefined> {
+  const outline = yield* outlineOf(text);
+  return outline && (yield* new PieceParser().whole(outline));
+}

@@ -1,0 +1,44 @@
+// Reading in steps, so that a large message holds neither the main thread nor all of its readings at once.
+import type { Value } from "../event/event.ts";
+
+/** Work that is done as it is iterated. At each pause the caller may take the readings so far, and let others run. */
+export type Steps = Iterable<undefined>;
+
+/** For a reader that has already finished. */
+export const DONE: Steps = [];
+
+/** A document that is one long array. Its elements are parsed as they are asked for, with undefined for a pause. */
+export class LongList {
+  constructor(
+    readonly first: Value | undefined,
+    readonly length: number,
+    readonly items: Iterable<Value | undefined>,
+  ) {}
+}
+
+export type Document = Value | LongList;
+
+export function isList(document: Document | undefined): document is Value[] | LongList {
+  return Array.isArray(document) || document instanceof LongList;
+}
+
+interface Pace {
+  isPauseDue(): boolean;
+}
+
+type ItemReader = (item: Value, index: number) => Steps;
+
+function* eachOf(items: Iterable<Value | undefined>, pace: Pace, read: ItemReader): Steps {
+  let index = 0;
+  for (const item of items) {
+    const steps = item === undefined ? DONE : read(item, index++);
+    if (steps !== DONE) yield* steps;
+    if (item === undefined || pace.isPauseDue()) yield;
+  }
+}
+
+/** Reads each element of a list, or else the document itself. */
+export function eachItem(document: Document, pace: Pace, read: ItemReader): Steps {
+  if (!isList(document)) return read(document, 0);
+  return eachOf(document instanceof LongList ? document.items : document, pace, read);
+}
