@@ -186,6 +186,7 @@ export function compileRules(document: Document, known: Known): RuleSet {
     routesTo: options.flatMap((rule) => rule.to ?? []),
     hasUrgent: options.some((rule) => rule.urgent),
     warnings: unreachableRules(document, options),
+    ignoresIds: !JSON.stringify(options).includes("entityId"),
     decide: deciderOf(rules, known.gatewayId),
   };
 }

@@ -51,6 +51,8 @@ export interface RuleSet {
   readonly hasUrgent?: boolean;
   /** What is allowed but probably not meant, each with its file and line. */
   readonly warnings: readonly string[];
+  /** True if no rule reads or sets an id, so that one answer serves all the entities of a kind. */
+  readonly ignoresIds?: boolean;
   decide(draft: Draft): void;
 }
 

@@ -62,7 +62,8 @@ export const DROPPED: readonly string[] = Object.freeze([]);
 const keyAfter = (key: string, answer: boolean) => (answer ? "+" : "!") + key;
 
 /** Lengths keep names that hold the separator apart. */
-export function identityKey(source: string, { service, servicePath, entityId, entityType }: Identity): string {
+export function identityKey(source: string, identity: Identity, entityId = identity.entityId): string {
+  const { service, servicePath, entityType } = identity;
   const lengths = `${service.length},${servicePath.length},${entityType.length}`;
   return `${source},${lengths},${service}${servicePath}${entityType}${entityId}`;
 }
@@ -73,6 +74,7 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   if (stages.length === 0) return { apply: (reading) => ({ reading, to: byDefault, matched: NONE }) };
 
   const plans = new BoundedCache<RulePlan | Question>(CACHE_BYTES, 400);
+  const ignoresIds = stages.every(({ ruleSet }) => !ruleSet || ruleSet.ignoresIds);
   const lists = new BoundedCache<readonly string[]>(1_000_000, 100);
   const attributes = new AttributeChanger();
 
@@ -95,7 +97,8 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   /** Follows the cached questions to the plan that this reading's values lead to. */
   function planOf(source: string, reading: Reading): RulePlan {
     const origin = originOf(reading);
-    const firstKey = identityKey(origin === undefined ? source : `@${origin.length},${origin}${source}`, reading);
+    const sender = origin === undefined ? source : `@${origin.length},${origin}${source}`;
+    const firstKey = identityKey(sender, reading, ignoresIds ? "" : reading.entityId);
     let key = firstKey;
     for (let found = plans.get(key); found; found = plans.get(key)) {
       if (!found.condition) return found;
@@ -154,7 +157,8 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
         return { reading: attrs === reading.attrs ? reading : { ...reading, attrs }, to, matched, filters };
       }
       // Spelt out, since spreading both objects would cost more than all else here.
-      const { service, servicePath, entityId, entityType } = plan.renamed;
+      const { service, servicePath, entityType } = plan.renamed;
+      const { entityId } = ignoresIds ? reading : plan.renamed;
       const original = reading.original ?? identityOf(reading);
       const renamed: Reading = { service, servicePath, entityId, entityType, attrs, original };
       if (reading.time) renamed.time = reading.time;

@@ -214,6 +214,15 @@ test("a remembered plan is used only for the same rules, source, identity and an
   }
 });
 
+test("rules that name no id keep each entity's own when they rename its kind", () => {
+  const rules = rulesOf({ rules: [{ set: { entityType: "New{entityType}" } }] });
+  const renamed = ["one", "two"].map((entityId) => rules.apply(reading({ entityId })).reading);
+  assert.deepEqual(
+    renamed.map(({ entityId, entityType, original }) => `${entityId} ${entityType} ${original.entityId}`),
+    ["one NewThing one", "two NewThing two"],
+  );
+});
+
 test("the cache stays within its bound, and still serves a fleet that is larger", () => {
   const cache = new BoundedCache(120_000, 100);
   let hits = 0;

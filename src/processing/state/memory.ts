@@ -1,6 +1,7 @@
 // All that processing remembers: a table for each step, its counters, and the time that the gateway has run.
 
 import type { Clock } from "../../base/clock.ts";
+import { collectIfCrowded } from "../../base/collector.ts";
 import type { Log } from "../../base/log.ts";
 import type { Channel } from "../../channel/channel.ts";
 import type { SpacedChange } from "../../channel/state.ts";
@@ -132,6 +133,7 @@ export class Memory {
 
   end(isStored: boolean): void {
     this.counted.clear();
+    if (this.tables.values().some((table) => table.isChurning)) setImmediate(collectIfCrowded);
     for (const table of [...this.tables.values(), this.notes]) {
       if (isStored) table.keep();
       else table.undo();

@@ -57,6 +57,11 @@ export class StateTable<T> {
     this.committedBytes = this.bytes;
   }
 
+  /** Whether the commit in the making changes a table that is large. */
+  get isChurning(): boolean {
+    return this.journal.size > 0 && this.bytes > MOST_PARSED_BYTES;
+  }
+
   /** Only after its limit was lowered. Each commit then takes a step towards it. */
   get isOverLimit(): boolean {
     return this.committedBytes > this.maxBytes;
