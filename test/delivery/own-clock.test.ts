@@ -128,7 +128,12 @@ test("an event that a store may have keeps its time there, unless the store drop
   await it.setSystem(TRUE_BOOT_MS);
   assert.deepEqual(times(await it.offer(events)), [trueAt(1 - 1440), trueAt(2), trueAt(3)]);
   assert.equal(it.own.status().uncorrected, 1);
-  assert.deepEqual(times(await it.offer(events, undefined, { readMark() {} })), [1, 2, 3].map(trueAt));
+
+  const other = await box(TRUE_BOOT_MS - DAY).start();
+  const [event, keepsMarks] = [other.arrive(1), { readMark() {} }];
+  await other.offer([event], { kind: "unavailable", reason: "socket hang up" }, keepsMarks);
+  await other.setSystem(TRUE_BOOT_MS);
+  assert.deepEqual(times(await other.offer([event], undefined, keepsMarks)), [trueAt(1)]);
 });
 
 for (const [end, minutes] of [
