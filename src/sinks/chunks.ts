@@ -52,7 +52,7 @@ export function chunksOf<P extends Piece>(pieces: readonly P[], limits: Limits):
   return chunks;
 }
 
-const OUT_OF_TIME: Verdict = {
+export const OUT_OF_TIME: Verdict = {
   kind: "unavailable",
   reason: 'the store is too slow for a whole batch within "timeout"',
 };

@@ -39,7 +39,14 @@ export function dial(broker: BrokerOptions, baseFolder: string): Duplex {
     );
     // AWS IoT Core and Azure need the server's name in the handshake.
     const servername = isIP(host) ? undefined : host;
-    const settings = { ...Object.fromEntries(files), host, port, servername, rejectUnauthorized: true };
+    const settings = {
+      ...Object.fromEntries(files),
+      host,
+      port,
+      servername,
+      rejectUnauthorized: true,
+      ...(broker.alpn && { ALPNProtocols: [broker.alpn] }),
+    };
     return connectSecurely(settings).setNoDelay(true);
   } catch (error) {
     return new PassThrough().destroy(error as Error);

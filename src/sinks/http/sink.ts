@@ -2,6 +2,7 @@ import { errorText } from "../../base/errors.ts";
 import type { Outcome, Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
 import { eachOutcome } from "../../contracts/verdicts.ts";
 import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
+import { identityOf } from "../../event/event.ts";
 import { LoggedInClient } from "../../protocols/http/auth.ts";
 import type { HttpRequest } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
@@ -74,6 +75,9 @@ export function createHttpSink(options: HttpSinkOptions, context: SinkContext): 
 
   return {
     destination: (event) => target.destination(event),
+    // With the entity, since a receiver at one URL may keep entities apart, and skipping a value can't be undone.
+    slotOf: (event) => JSON.stringify([target.of(event).url, identityOf(event)]),
+    mergesAttributes: method === "PATCH",
     async write(batches, signal) {
       const size = Math.ceil(batches.length / LANES);
       const lanes = Array.from({ length: LANES }, (_lane, at) => batches.slice(at * size, (at + 1) * size));
