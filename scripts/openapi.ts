@@ -4,6 +4,7 @@ import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
 import { browseQuery } from "../src/admin/browse.ts";
 import { backupQuery, forgetQuery, moveQuery, skipQuery } from "../src/admin/channel-routes.ts";
+import { commandBody } from "../src/admin/command-routes.ts";
 import { letterFilterQuery, letterListQuery } from "../src/admin/dead-letter-routes.ts";
 import { explainBody } from "../src/admin/playground.ts";
 import { tapQuery } from "../src/admin/tap.ts";
@@ -61,6 +62,8 @@ const OWN: Route[] = [
   ["GET /v1/sinks/{sink}/events", "The events that wait for a sink", "`{events, nextAfter}`", { query: browseQuery }],
   ["POST /v1/sinks/{sink}/pause", "Holds back a sink's events", PAUSE],
   ["POST /v1/sinks/{sink}/resume", "Ends a pause, and retries at once", PAUSE],
+  ["POST /v1/commands", "Accepts a command for a device; 403 if it is refused", "`{id}`", { body: commandBody }],
+  ["GET /v1/commands/{id}", "What became of a command", "`{id, state, reason, site, topic, sender, acceptedAt}`"],
   ["GET /v1/queries/{name}", "Runs a named query, whose parameters are the URL's", "An array of rows"],
   ["GET /v1/dead-letters", "Lists dead letters, oldest first", "`{letters, nextAfter}`", { query: letterListQuery }],
   ["POST /v1/dead-letters/replay", "Queues them again", "`{replayed, failed, failures}`", { query: letterFilterQuery }],

@@ -4,6 +4,7 @@ import { errorText } from "../base/errors.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { refuse } from "../protocols/http/request.ts";
 import { channelRoutes } from "./channel-routes.ts";
+import { commandRoutes } from "./command-routes.ts";
 import { consoleRoutes } from "./console-routes.ts";
 import { deadLetterRoutes } from "./dead-letter-routes.ts";
 import { guard } from "./guard.ts";
@@ -33,6 +34,7 @@ export function createAdminApp(gateway: GatewayApi, ownToken: string, otherRoute
     return context.json(await gateway.drain().catch((error: unknown) => refuse(409, errorText(error))));
   });
   app.route("/v1/explain", playgroundRoutes(gateway));
+  app.route("/v1/commands", commandRoutes(gateway));
   app.route("/v1/sinks", sinkRoutes(gateway));
   app.route("/v1/queries", queryRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));

@@ -1,13 +1,25 @@
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import type { AdminOptions } from "../config/admin-options.ts";
-import { admit, comesFromForeignPage, httpCredentials } from "../protocols/listening/access.ts";
+import { type Admitted, admit, comesFromForeignPage, httpCredentials } from "../protocols/listening/access.ts";
 import { matchesAtOnce, TooManyLogins } from "../protocols/listening/passwords.ts";
 import type { Caller } from "../protocols/listening/web-server.ts";
+
+/** Who made a request that the guard let through, for the log. */
+export function callerOf(context: Context): string {
+  const address = (context.env as Caller)?.address;
+  return `${context.get("caller")}${address ? ` at ${address}` : ""}`;
+}
+
+function nameOf({ user, isProven }: Admitted, hasSecret: boolean): string {
+  if (isProven) return `the user "${user}"`;
+  return hasSecret ? "a holder of the admin token" : "an anonymous caller";
+}
 
 /** `ownToken` is the one that the gateway leaves for the commands. */
 export function guard(options: AdminOptions, ownToken: string): MiddlewareHandler {
   return async (context, next) => {
     const shown = httpCredentials(context.req.header("authorization"), (context.env as Caller)?.certificate);
+    context.set("caller", "the command line");
     if (shown.secret !== undefined && matchesAtOnce(shown.secret, ownToken)) return await next();
     if (comesFromForeignPage(options, URL.parse(context.req.url), context.req.header("origin"))) {
       const error =
@@ -15,7 +27,9 @@ export function guard(options: AdminOptions, ownToken: string): MiddlewareHandle
       return context.json({ error }, 403);
     }
     try {
-      if (await admit(options, shown)) return await next();
+      const admitted = await admit(options, shown);
+      if (admitted) context.set("caller", nameOf(admitted, shown.secret !== undefined && options.token !== undefined));
+      if (admitted) return await next();
     } catch (error) {
       if (!(error instanceof TooManyLogins)) throw error;
       return context.json({ error: error.message }, 503, { "retry-after": "5" });

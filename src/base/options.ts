@@ -47,6 +47,12 @@ export function urlWith(schemes: readonly string[], example: string) {
 
 export const secondOrLonger = v.pipe(duration, v.minValue(1000, "a duration of at least 1s"));
 
+/** Of a command. */
+export const lifetime = v.pipe(
+  duration,
+  v.check((ms) => ms > 0 && ms <= 366 * MS_IN.d, 'a duration such as "5m", of at most "366d"'),
+);
+
 /** Attaches an option's documentation. */
 export function described<S extends v.GenericSchema>(description: string, schema: S) {
   return v.pipe(schema, v.description<v.InferOutput<S>, string>(description));

@@ -14,15 +14,20 @@ import { Gateway } from "../gateway/gateway.ts";
 import { callListener, ownAddress } from "./own-listener.ts";
 
 type Method = "GET" | "POST";
-type Send = (method: Method, path: string) => Promise<{ status: number; text: string }>;
+type Send = (method: Method, path: string, body?: string) => Promise<{ status: number; text: string }>;
 
-export type Ask = <T>(method: Method, path: string, query?: Record<string, string | undefined>) => Promise<T>;
+export type Ask = <T>(
+  method: Method,
+  path: string,
+  query?: Record<string, string | undefined>,
+  body?: object,
+) => Promise<T>;
 
 function overNetwork(config: Config, preamble = ""): Send {
-  return (method, path) => {
+  return (method, path, body) => {
     // Each time, since a gateway that has restarted has a new one.
     const admin = findAdminToken(config) ?? config.admin;
-    return callListener(admin, method, path).catch((error: unknown) => {
+    return callListener(admin, method, path, body).catch((error: unknown) => {
       throw new Error(`${preamble}no gateway answers at ${ownAddress(admin)}: ${errorText(error)}`);
     });
   };
@@ -31,16 +36,20 @@ function overNetwork(config: Config, preamble = ""): Send {
 function inProcess(gateway: Gateway): Send {
   const admin = new AdminServer(apiOf(gateway), cygnusRoutes);
   const headers = { authorization: `Bearer ${admin.ownToken}` };
-  return async (method, path) => {
-    const response = await admin.fetch(new Request(`http://localhost${path}`, { method, headers }));
+  return async (method, path, body) => {
+    const response = await admin.fetch(new Request(`http://localhost${path}`, { method, headers, body }));
     return { status: response.status, text: await response.text() };
   };
 }
 
 function asker(send: Send): Ask {
-  return async <T>(method: Method, path: string, query: Record<string, string | undefined> = {}) => {
+  return async <T>(method: Method, path: string, query: Record<string, string | undefined> = {}, request?: object) => {
     const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
-    const { status, text } = await send(method, `${path}?${new URLSearchParams(given)}`);
+    const { status, text } = await send(
+      method,
+      `${path}?${new URLSearchParams(given)}`,
+      request && JSON.stringify(request),
+    );
     if (!text.startsWith("{")) throw new Error(`the admin port answered ${status}, but not as cygnet does`);
     const body = parseJson(text) as { error?: string };
     if (status >= 400) throw status === 400 ? new UsageError(body.error) : new Error(body.error);
@@ -55,7 +64,7 @@ function configOrGateway(configPath: string | undefined): Config | Ask {
   } catch (mistake) {
     const token = findAdminTokenBeside(configPath ?? USUAL_FILE);
     if (!token) throw mistake;
-    return asker((method, path) => callListener(token, method, path).catch(() => Promise.reject(mistake)));
+    return asker((method, path, body) => callListener(token, method, path, body).catch(() => Promise.reject(mistake)));
   }
 }
 

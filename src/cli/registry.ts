@@ -14,6 +14,7 @@ export const commands = new Map<string, [summary: string, load: () => Promise<Co
   ["browse", ["lists the events that wait for a sink", () => import("./browse.ts")]],
   ["trace", ["shows an event's rules, and its state in each sink", () => import("./trace.ts")]],
   ["query", ["runs a named query in its store", () => import("./query.ts")]],
+  ["send", ["sends a command to a device", () => import("./send.ts")]],
   ["pause", ["holds back a sink's events", async () => (await import("./pausing.ts")).pause]],
   ["resume", ["lets a sink go on, and has it retry at once", async () => (await import("./pausing.ts")).resume]],
   ["drain", ["stops intake and delivers everything, before replicas change", () => import("./drain.ts")]],

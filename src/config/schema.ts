@@ -6,6 +6,7 @@ import { queryOptions } from "../contracts/query/options.ts";
 import { stepEntries } from "../processing/registry.ts";
 import { rulesOption } from "../rules/options.ts";
 import { adminOptions, heartbeatOptions } from "./admin-options.ts";
+import { commandsOptions } from "./command-options.ts";
 import { sinkOptions } from "./sinks.ts";
 import { sourceOptions } from "./sources.ts";
 
@@ -31,6 +32,7 @@ export const configSchema = v.strictObject({
     {},
   ),
   heartbeat: described("Sends the status upstream as an event. Unset, none is sent.", v.optional(heartbeatOptions)),
+  commands: described("Passes commands to devices. Unset, none is.", v.optional(commandsOptions)),
   sources: described("Where messages come from, by name.", v.optional(v.record(componentName, sourceOptions), {})),
   rules: described("A rules file, or several that are applied in turn.", v.optional(rulesOption, [])),
   ...stepEntries,

@@ -3,6 +3,7 @@
 import type * as v from "valibot";
 import type { Message } from "../event/message.ts";
 import type { ListenerOptions } from "../protocols/listening/options.ts";
+import type { Carries, Command } from "./commands.ts";
 import type { Poller, PollerContext } from "./polling.ts";
 import type { Sink, SinkContext } from "./sink.ts";
 import type { Source, SourceContext } from "./source.ts";
@@ -40,6 +41,12 @@ export interface SourceDescriptor<Options> {
   load(): Promise<(options: Options, context: SourceContext) => Source<Options> | Promise<Source<Options>>>;
   /** Set if it polls. Connects to nothing yet. */
   openPoller?(options: Options, context: PollerContext): Promise<Poller>;
+  /** Set if it keeps messages for subscribers, and so has a share of the channel. */
+  isBroker?: true;
+  /** Whether it passes such a command on. */
+  carriesCommands?(options: Options, command: Pick<Command, "site" | "topic">): Carries;
+  /** For `explain`: the command that a message on this topic becomes, in place of events. */
+  commandFor?(options: Options, topic: string): { topic: string; expiresIn: number } | undefined;
   /** For `check`, a start and a reload: throws if a file that the options name can't be used. Changes nothing. */
   checkFiles?(options: Options, baseFolder: string): Promise<unknown>;
   /** For a reload, while the running sources are untouched: throws what would keep it from starting. */

@@ -4,6 +4,7 @@ import type { Log } from "../base/log.ts";
 import type { Replica } from "../base/replica.ts";
 import type { Reading, Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../event/message.ts";
+import type { Commands } from "./commands.ts";
 import type { DeviceStatus } from "./polling.ts";
 
 export interface Receipt {
@@ -28,9 +29,10 @@ export interface DecodedPart extends Decoded {
 export interface Intake {
   /**
    * For senders that wait (MQTT). An unreadable message becomes a dead letter, and a full or failing disk only makes
-   * the call take longer. Rejects, with NotAccepting, only when the gateway stops.
+   * the call take longer. Rejects, with NotAccepting, only when the gateway stops, or with `canWait` false as
+   * soon as the channel is blocked.
    */
-  submit(message: Message, state?: readonly StateChange[]): Promise<Receipt>;
+  submit(message: Message, state?: readonly StateChange[], canWait?: boolean): Promise<Receipt>;
   /** For senders that can be told no (HTTP). Rejects with a Refusal or NotAccepting, having stored nothing. */
   offer(message: Message): Promise<Receipt>;
   /** Like `submit`, for a message that the source itself can't pass on, such as an oversized one. */
@@ -71,11 +73,26 @@ export interface SourceContext {
   readonly replica: Replica;
   readonly log: Log;
   readonly intake: Intake;
+  readonly commands: Commands;
+  /** For a broker: how much of the channel it may fill with sessions and messages for subscribers. */
+  channelShare(): number;
   /** This source's state changes so far, as they stood when the source started. */
   readonly state: ReadonlyMap<string, string>;
 }
 
+export interface BrokerStatus {
+  clients: number;
+  /** The persistent ones. */
+  sessions: number;
+  retained: number;
+  /** Messages for subscribers, counted once for each. `discarded` counts from the start. */
+  waiting: number;
+  discarded: number;
+  storedBytes: number;
+}
+
 export interface SourceStatus {
+  broker?: BrokerStatus | undefined;
   /** False turns /readyz to 503. */
   ready: boolean;
   /** Where it listens, or what it reads. */

@@ -13,6 +13,10 @@ export interface Message {
   user?: string | undefined;
 }
 
+/** Such a header, by its lower-case name, never gets into a message. */
+export const mayHoldCredentials = (name: string): boolean =>
+  /auth|cookie|token|secret|key|passw|signature|credential|session|jwt/.test(name);
+
 /** A change to what a component remembers. It lands with the events of its commit, or not at all. */
 export interface StateChange {
   key: string;

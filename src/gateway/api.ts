@@ -12,6 +12,7 @@ import { type Status, statusOf } from "./status.ts";
 /** A reload replaces `config` and `queries`, so ask for them anew each time. */
 export interface GatewayApi extends Pick<Core, "config" | "channel" | "queries" | "activity" | "history" | "traffic"> {
   readonly log: Log;
+  readonly commands: Pick<Core["commands"], "submit" | "get">;
   /** Changing its `level` takes effect at once. */
   readonly logSettings: LogSettings;
   readonly sinks: Pick<Sinks, "names" | "instances" | "setPaused" | "betweenBatches" | "gone">;
@@ -34,6 +35,7 @@ export function apiOf(gateway: Gateway): GatewayApi {
   const isSourceReady = (name: string) => sources.current.get(name)?.status().ready ?? false;
   return {
     ...{ channel, activity, history, traffic, log, logSettings, sinks, isSourceReady },
+    commands: core.commands,
     get config() {
       return core.config;
     },

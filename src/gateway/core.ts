@@ -5,13 +5,18 @@ import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { wallClock } from "../base/wall-clock.ts";
 import { Committer } from "../channel/committer.ts";
+import { EPOCH_SPACE } from "../channel/epochs.ts";
 import { type OpenChannel, openChannel } from "../channel/open.ts";
 import type { Config } from "../config/load.ts";
+import { sinksAimedAt } from "../config/loops.ts";
 import { openQueries } from "../config/queries.ts";
+import { sourceDescriptor } from "../config/sources.ts";
 import type { SourceIntake } from "../intake/intake.ts";
 import { LargeMessages } from "../intake/large-messages.ts";
+import { Loops } from "../intake/loops.ts";
 import { Processing } from "../processing/processing.ts";
 import type { NamedQueries } from "../queries/queries.ts";
+import { CommandStore } from "./commands/store.ts";
 import { Intakes } from "./intakes.ts";
 import { lastWriteMs, OwnClock } from "./own-clock.ts";
 import { asksAlike, hasSameSinkNames } from "./reload/changes.ts";
@@ -28,6 +33,8 @@ export interface Core extends OpenChannel {
   readonly processing: Processing;
   readonly queries: NamedQueries;
   readonly intakes: ReadonlyMap<string, SourceIntake>;
+  readonly commands: CommandStore;
+  readonly loops: Loops;
   readonly traffic: Traffic;
   readonly activity: Activity;
   readonly history: History;
@@ -65,12 +72,17 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     await opened.close();
     throw error;
   });
+  const commands = await CommandStore.open(channel, () => config, log.child("commands"));
+  const loops = new Loops((await channel.store.state(EPOCH_SPACE)).keys(), {
+    readsTopics: (name) => !!config.sources[name] && sourceDescriptor(config.sources[name]).messageKind === "topic",
+    sinksAimedAt: (name) => sinksAimedAt(config, name),
+  });
   const committer: Committer = new Committer({
     channel,
     clock,
     log: channelLog,
     commitIntervalMs,
-    newEpoch: ownClock.newEpoch,
+    newEpoch: () => loops.noteEpoch(ownClock.newEpoch()),
     onStored,
     processor: processing,
   });
@@ -79,6 +91,7 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     channel,
     committer,
     processing,
+    loops,
     gatewayId: config.gatewayId,
     clock,
     redact: (text: string) => config.redact(text),
@@ -103,11 +116,15 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     parts.gatewayId = next.gatewayId;
     ownClock.setWait(next.clock.wait);
     [config, queries] = [next, nextQueries];
+    commands.reconsider();
   }
 
   return {
     ...opened,
-    close: () => queries.close().then(opened.close),
+    close() {
+      commands.close();
+      return queries.close().then(opened.close);
+    },
     get config() {
       return config;
     },
@@ -117,6 +134,8 @@ export async function openCore(first: Config, log: Log, isForCommand: boolean): 
     committer,
     ownClock,
     processing,
+    commands,
+    loops,
     intakes: intakes.current,
     traffic,
     activity,

@@ -5,9 +5,9 @@ import { systemClock as clock, sleep, waitAtMost } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";
 import { replicaText } from "../base/replica.ts";
 import { sourceDescriptor } from "../config/sources.ts";
-import { sourceSpace } from "../intake/submissions.ts";
 import { checkOwner, releaseChannel } from "./membership.ts";
 import type { GatewayParts } from "./parts.ts";
+import { sourceContext } from "./source-context.ts";
 
 export interface DrainStatus {
   state: "stopping" | "delivering" | "handingOver" | "drained";
@@ -97,17 +97,15 @@ export class Drain {
   }
 
   private async forEachSource(step: "finish" | "handOver"): Promise<void> {
-    const { config, channel, intakes } = this.gateway.core;
-    const { baseFolder, replica } = config;
+    const { config, intakes } = this.gateway.core;
     for (const [name, options] of Object.entries(config.sources)) {
       const intake = intakes.get(name);
       if (!intake) continue;
       // Its state is whole only once the commits before this one are.
       await intake.remember([]);
-      const state = await channel.store.state(sourceSpace(name));
-      const log = this.gateway.log.child(`source ${name}`);
+      const context = await sourceContext(this.gateway.core, name, intake, this.gateway.log);
       await sourceDescriptor(options)
-        [step]?.(options, { name, baseFolder, replica, log, intake, state })
+        [step]?.(options, context)
         .catch((error: unknown) => {
           throw new Error(`source "${name}": ${errorText(error)}`);
         });

@@ -5,8 +5,8 @@ import type { Log } from "../base/log.ts";
 import { Mutex } from "../base/mutex.ts";
 import { type SourceOptions, startSource } from "../config/sources.ts";
 import type { Source } from "../contracts/source.ts";
-import { sourceSpace } from "../intake/submissions.ts";
 import type { Core } from "./core.ts";
+import { sourceContext } from "./source-context.ts";
 
 /** What status shows in the place of a source that does not run. */
 const absent = (problem: string): Source => ({
@@ -93,12 +93,10 @@ export class Sources {
   }
 
   private async startOne(name: string): Promise<void> {
-    const { config, channel, intakes } = this.core;
+    const { config, intakes } = this.core;
     const [options, intake] = [config.sources[name], intakes.get(name)];
     if (!options || !intake) return;
-    const state = await channel.store.state(sourceSpace(name));
-    const { baseFolder, replica } = config;
-    const context = { name, baseFolder, replica, log: this.log.child(`source ${name}`), intake, state };
+    const context = await sourceContext(this.core, name, intake, this.log);
     const source = await startSource(options, context).catch((error: unknown) => {
       throw new Error(`source "${name}": ${config.redact(errorText(error))}`);
     });

@@ -68,8 +68,9 @@ export class SourceIntake implements Intake {
     await this.parts.committer.room();
   }
 
-  submit(message: Message, state?: State): Promise<Receipt> {
+  submit(message: Message, state?: State, canWait = true): Promise<Receipt> {
     const call = this.messageCall(message, this.arrival(), state, true);
+    call.canWait = canWait;
     call.instead = (refusal, cut) => this.deadLetter(message, refusal, state, cut);
     return this.calls.take(call);
   }

@@ -106,7 +106,8 @@ export async function sourceAlone(options: object) {
   const intake = new ManualIntake();
   const lines: string[] = [];
   const log = createLog({ level: "info", write: (line) => lines.push(line) });
-  const context = { name: "it", baseFolder: ".", log, intake, state: new Map() };
+  const commands = { attach: () => () => {} };
+  const context = { name: "it", baseFolder: ".", log, intake, state: new Map(), commands, channelShare: () => 100e6 };
   const source = await startSource(v.parse(sourceOptions, options), context);
   async function stop() {
     const stopped = source.stop();

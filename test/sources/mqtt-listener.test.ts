@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import mqtt from "mqtt";
 import { freePort, until } from "../support/basics.ts";
 import { archived, archivedNumbers, gatewayWith, slow } from "./harness.ts";
 import { connectPacket, Peer, publish, upTo } from "./peer.ts";
@@ -111,7 +110,6 @@ test("subscribers get each message once, in order, at no more than the QoS they 
   using subscriber = await it.connect();
   await subscriber.subscribe("a/+", 1);
   await subscriber.subscribe("a/#", 0);
-  assert.equal(await subscriber.subscribe("$share/group/a", 1), 128);
   using device = await it.connect();
   device.send(...upTo(600).map((n) => publish(n, "a/b", { n }, { qos: n % 3, retain: n % 7 === 0 })));
   const received = await subscriber.got("publish", 600);
@@ -159,13 +157,13 @@ test("a persistent subscriber gets what it missed, and keeps its subscriptions a
   later.send(publish(1, "valve/set", { n: 4 }, { qos: 2 }));
   await later.got("pubrec");
   using third = await it.connect(session);
-  const [{ messageId }] = await third.got("publish");
-  assert.deepEqual(numbers(third.all("publish")), [4]);
+  const { messageId } = (await third.got("publish", 3))[2];
+  assert.deepEqual(numbers(third.all("publish")), [2, 3, 4]);
   third.send({ cmd: "pubrec", messageId });
   await third.got("pubrel");
   using fourth = await it.connect(session);
   await fourth.got("pubrel");
-  assert.deepEqual([fourth.ids("pubrel"), fourth.all("publish")], [[messageId], []]);
+  assert.deepEqual([fourth.ids("pubrel"), numbers(fourth.all("publish"))], [[messageId], [2, 3]]);
 });
 
 test("subscribers that don't read, or are away, hold up nothing and take bounded memory", slow, async () => {
@@ -219,11 +217,8 @@ test("a client that breaks the protocol is disconnected, and the others go on", 
   assert.match((await it.gateway.command("dead-letters", "list", "--json")).stdout, /JSON/);
 });
 
-test("an MQTT 5 client is refused as the standard says, and the log says what to do", slow, async () => {
+test("an MQTT 3.1 client may have a long id", slow, async () => {
   await using it = await listener();
-  const options = { protocolVersion: 5, reconnectPeriod: 0 } as const;
-  await assert.rejects(mqtt.connectAsync(`mqtt://127.0.0.1:${it.port}`, options, false), /protocol version/i);
-  await it.logs(/MQTT 5.*set the client to 3\.1\.1/);
   using old = await it.connect({ protocolId: "MQIsdp", protocolVersion: 3, clientId: "x".repeat(40) });
   assert.equal(old.connack.returnCode, 0);
 });

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { generate } from "mqtt-packet";
-import { Framer, ProtocolError } from "../../src/protocols/mqtt/framer.ts";
+import { Framer } from "../../src/protocols/mqtt/framer.ts";
 import { readPublish } from "../../src/protocols/mqtt/publish.ts";
+import { ProtocolError } from "../../src/protocols/mqtt/reasons.ts";
 import { disjointFilters, isFilter, overlap } from "../../src/protocols/mqtt/topics.ts";
 import { seededRandom } from "../support/basics.ts";
 import { publish, upTo } from "./peer.ts";
@@ -29,7 +30,8 @@ test("messages read back as they were written, however the stream is cut", limit
       offset += size;
       if (offset < stream.length && below(3) === 0) continue;
       for (let frame = framer.next(); frame; frame = framer.next()) {
-        read.push({ ...readPublish(frame, protocolVersion === 5), oversize: frame.oversize });
+        const { properties, ...message } = readPublish(frame, protocolVersion === 5);
+        read.push({ ...message, contentType: properties?.contentType, oversize: frame.oversize });
       }
     }
     const expected = sent.map(({ topic, payload, qos, retain, messageId, properties }, index) => {

@@ -3,20 +3,36 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { generate, parser } from "mqtt-packet";
-import { until } from "../support/basics.ts";
 
 export class Peer {
   /** Every packet that came, in order. */
   readonly packets = [];
   isClosed = false;
+  private readonly waiters = new Set<() => void>();
 
   constructor(
     readonly socket: Socket,
-    private readonly protocolVersion = 4,
+    readonly protocolVersion = 4,
   ) {
     const reader = parser({ protocolVersion }).on("packet", (packet) => this.packets.push(packet));
     socket.setNoDelay(true).on("error", () => {});
     socket.on("data", (bytes: Buffer) => reader.parse(bytes)).on("close", () => (this.isClosed = true));
+    for (const event of ["data", "close"]) socket.on(event, () => [...this.waiters].map((check) => check()));
+  }
+
+  /** Looks again whenever something comes. */
+  until(what: string, isDone: () => unknown) {
+    return new Promise<void>((resolve, reject) => {
+      const timer = setTimeout(() => reject(new Error(`gave up waiting for ${what}`)), 30_000);
+      const check = () => {
+        if (!isDone()) return;
+        clearTimeout(timer);
+        this.waiters.delete(check);
+        resolve();
+      };
+      this.waiters.add(check);
+      check();
+    });
   }
 
   static async dial(port: number, protocolVersion = 4) {
@@ -54,7 +70,7 @@ export class Peer {
 
   /** Waits until that many of a kind have come in all, and gives them. */
   async got(cmd: string, count = 1) {
-    await until(`${count} ${cmd}`, () => this.all(cmd).length >= count || this.isClosed);
+    await this.until(`${count} ${cmd}`, () => this.all(cmd).length >= count || this.isClosed);
     assert.ok(this.all(cmd).length >= count, `closed after ${this.all(cmd).length} of ${count} ${cmd}`);
     return this.all(cmd);
   }
@@ -66,9 +82,9 @@ export class Peer {
     await this.got("puback", count);
   }
 
-  async subscribe(topic: string, qos = 1) {
+  async subscribe(topic: string, qos = 1, options = {}, properties = undefined) {
     const count = this.all("suback").length + 1;
-    this.send({ cmd: "subscribe", messageId: count, subscriptions: [{ topic, qos }] });
+    this.send({ cmd: "subscribe", messageId: count, subscriptions: [{ topic, qos, ...options }], properties });
     return (await this.got("suback", count)).at(-1).granted[0];
   }
 
@@ -79,12 +95,33 @@ export class Peer {
     await this.got("pingresp", count);
   }
 
+  /** From now on it answers each message as its QoS demands. */
+  acknowledging() {
+    let seen = 0;
+    const answer = () => {
+      for (const { cmd, qos, messageId } of this.packets.slice(seen)) {
+        const reply =
+          cmd === "publish" ? [undefined, "puback", "pubrec"][qos] : { pubrel: "pubcomp", pubrec: "pubrel" }[cmd];
+        if (reply) this.send({ cmd: reply, messageId, reasonCode: 0 });
+      }
+      seen = this.packets.length;
+    };
+    this.waiters.add(answer);
+    answer();
+    return this;
+  }
+
+  /** The payloads that have come, as text. */
+  texts() {
+    return this.all("publish").map(({ payload }) => payload.toString());
+  }
+
   closed() {
-    return until("the connection to close", () => this.isClosed);
+    return this.until("the connection to close", () => this.isClosed);
   }
 
   async disconnect() {
-    this.send({ cmd: "disconnect" });
+    this.send({ cmd: "disconnect", reasonCode: 0 });
     await this.closed();
   }
 

@@ -5,6 +5,7 @@ import { installDebian, provide, root, skipWithout } from "./programs.ts";
 
 const curlProgram = provide({ program: "curl", debian: ["curl"], conda: ["curl"] });
 const publisher = provide({ program: "mosquitto_pub", debian: ["mosquitto-clients"], conda: ["mosquitto"] });
+const subscriber = provide({ program: "mosquitto_sub", debian: ["mosquitto-clients"], conda: ["mosquitto"] });
 
 function pythonWithPaho() {
   const hasPaho = (python: string) => spawnSync(python, ["-c", "import paho.mqtt.client"]).status === 0;
@@ -34,6 +35,14 @@ export async function curl(url: string, ...args: string[]) {
 
 export const mosquittoPub = (port: number, ...args: string[]) =>
   run(publisher, ["-h", "127.0.0.1", "-p", String(port), "-q", "1", ...args]);
+
+export const mosquittoSub = (port: number, ...args: string[]) =>
+  run(subscriber, ["-h", "127.0.0.1", "-p", String(port), ...args]);
+
+/** Sends itself one message, and gives the QoS and the text that came back. */
+export async function pahoEcho(settings: object) {
+  return (await run(python, [join(root, "test/support/paho_echo.py"), JSON.stringify(settings)])).output;
+}
 
 /** Publishes one message at QoS 1. Gives "acknowledged", or "refused" and the CONNACK's code. */
 export async function pahoPublish(settings: object) {

@@ -9,7 +9,7 @@ import { WEB_LIMITS, type WebListenerOptions } from "./options.ts";
 import { SocketListener } from "./socket-listener.ts";
 
 /** What a Hono app finds in `env`, unless the request came another way. */
-export type Caller = { certificate?: ClientCertificate | undefined } | undefined;
+export type Caller = { address?: string | undefined; certificate?: ClientCertificate | undefined } | undefined;
 
 export interface WebSettings {
   options(): WebListenerOptions;
@@ -37,7 +37,8 @@ export async function serveWeb({ options, log, fetch }: WebSettings): Promise<Ht
   let isClosing = false;
 
   const answer = getRequestListener(
-    (request, { incoming }) => fetch(request, { certificate: visits.get(incoming.socket)?.certificate }),
+    (request, { incoming }) =>
+      fetch(request, { address: incoming.socket.remoteAddress, certificate: visits.get(incoming.socket)?.certificate }),
     { hostname: "localhost", overrideGlobalObjects: false },
   );
 

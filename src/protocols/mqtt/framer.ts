@@ -1,4 +1,5 @@
 // Cuts a byte stream into MQTT packets. The libraries' own parser buffers a packet of any size before it tells.
+import { ProtocolError } from "./reasons.ts";
 
 export const CONNECT = 1;
 export const PUBLISH = 3;
@@ -6,6 +7,10 @@ export const PUBACK = 4;
 export const PUBREC = 5;
 export const PUBREL = 6;
 export const PUBCOMP = 7;
+export const SUBSCRIBE = 8;
+export const UNSUBSCRIBE = 10;
+export const PINGREQ = 12;
+export const PINGRESP = 13;
 export const DISCONNECT = 14;
 
 /** A fixed header, the longest topic and a packet id. */
@@ -13,8 +18,8 @@ const LONGEST_PUBLISH_HEAD = 5 + 2 + 65_535 + 2;
 
 const NOTHING: Buffer = Buffer.alloc(0);
 
-/** The peer broke the protocol. */
-export class ProtocolError extends Error {}
+/** A sender that dribbles would otherwise cost an object for each byte. */
+const MOST_CHUNKS = 1024;
 
 export interface Frame {
   type: number;
@@ -46,12 +51,26 @@ export class Framer {
     return this.#offset === this.#bytes.length && this.#laterBytes === 0;
   }
 
+  /** Of the packet that is still arriving. */
+  get heldBytes(): number {
+    return this.#bytes.length + this.#laterBytes;
+  }
+
+  get wantedBytes(): number {
+    return this.#wantedBytes;
+  }
+
+  clear(): void {
+    [this.#bytes, this.#offset, this.#later, this.#laterBytes] = [NOTHING, 0, [], 0];
+  }
+
   push(chunk: Buffer): void {
     const skipped = Math.min(this.#skipBytes, chunk.length);
     this.#skipBytes -= skipped;
     if (skipped === chunk.length) return;
     this.#later.push(skipped > 0 ? chunk.subarray(skipped) : chunk);
     this.#laterBytes += chunk.length - skipped;
+    if (this.#later.length > MOST_CHUNKS) this.#later = [Buffer.concat(this.#later)];
   }
 
   /** The next packet, once it is complete. */
@@ -60,15 +79,15 @@ export class Framer {
       const frame = this.#cut();
       if (frame) return frame;
       const rest = this.#bytes.length - this.#offset;
-      if (rest === 0) {
-        this.#bytes = NOTHING;
+      if (this.#offset > 0) {
+        // A copy, since a view would keep the whole chunk alive for as long as the sender is silent.
+        this.#bytes = rest === 0 ? NOTHING : Buffer.from(this.#bytes.subarray(this.#offset));
         this.#offset = 0;
       }
       const only = this.#later[0];
       if (!only || rest + this.#laterBytes < this.#wantedBytes) return undefined;
       const isOneChunk = rest === 0 && this.#later.length === 1;
-      this.#bytes = isOneChunk ? only : Buffer.concat([this.#bytes.subarray(this.#offset), ...this.#later]);
-      this.#offset = 0;
+      this.#bytes = isOneChunk ? only : Buffer.concat([this.#bytes, ...this.#later]);
       this.#later = [];
       this.#laterBytes = 0;
     }

@@ -10,7 +10,27 @@ export function isFilter(filter: string): boolean {
   return filter !== "" && filter.split("/").every(isLevel);
 }
 
-/** Whether some topic matches both filters. A topic is a filter too, so this is also the test of a match. */
+/** Allocates nothing, as it runs for each message and subscription. */
+export function matches(filter: string, topic: string): boolean {
+  if (filter === topic) return true;
+  if (topic[0] === "$" && filter[0] !== "$") return false;
+  let at = 0;
+  for (let index = 0; index < filter.length; index++) {
+    const character = filter[index];
+    if (character === "#") return true;
+    if (character === "+") {
+      while (at < topic.length && topic[at] !== "/") at++;
+    } else if (character === topic[at]) {
+      at++;
+    } else {
+      // "a/#" matches "a" too.
+      return at === topic.length && character === "/" && filter[index + 1] === "#";
+    }
+  }
+  return at === topic.length;
+}
+
+/** Whether some topic matches both filters. */
 export function overlap(first: string, second: string): boolean {
   // A filter that starts with a wildcard doesn't reach the broker's own topics.
   if (first.startsWith("$") !== second.startsWith("$")) return false;

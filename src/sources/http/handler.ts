@@ -2,7 +2,7 @@
 import { systemClock, waitAtMost } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import { NotAccepting, type SourceContext } from "../../contracts/source.ts";
-import { Refusal } from "../../event/message.ts";
+import { mayHoldCredentials, Refusal } from "../../event/message.ts";
 import { admit, httpCredentials, isUnderForeignName } from "../../protocols/listening/access.ts";
 import { hasCredentials } from "../../protocols/listening/options.ts";
 import { TooManyLogins } from "../../protocols/listening/passwords.ts";
@@ -16,7 +16,6 @@ const REFUSAL_STATUS = { unreadable: 400, unmatched: 404, tooLarge: 413 } as con
 const RETRY_AFTER = { "retry-after": "5" };
 const NO_STORE = { "cache-control": "no-store" };
 const ROOM_WAIT_MS = 10_000;
-const MAY_HOLD_CREDENTIALS = /auth|cookie|token|secret|key|passw|signature|credential|session|jwt/;
 /** Orion and other senders made for Cygnus get the empty reply that they know. */
 const CYGNUS_PATH = "/notify";
 const INFLUXDB_PATHS = [...WRITE_PATHS, "/query", "/ping", "/health"];
@@ -33,7 +32,7 @@ function addressOf(target: string): string {
 
 function headersWithoutCredentials({ headers }: RequestHead): Record<string, string> {
   const kept: Record<string, string> = Object.create(null);
-  for (const name in headers) if (!MAY_HOLD_CREDENTIALS.test(name)) kept[name] = headers[name] as string;
+  for (const name in headers) if (!mayHoldCredentials(name)) kept[name] = headers[name] as string;
   return kept;
 }
 

@@ -1,12 +1,44 @@
 import * as v from "valibot";
-import { described, duration, messageLimit, text } from "../../base/options.ts";
+import { described, duration, lifetime, messageLimit, text } from "../../base/options.ts";
+import { captureNames } from "../../formats/match.ts";
+import { inputOptions } from "../../formats/options.ts";
+import { parseTemplate } from "../../formats/template.ts";
 import { brokerEntries, topicFilter } from "../../protocols/mqtt/options.ts";
-import { perOrigin, topicInputs } from "../options.ts";
+import { isTopicName } from "../../protocols/mqtt/topics.ts";
+import { perOrigin } from "../options.ts";
 
 function isBrokerUrl(value: string): boolean {
   const url = URL.parse(value);
   return (url?.protocol === "mqtt:" || url?.protocol === "mqtts:") && url.hostname !== "" && url.pathname.length <= 1;
 }
+
+const command = v.strictObject({
+  topic: described("The command's topic: a template of the captures and `{topic}`.", text),
+  expiresIn: described("Counted from its arrival here.", v.optional(lifetime, "5m")),
+});
+
+function isCommandTopic(topic: string, match: string): boolean {
+  const known = [...captureNames(match), "topic"];
+  return isTopicName(topic) && (parseTemplate(topic)?.names.every((name) => known.includes(name)) ?? false);
+}
+
+const inputObject = v.strictObject({
+  ...inputOptions.entries,
+  command: described("Makes each message a command, and not an event.", v.optional(command)),
+});
+
+const input = v.pipe(
+  inputObject,
+  // The checks of any other input.
+  inputOptions.pipe[1] as v.RawCheckAction<v.InferOutput<typeof inputObject>>,
+  v.forward(
+    v.check(
+      ({ command, match }) => !command || isCommandTopic(command.topic, match),
+      'a topic without "+" or "#", which uses only {topic} and the captures of "match"',
+    ),
+    ["command", "topic"],
+  ),
+);
 
 const entries = v.strictObject({
   type: v.literal("mqtt-client"),
@@ -48,7 +80,14 @@ const entries = v.strictObject({
     v.optional(messageLimit, "1MiB"),
   ),
   perOrigin,
-  inputs: topicInputs,
+  commandTopics: described(
+    "The commands to publish at this broker. Unset, all of them, but see the page on commands if an input has `command`.",
+    v.optional(v.array(topicFilter)),
+  ),
+  inputs: described(
+    "How to read each topic. The first input that matches wins.",
+    v.optional(v.pipe(v.array(input), v.nonEmpty("at least one input")), [{ match: "#", entityId: "{topic}" }]),
+  ),
 });
 
 const SHARED = /^\$share\/([^/+#]+)\/(?=.)/;

@@ -5,11 +5,17 @@ import type { IClientOptions, IConnackPacket, MqttClient } from "mqtt";
 import { errorText } from "../../base/errors.ts";
 import { Mutex } from "../../base/mutex.ts";
 import { NotAccepting, type Source, type SourceContext, type SourceStatus } from "../../contracts/source.ts";
+import type { Reply } from "../../event/message.ts";
 import { brokerAddress, createClient, dial, disconnectionText, loginOf } from "../../protocols/mqtt/dial.ts";
-import { Link } from "../../protocols/mqtt/link.ts";
+import { DISCONNECT } from "../../protocols/mqtt/framer.ts";
+import type { Link } from "../../protocols/mqtt/link.ts";
 import { isVersion5 } from "../../protocols/mqtt/options.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
 import { Receiver } from "../mqtt/receiver.ts";
+import { type CommandReader, commandReader } from "./command-inputs.ts";
+import { CommandSender } from "./command-sender.ts";
+import { Inbox } from "./inbox.ts";
+import { Line } from "./line.ts";
 import type { MqttClientOptions } from "./options.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
 
@@ -21,7 +27,6 @@ const RECEIVE_MAXIMUM = 4096;
 const RECONNECT_WAITS_MS = { first: 500, longest: 10_000 };
 const CONNECT_TIMEOUT_MS = 15_000;
 const RESUBSCRIBE_WAIT_MS = 10_000;
-const MOST_UNSENT_BYTES = 16_000_000;
 
 /** What is settled when a connection is made. */
 function connectionOf(options: MqttClientOptions) {
@@ -37,7 +42,11 @@ class BrokerReader implements Source {
   /** All that the broker may still hold for this session, also from earlier configurations. */
   #subscribed: string[];
   #client: MqttClient | undefined;
-  #link: Link | undefined;
+  #line: Line | undefined;
+  #inbox: Inbox | undefined;
+  #commandFor: CommandReader;
+  readonly #sender: CommandSender;
+  readonly #detachCommands: () => void;
   #problem: string | undefined = "not connected yet";
   #reconnectWaitMs = RECONNECT_WAITS_MS.first;
   #resubscribeTimer: ReturnType<typeof setTimeout> | undefined;
@@ -49,6 +58,9 @@ class BrokerReader implements Source {
     private readonly context: SourceContext,
   ) {
     this.#plan = planSubscriptions(options);
+    this.#commandFor = commandReader(options);
+    this.#sender = new CommandSender(context.name, context.commands);
+    this.#detachCommands = context.commands.attach(context.name, this.#sender);
     this.#heldIds = HeldIds.restore(context.state).get("") ?? new HeldIds("");
     this.#subscribed = JSON.parse(context.state.get(FILTERS_KEY) ?? "[]");
   }
@@ -64,12 +76,13 @@ class BrokerReader implements Source {
 
   /** New credentials are used at the next connection. One that is down loses nothing by starting afresh. */
   update(next: MqttClientOptions): boolean {
-    const [client, link, old] = [this.#client, this.#link, this.options];
-    if (!client?.connected || !link || link.destroyed) return false;
+    const [client, link, old] = [this.#client, this.#line?.link, this.options];
+    if (!client?.connected || !link || link.isEnded) return false;
     if (!isDeepStrictEqual(connectionOf(old), connectionOf(next))) return false;
     const { filters } = this.#plan;
     this.options = next;
     this.#plan = planSubscriptions(next);
+    this.#commandFor = commandReader(next);
     Object.assign(client.options, loginOf(next));
     if (next.qos !== old.qos || !isDeepStrictEqual(filters, this.#plan.filters)) this.#subscribeInTurn(client, link);
     return true;
@@ -78,9 +91,12 @@ class BrokerReader implements Source {
   async stop(): Promise<void> {
     this.#isStopping = true;
     clearTimeout(this.#resubscribeTimer);
-    const link = this.#link;
-    await link?.finish();
-    if (link?.isOpen) link.sayGoodbye();
+    this.#detachCommands();
+    const link = this.#line?.link;
+    link?.stopReading();
+    await this.#inbox?.finish();
+    // MQTT.js would first wait for answers that are no longer read.
+    if (link?.isOpen) link.send(Buffer.from([DISCONNECT << 4, 0]));
     this.#client?.end(true);
   }
 
@@ -104,7 +120,7 @@ class BrokerReader implements Source {
     });
     client.on("close", () => {
       clearTimeout(this.#resubscribeTimer);
-      this.#report(lastError ?? this.#link?.problem ?? "the broker closed the connection");
+      this.#report(lastError ?? this.#line?.link.problem ?? "the broker closed the connection");
       lastError = undefined;
     });
     client.on("reconnect", () => {
@@ -132,16 +148,15 @@ class BrokerReader implements Source {
     };
   }
 
-  #dial(): Link {
-    const { maxPacketBytes } = this.options;
-    const socket = dial(this.options, this.context.baseFolder);
-    this.#link = new Link(socket, { role: "client", maxPacketBytes, maxUnsentBytes: MOST_UNSENT_BYTES });
-    return this.#link;
+  #dial(): Line {
+    this.#line = new Line(dial(this.options, this.context.baseFolder), this.options.maxPacketBytes);
+    return this.#line;
   }
 
-  #receive(client: MqttClient, { sessionPresent }: IConnackPacket): void {
-    const link = this.#link;
-    if (!link || this.#isStopping) return;
+  #receive(client: MqttClient, { sessionPresent, properties: limits }: IConnackPacket): void {
+    const line = this.#line;
+    if (!line || this.#isStopping) return;
+    const { link } = line;
     const { intake, log } = this.context;
     const { maxPacketBytes } = this.options;
     // The link keeps the connection alive, as only it knows when reading is paused.
@@ -151,26 +166,34 @@ class BrokerReader implements Source {
       const released = this.#heldIds.releaseAll();
       if (released.length > 0) this.#inBackground(intake.remember(released));
     }
-    const receiver = new Receiver({
-      intake,
-      link,
-      heldIds: this.#heldIds,
-      hasProperties: isVersion5(this.options),
+    const onReplies = (replies: readonly Reply[]) => {
+      for (const { topic, body } of replies) client.publish(topic, Buffer.from(body), () => {});
+    };
+    this.#inbox = new Inbox({
+      context: this.context,
+      receiver: new Receiver({ intake, link, heldIds: this.#heldIds, onReplies }),
+      sender: this.#sender,
+      isVersion5: isVersion5(this.options),
+      address: brokerAddress(this.options),
       maxPacketBytes,
       // A broker sets the flag only on what it replays. A live message comes without it.
       wants: ({ topic, retain }) => (this.options.retained || !retain) && !this.#plan.isBycatch(topic),
-      onStored(_publish, { replies }) {
-        if (replies) for (const { topic, body } of replies) client.publish(topic, Buffer.from(body), () => {});
-      },
+      commandFor: (topic) => this.#commandFor(topic),
     });
     this.#rounds = new Mutex();
     this.#subscribeInTurn(client, link);
-    link.open(receiver, client.keepalive * 1000);
+    this.#sender.connected({
+      ...{ link, limits },
+      isVersion5: isVersion5(this.options),
+      nextPacketId: () => client.messageIdProvider.allocate() as number,
+      isSubscribedTo: (topic) => this.#plan.receives(topic),
+    });
+    line.open(this.#inbox, client.keepalive * 1000);
   }
 
   #subscribeInTurn(client: MqttClient, link: Link): void {
     clearTimeout(this.#resubscribeTimer);
-    this.#inBackground(this.#rounds.run(async () => link.destroyed || (await this.#subscribe(client, link))));
+    this.#inBackground(this.#rounds.run(async () => link.isEnded || (await this.#subscribe(client, link))));
   }
 
   /** Also where the session is present: the broker may have lost a subscription, or never have stored it. */
@@ -192,7 +215,7 @@ class BrokerReader implements Source {
       client.options.reconnectPeriod = this.#reconnectWaitMs;
       this.#report(undefined);
     } catch (error) {
-      if (link.destroyed || this.#isStopping) return;
+      if (link.isEnded || this.#isStopping) return;
       this.#report(errorText(error));
       this.#resubscribeTimer = setTimeout(() => this.#subscribeInTurn(client, link), RESUBSCRIBE_WAIT_MS);
     }

@@ -1,206 +1,165 @@
-// One client of the embedded broker, from its CONNECT to its will.
+// One connection to the embedded broker, from its CONNECT to its will.
+import { randomBytes } from "node:crypto";
 import type { Duplex } from "node:stream";
-import type { ConnectPacket } from "aedes";
-import { errorText } from "../../base/errors.ts";
-import type { Receipt, SourceContext } from "../../contracts/source.ts";
-import { admit, type ClientCertificate } from "../../protocols/listening/access.ts";
-import { ProtocolError } from "../../protocols/mqtt/framer.ts";
-import { Link } from "../../protocols/mqtt/link.ts";
-import type { Publication } from "../../protocols/mqtt/publish.ts";
-import { isTopicName } from "../../protocols/mqtt/topics.ts";
-import { HeldIds } from "../mqtt/held-ids.ts";
-import { Receiver } from "../mqtt/receiver.ts";
-import type { FanOut } from "./fan-out.ts";
-import type { MqttListenerOptions } from "./options.ts";
-import { Permissions } from "./permissions.ts";
+import type { ClientCertificate } from "../../protocols/listening/access.ts";
+import { CONNECT, type Frame } from "../../protocols/mqtt/framer.ts";
+import { Link, type LinkHandler } from "../../protocols/mqtt/link.ts";
+import { ProtocolError, Reason } from "../../protocols/mqtt/reasons.ts";
+import { type Connect, readConnect, readProtocolLevel } from "../../protocols/mqtt/requests.ts";
+import { type Admission, type Denial, judge } from "./admission.ts";
+import { Answers } from "./answers.ts";
+import type { Broker } from "./broker.ts";
+import { Client, MOST_TOPIC_ALIASES } from "./client.ts";
+import { type Attachment, NEVER_EXPIRES } from "./session.ts";
 
-/** What a listener's connections share. */
-export interface Listener {
-  readonly options: MqttListenerOptions;
-  readonly context: SourceContext;
-  readonly fanOut: FanOut;
-  readonly connections: Map<object, Connection>;
-  readonly byClientId: Map<string, Connection>;
+export const GREETING_TIMEOUT_MS = 30_000;
+
+export interface Peer {
+  address: string;
+  certificate: ClientCertificate | undefined;
 }
 
-// Return codes of CONNACK.
-const BAD_CLIENT_ID = 2;
-const UNAVAILABLE = 3;
-const BAD_CREDENTIALS = 4;
-const NOT_AUTHORISED = 5;
-
-export class Connection {
-  readonly link: Link;
-  #user: string | undefined;
-  #permissions: Permissions | undefined;
-  #connect: ConnectPacket | undefined;
-  #clientId: string | undefined;
-  #heldIds = new HeldIds();
-  #will: Publication | undefined;
+export class Connection implements LinkHandler, Attachment {
+  user: string | undefined;
+  readonly #link: Link;
+  readonly #answers: Answers;
+  readonly #maxPacketBytes: number;
+  readonly #greetingTimer = setTimeout(() => this.#link.end(), GREETING_TIMEOUT_MS);
+  /** There is one once it has its session. */
+  #client: Client | undefined;
 
   constructor(
     socket: Duplex,
-    private readonly peer: { address: string; certificate: ClientCertificate | undefined },
-    private readonly listener: Listener,
+    private readonly peer: Peer,
+    private readonly broker: Broker,
+    private readonly connections: Set<Connection>,
   ) {
-    const { maxPacketBytes, maxQueuedBytes } = listener.options;
-    this.link = new Link(socket, {
-      role: "broker",
-      maxPacketBytes,
-      maxUnsentBytes: maxQueuedBytes,
-      onOversized: (size) =>
-        listener.context.intake.countRefused(
-          `${this.#name} sent a packet that is too large: it has ${size} bytes, "maxPacketBytes" is ${maxPacketBytes}`,
-        ),
-      onEnd: (problem) => this.#end(problem),
-    });
-    listener.connections.set(this.link, this);
+    this.#maxPacketBytes = broker.options.maxPacketBytes;
+    this.#link = new Link(socket, { role: "broker", maxPacketBytes: this.#maxPacketBytes }, this);
+    this.#answers = new Answers(this.#link);
+    connections.add(this);
   }
 
   get #name(): string {
     const { address } = this.peer;
-    return this.#clientId === undefined ? `a client at ${address}` : `"${this.#clientId}" at ${address}`;
+    return this.#client ? `"${this.#client.session.clientId.slice(0, 200)}" at ${address}` : `a client at ${address}`;
   }
 
-  /** Takes the keepalive and the will out of the packet that Aedes goes on with. */
-  greet(packet: ConnectPacket): void {
-    this.#connect = { ...packet };
-    packet.keepalive = 0;
-    packet.will = undefined;
-    if (packet.protocolVersion === 5) {
-      this.#refuse("version", "it speaks MQTT 5, and this listener takes 3.1 and 3.1.1; set the client to 3.1.1");
-    }
+  wake(): void {
+    this.#client?.feed.wake();
   }
 
-  /** Gives the return code of a refusal, or 0 once the client has its session. */
-  async admit(clientId: string): Promise<number> {
-    const { options } = this.listener;
-    const { certificate } = this.peer;
-    const { username, password } = this.#connect ?? {};
-    try {
-      const admitted = await admit(options, { user: username, secret: password?.toString(), certificate });
-      if (this.link.destroyed) return UNAVAILABLE;
-      if (!admitted) {
-        const missing = certificate?.flaw ?? `it gave no password${options.tls?.clientCa ? " and no certificate" : ""}`;
-        this.#refuse("credentials", password ? "the user name or password is wrong" : missing);
-        return password ? BAD_CREDENTIALS : NOT_AUTHORISED;
-      }
-      this.#user = admitted.user;
-      this.#permissions = new Permissions(options, admitted);
-      return this.#takeSession(clientId, this.#permissions);
-    } catch (error) {
-      this.#refuse("login", errorText(error));
-      return UNAVAILABLE;
-    }
-  }
-
-  maySubscribe(topic: string): boolean {
-    return this.#permissions?.allows("subscribe", topic) ?? false;
-  }
-
-  #takeSession(clientId: string, permissions: Permissions): number {
-    const { options, fanOut, byClientId } = this.listener;
-    const { clean, will, protocolVersion, clientId: givenId } = this.#connect ?? {};
-    if ((!givenId && !clean) || clientId.includes("\0")) {
-      this.#refuse("client id", givenId ? "its client id holds a NUL" : "a persistent session needs a client id");
-      return BAD_CLIENT_ID;
-    }
-    if (will && !isTopicName(will.topic)) {
-      this.#refuse("will", "the topic of its will is empty or has a wildcard");
-      return NOT_AUTHORISED;
-    }
-    if (will && !permissions.allows("publish", will.topic)) {
-      this.#refuse("will", `"permissions" do not allow its will on "${will.topic.slice(0, 200)}"`);
-      return NOT_AUTHORISED;
-    }
-    const holder = byClientId.get(clientId);
-    // Otherwise one user could set off another's will.
-    if (options.permissions && holder && holder.#permissions?.user !== permissions.user) {
-      this.#refuse("client id", "another user is connected under its client id");
-      return BAD_CLIENT_ID;
-    }
-    this.#clientId = clientId;
-    this.#will = will && { ...will, payload: Buffer.from(will.payload), qos: will.qos ?? 0, retain: !!will.retain };
-    holder?.link.fail("another connection has taken its client id");
-    byClientId.set(clientId, this);
-    if (clean) {
-      fanOut.sessions.forget(clientId);
-      return 0;
-    }
-    // Aedes would report a session only if it has subscriptions. MQTT 3.1 has no such flag.
-    const isPresent = fanOut.sessions.get(clientId) !== undefined && protocolVersion === 4;
-    this.link.amendGreeting = (connack) => connack.writeUInt8(Number(isPresent), 2);
-    this.#heldIds = fanOut.sessions.resume(clientId, (other) => byClientId.has(other)).heldIds;
-    return 0;
-  }
-
-  /** Call it once the CONNACK is on its way. */
-  open(): void {
-    const { options, context } = this.listener;
-    const receiver = new Receiver({
-      intake: context.intake,
-      link: this.link,
-      heldIds: this.#heldIds,
-      hasProperties: false,
-      isStrict: true,
-      maxPacketBytes: options.maxPacketBytes,
-      clientId: this.#clientId,
-      user: this.#user,
-      // MQTT 3.1.1 has no refusal for a message, and an acknowledgement would promise that it is kept.
-      wants: ({ topic }) => {
-        const isValid = isTopicName(topic);
-        if (isValid && (options.permissions === undefined || this.#permissions?.allows("publish", topic))) return true;
-        const flaw = isValid ? `is not among the "permissions" of ${this.#name}` : "is empty or has a wildcard";
-        const problem = `the topic "${topic.slice(0, 200)}" ${flaw}`;
-        context.intake.countRefused(problem);
-        throw new ProtocolError(problem);
-      },
-      onStored: (publish, receipt) => this.#forward(publish, receipt),
-    });
-    context.log.debug(`${this.#name} connected`);
-    this.link.open(receiver, (this.#connect?.keepalive ?? 0) * 1000);
+  fail(problem: string, reason: number): void {
+    this.#link.fail(problem, reason);
   }
 
   /** The gateway's own stop says nothing about the device, so it gives no will. */
   async stop(): Promise<void> {
-    this.#will = undefined;
-    await this.link.finish();
-    this.link.destroy();
+    this.#link.stopReading();
+    await this.#client?.finish();
+    if (this.#link.isOpen) this.#answers.disconnect(Reason.shuttingDown, "the listener is stopping");
+    this.#link.end();
   }
 
-  #forward(publication: Publication, { replies }: Receipt): void {
-    const { fanOut } = this.listener;
-    fanOut.forward(publication);
-    if (!replies) return;
-    for (const { topic, body } of replies) fanOut.forward({ topic, payload: Buffer.from(body), qos: 0, retain: false });
-  }
-
-  #refuse(kind: string, reason: string): void {
-    this.listener.context.log.warnRarely(kind, `refused ${this.#name}: ${reason}`);
-  }
-
-  #end(problem: string | undefined): void {
-    const { connections, byClientId, context } = this.listener;
-    connections.delete(this.link);
-    if (this.#clientId !== undefined && byClientId.get(this.#clientId) === this) byClientId.delete(this.#clientId);
-    if (problem === undefined) context.log.debug(`${this.#name} disconnected`);
-    // Devices on poor links drop all the time, which must not hide the faults that need a person.
-    else if (/ECONNRESET|EPIPE|ETIMEDOUT/.test(problem)) context.log.debug(`lost ${this.#name}: ${problem}`);
-    else context.log.warnRarely(problem.split(" ", 2).join(" "), `disconnected ${this.#name}: ${problem}`);
-    if (this.#will && this.link.isOpen && !this.link.sawDisconnect) this.#storeWill(this.#will);
-  }
-
-  #storeWill(will: Publication): void {
-    const { intake } = this.listener.context;
-    if (!this.#permissions?.allows("publish", will.topic)) return;
-    if (!intake.hasRoom && intake.blockedBy !== undefined) {
-      intake.countShed();
-      return;
+  take(frame: Frame, isPeerGone: boolean): Promise<unknown> | undefined {
+    if (this.#client) return this.#client.take(frame, isPeerGone);
+    if (frame.type !== CONNECT) throw new ProtocolError("its first packet is not a CONNECT", Reason.protocolError);
+    const level = readProtocolLevel(frame);
+    if (level !== 3 && level !== 4 && level !== 5) {
+      this.#deny({
+        kind: "version",
+        reason: Reason.unsupportedVersion,
+        text: "it speaks an unknown version of MQTT; set the client to 3.1.1 or 5",
+      });
+      return undefined;
     }
-    const sender = { clientId: this.#clientId, user: this.#user };
-    intake.submit({ kind: "topic", address: will.topic, body: will.payload, ...sender }).then(
-      (receipt) => this.#forward(will, receipt),
-      () => intake.countShed(),
-    );
+    this.#answers.version = level;
+    const connect = readConnect(frame, level);
+    this.#answers.wishes = connect.properties;
+    // The standard forbids it before MQTT 5, but a token needs no name.
+    if (level < 5 && connect.password && connect.username === undefined && this.broker.options.token === undefined) {
+      throw new ProtocolError("it gave a password and no user name");
+    }
+    void this.#greet(connect);
+    return undefined;
+  }
+
+  onRoom(): void {
+    this.wake();
+  }
+
+  onOversized(size: number): void {
+    const sizes = `it has ${size} bytes, "maxPacketBytes" is ${this.#maxPacketBytes}`;
+    this.broker.context.intake.countRefused(`${this.#name} sent a packet that is too large: ${sizes}`);
+  }
+
+  onFailing(reason: number, problem: string): void {
+    if (this.#link.isOpen) this.#answers.disconnect(reason, problem);
+    else if (this.#answers.version === 5 && !this.#answers.wishes) this.#answers.deny(reason, problem);
+  }
+
+  onEnd(problem: string | undefined): void {
+    const { log } = this.broker.context;
+    clearTimeout(this.#greetingTimer);
+    this.connections.delete(this);
+    if (problem === undefined) log.debug(`${this.#name} disconnected`);
+    // Devices on poor links drop all the time, which must not hide the faults that need a person.
+    else if (/ECONNRESET|EPIPE|ETIMEDOUT/.test(problem)) log.debug(`lost ${this.#name}: ${problem}`);
+    else log.warnRarely(problem.split(" ", 2).join(" "), `disconnected ${this.#name}: ${problem}`);
+    this.#client?.leave();
+  }
+
+  async #greet(connect: Connect): Promise<void> {
+    const { options, sessions } = this.broker;
+    const verdict = await judge(connect, options, this.peer.certificate);
+    if (this.#link.isEnded) return;
+    if ("reason" in verdict) return this.#deny(verdict);
+    this.user = verdict.permissions.user;
+    const clientId = connect.clientId || `cygnet${randomBytes(8).toString("hex")}`;
+    const holder = sessions.get(clientId)?.connection;
+    // Otherwise one user could set off another's will.
+    if (options.permissions && holder && holder.user !== this.user) {
+      return this.#deny({
+        kind: "client id",
+        reason: Reason.badClientId,
+        text: "another user is connected under its client id",
+      });
+    }
+    holder?.fail("another connection has taken its client id", Reason.sessionTakenOver);
+    await this.#accept(connect, clientId, verdict);
+  }
+
+  async #accept(connect: Connect, clientId: string, admission: Admission): Promise<void> {
+    const [broker, link, answers] = [this.broker, this.#link, this.#answers];
+    const { clean: isClean = true, keepalive = 0, protocolVersion, properties } = connect;
+    const expirySeconds = protocolVersion === 5 ? (properties?.sessionExpiry ?? 0) : isClean ? 0 : NEVER_EXPIRES;
+    const { session, isPresent, hasEndedOne } = broker.sessions.attach(this, clientId, { isClean, expirySeconds });
+    const client = new Client(broker, { link, answers, connect, session, address: this.peer.address, ...admission });
+    this.#client = client;
+    const opened = Promise.withResolvers<void>();
+    client.feed.pauseUntil(opened.promise);
+    const saved = session.isPersistent || hasEndedOne ? broker.store.savedIfPossible() : undefined;
+    // A power cut must not bring back a session that the client knows to be gone.
+    if (hasEndedOne) await saved;
+    clearTimeout(this.#greetingTimer);
+    answers.accept(isPresent, {
+      receiveMaximum: broker.options.receiveMaximum,
+      maximumPacketSize: this.#maxPacketBytes,
+      topicAliasMaximum: MOST_TOPIC_ALIASES,
+      assignedClientIdentifier: connect.clientId ? undefined : clientId,
+      sessionExpiryInterval: session.expirySeconds === expirySeconds ? undefined : session.expirySeconds,
+    });
+    if (link.isEnded) return;
+    broker.context.log.debug(`${this.#name} connected`);
+    broker.commands.offerTo(session, session.subscriptions.keys());
+    opened.resolve();
+    await opened.promise;
+    link.open(keepalive * 1000);
+  }
+
+  #deny({ kind, reason, text }: Denial): void {
+    this.broker.context.log.warnRarely(kind, `refused ${this.#name}: ${text}`);
+    this.#answers.deny(reason, reason === Reason.notAuthorized ? "not authorized" : text);
+    this.#link.end();
   }
 }

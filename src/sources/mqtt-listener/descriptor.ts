@@ -6,4 +6,6 @@ export const mqttListener = defineSource({
   messageKind: "topic",
   load: async () => (await import("./source.ts")).startMqttListener,
   claims: (listener) => ({ listener }),
+  isBroker: true,
+  carriesCommands: (_, { site }) => (site === undefined ? "yes" : "no"),
 });

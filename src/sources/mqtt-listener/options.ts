@@ -31,9 +31,21 @@ export const mqttListenerOptions = v.strictObject({
     "The most connections at once, and the most persistent sessions kept.",
     v.optional(wholeNumber(1), 10_000),
   ),
+  maxInFlight: described(
+    "The most QoS 1 and 2 messages that one subscriber is sent before it acknowledges them.",
+    v.optional(wholeNumber(1, 30_000), 1000),
+  ),
+  receiveMaximum: described(
+    "The most QoS 1 and 2 messages that an MQTT 5 client may have in flight.",
+    v.optional(wholeNumber(1, 65_535), 20_000),
+  ),
+  maxSubscriptionBytes: described(
+    "Memory for subscriptions. Past it new ones are refused.",
+    v.optional(byteSize, "64MiB"),
+  ),
   maxRetainedBytes: described("Memory for retained messages. Past it the oldest go.", v.optional(byteSize, "16MiB")),
   maxQueuedBytes: described(
-    "Memory for the messages that wait for subscribers. Past it the furthest behind loses its own.",
+    "Memory for the messages that wait for subscribers. Past it the furthest behind loses its oldest.",
     v.optional(byteSize, "32MiB"),
   ),
   perOrigin,

@@ -1,149 +1,255 @@
-// The persistent sessions. That one exists, its subscriptions and its QoS 2 ids are kept in the channel, so that
-// "session present" is still true after a restart. The messages that wait for it are only in memory.
-import { errorText } from "../../base/errors.ts";
-import type { SourceContext } from "../../contracts/source.ts";
-import type { StateChange } from "../../event/message.ts";
-import type { Qos } from "../../protocols/mqtt/publish.ts";
+// Every session, from its first CONNECT to its expiry, with its subscriptions and a will that is waiting for its delay.
+import { type Expiry, expiryIn, longestLeftMs } from "../../base/expiry.ts";
+import type { Log } from "../../base/log.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
 import type { MqttListenerOptions } from "./options.ts";
-import { Outbox, type Outgoing } from "./outbox.ts";
+import { Outbox, type Tally } from "./outbox.ts";
+import {
+  type Attachment,
+  KEYS,
+  NEVER_EXPIRES,
+  optionsOf,
+  readState,
+  Session,
+  type StoredSubscription,
+  storedSubscription,
+  type Will,
+} from "./session.ts";
+import type { SessionRecords } from "./session-records.ts";
+import { type SubscriptionOptions, Subscriptions } from "./subscriptions.ts";
 
-const PREFIX = "mqtt/session/";
+const MOST_SUBSCRIPTIONS = 1000;
+/** What a subscription takes in memory, beyond its filter. */
+const SUBSCRIPTION_BYTES = 300;
+/** What a new session's records take, beyond three times its client id. */
+const SESSION_BYTES = 600;
+/** A session that has been away for this long gives way to another's subscriptions. */
+const STALE_MS = 86_400_000;
+/** Timers stand still while the machine is suspended, and expiry does not. */
+const LONGEST_TIMER_MS = 60_000;
 
-/** Has `deliver` called with each message that matches, until the returned function is called. */
-export type Listen = (filter: string, deliver: (message: Outgoing) => void) => () => void;
-
-export interface Session {
-  readonly heldIds: HeldIds;
-  readonly outbox: Outbox;
-  readonly subscriptions: Map<string, { qos: Qos; cancel?: (() => void) | undefined }>;
+export interface SessionsParts {
+  options: MqttListenerOptions;
+  records: SessionRecords;
+  tally: Tally;
+  log: Log;
+  publishWill(will: Will, session: Session): void;
 }
 
+/** It is stored as JSON within JSON. */
+const listBytesOf = (filter: string, options: SubscriptionOptions) =>
+  Buffer.byteLength(JSON.stringify(JSON.stringify(storedSubscription(filter, options))));
+
 export class Sessions {
-  /** The one that connected longest ago comes first. */
+  readonly subscriptions = new Subscriptions<Session>();
+  /** How many persistent sessions there are. */
+  persistent = 0;
   readonly #byClientId = new Map<string, Session>();
-  readonly #queued = { bytes: 0 };
-  readonly #unsaved = new Set<string>();
-  /** Those with a record in the channel, or on its way there. */
-  readonly #stored = new Set<string>();
-  #isSaving = false;
+  /** The one that left longest ago comes first. */
+  readonly #absent = new Set<Session>();
+  #lastNumber = 0;
+  #subscriptionBytes = 0;
 
-  constructor(
-    private readonly options: MqttListenerOptions,
-    private readonly context: SourceContext,
-    private readonly listen: Listen,
-  ) {}
+  constructor(private readonly parts: SessionsParts) {}
 
-  restore(): void {
-    for (const [clientId, heldIds] of HeldIds.restore(this.context.state)) this.#create(clientId, heldIds);
-    for (const [key, value] of this.context.state) {
-      if (!key.startsWith(PREFIX)) continue;
-      const clientId = key.slice(PREFIX.length);
-      const session = this.get(clientId) ?? this.#create(clientId);
-      this.#stored.add(clientId);
-      for (const [filter, qos] of JSON.parse(value) as [string, Qos][]) this.#attach(session, filter, qos);
+  /** Call `resume` once their outboxes are restored too. */
+  restore(state: ReadonlyMap<string, string>): void {
+    const { records } = this.parts;
+    const heldIds = HeldIds.restore(state);
+    const keys = [...state.keys()].filter((key) => key.startsWith(KEYS.subscriptions));
+    const clientIds = new Set([...keys.map((key) => key.slice(KEYS.subscriptions.length)), ...heldIds.keys()]);
+    // Those that get their number now come last, so that it is one that no other has.
+    const isNumbered = (clientId: string) => Number(state.has(KEYS.state + clientId));
+    for (const clientId of [...clientIds].sort((a, b) => isNumbered(b) - isNumbered(a))) {
+      const text = state.get(KEYS.state + clientId);
+      const { number, ...rest } = text === undefined ? { number: this.#lastNumber + 1 } : readState(text);
+      const session = Object.assign(this.#create(clientId, number, heldIds.get(clientId)), rest);
+      const list: StoredSubscription[] = JSON.parse(state.get(KEYS.subscriptions + clientId) ?? "[]");
+      for (const stored of list) this.#add(session, stored[0], optionsOf(stored));
+      records.adopt(session, state);
+      if (text === undefined) records.saveSubscriptions(session);
+      this.#absent.add(session);
     }
+  }
+
+  /** `lastNumber` is the highest that a stored message names, and must not be given out again. */
+  resume(lastNumber: number): void {
+    this.#lastNumber = Math.max(this.#lastNumber, lastNumber);
+    for (const session of this.#absent) {
+      // It was connected when the gateway went down, so its time counts from now.
+      if (!session.endsAt && session.expirySeconds !== NEVER_EXPIRES) this.#startExpiry(session);
+      this.#tend(session);
+    }
+  }
+
+  stop(): void {
+    for (const { timer } of this.#absent) clearTimeout(timer);
+  }
+
+  all(): Iterable<Session> {
+    return this.#byClientId.values();
   }
 
   get(clientId: string): Session | undefined {
+    const session = this.#byClientId.get(clientId);
+    if (session && !session.isConnected) this.#tend(session);
     return this.#byClientId.get(clientId);
   }
 
-  /** Gives the client's session, which is new if it had none. */
-  resume(clientId: string, isConnected: (clientId: string) => boolean): Session {
-    const known = this.get(clientId);
-    if (known) {
-      this.#byClientId.delete(clientId);
-      this.#byClientId.set(clientId, known);
-      return known;
+  /** No other connection may hold the client id. A session that can't be kept ends with its connection. */
+  attach(
+    connection: Attachment,
+    clientId: string,
+    { isClean, expirySeconds }: { isClean: boolean; expirySeconds: number },
+  ) {
+    const old = this.get(clientId);
+    if (old && isClean) this.#end(old);
+    const session = old && !isClean ? old : this.#open(clientId, expirySeconds > 0);
+    const hasChanged = session.expirySeconds !== expirySeconds || session.endsAt || session.delayedWill;
+    clearTimeout(session.timer);
+    this.#absent.delete(session);
+    Object.assign(session, { connection, endsAt: undefined, delayedWill: undefined });
+    session.expirySeconds = session.isPersistent ? expirySeconds : 0;
+    if (session !== old) this.parts.records.saveSubscriptions(session);
+    else if (hasChanged) this.parts.records.saveState(session);
+    return { session, isPresent: session === old, hasEndedOne: old !== undefined && isClean };
+  }
+
+  detach(session: Session, will: Will | undefined): void {
+    const { records, publishWill } = this.parts;
+    session.connection = undefined;
+    const delaySeconds = Math.min(will?.properties?.willDelay ?? 0, session.expirySeconds);
+    const canWait = delaySeconds > 0 && records.hasRoom(2 * (will?.payload.length ?? 0));
+    if (will && canWait) session.delayedWill = { will, dueAt: expiryIn(1000 * delaySeconds) };
+    else if (will) publishWill(will, session);
+    if (session.expirySeconds === 0) {
+      this.#end(session);
+      return;
     }
-    for (const other of this.#byClientId.keys()) {
-      if (this.#byClientId.size < this.options.maxClients) break;
-      if (isConnected(other)) continue;
-      this.context.log.warnRarely("sessions", `forgot the session of "${other}": there are more than "maxClients"`);
-      this.forget(other);
+    session.leftAtMs = performance.now();
+    session.outbox.discard((delivery) => delivery?.qos === 0, { inFlightToo: false });
+    this.#absent.add(session);
+    if (session.expirySeconds !== NEVER_EXPIRES) this.#startExpiry(session);
+    else if (session.delayedWill) records.saveState(session);
+    this.#tend(session);
+  }
+
+  /** Gives the limit that refuses it, if one does. */
+  subscribe(session: Session, filter: string, options: SubscriptionOptions): string | undefined {
+    const { records } = this.parts;
+    const old = session.subscriptions.get(filter);
+    if (old && String(storedSubscription("", old)) === String(storedSubscription("", options))) return undefined;
+    if (!old && session.subscriptions.size >= MOST_SUBSCRIPTIONS) return `a client may have ${MOST_SUBSCRIPTIONS}`;
+    const listBytes = session.listBytes + listBytesOf(filter, options);
+    const fitsMemory = () =>
+      this.#subscriptionBytes + SUBSCRIPTION_BYTES + filter.length <= this.parts.options.maxSubscriptionBytes;
+    const fitsChannel = () => !session.isPersistent || records.hasRoomForList(session, listBytes);
+    if (!old && !this.#displace(() => fitsMemory() && fitsChannel(), STALE_MS)) {
+      return fitsMemory()
+        ? 'sessions have used up their share of "channel.maxBytes"'
+        : 'subscriptions exceed "maxSubscriptionBytes"';
     }
-    const session = this.#create(clientId);
-    this.#save(clientId);
-    return session;
+    this.#remove(session, filter);
+    this.#add(session, filter, options);
+    records.saveSubscriptions(session);
+    return undefined;
   }
 
-  forget(clientId: string): void {
-    const session = this.get(clientId);
-    if (!session) return;
-    this.#byClientId.delete(clientId);
-    for (const { cancel } of session.subscriptions.values()) cancel?.();
-    session.outbox.clear();
-    // The ids go at once, in order with any that a new session of this client will hold.
-    const released = session.heldIds.releaseAll();
-    if (released.length > 0) void this.#remember(released);
-    if (this.#stored.has(clientId)) this.#save(clientId);
-    else this.#unsaved.delete(clientId);
+  /** Tells whether there was such a subscription. */
+  unsubscribe(session: Session, filter: string): boolean {
+    const wasThere = this.#remove(session, filter);
+    if (wasThere) this.parts.records.saveSubscriptions(session);
+    return wasThere;
   }
 
-  subscribe(clientId: string, filter: string, qos: Qos): void {
-    const session = this.get(clientId);
-    if (!session || session.subscriptions.get(filter)?.qos === qos) return;
-    this.#attach(session, filter, qos);
-    this.#save(clientId);
+  #open(clientId: string, wantsToPersist: boolean): Session {
+    const { options, records, log } = this.parts;
+    const bytes = SESSION_BYTES + 3 * Buffer.byteLength(clientId);
+    const fits = () => this.persistent < options.maxClients && records.hasRoom(bytes);
+    const persists = wantsToPersist && this.#displace(fits, 0);
+    if (wantsToPersist && !persists) {
+      log.warnRarely(
+        "unkept",
+        `the session of "${clientId.slice(0, 200)}" will not be kept: sessions have used up their share of "channel.maxBytes"`,
+      );
+    }
+    return this.#create(clientId, persists ? this.#lastNumber + 1 : 0);
   }
 
-  unsubscribe(clientId: string, filter: string): void {
-    const subscriptions = this.get(clientId)?.subscriptions;
-    subscriptions?.get(filter)?.cancel?.();
-    if (subscriptions?.delete(filter)) this.#save(clientId);
+  /** Ends sessions that have been away for `leastAwayMs`, until there is room. A few, so that one client can't end all. */
+  #displace(hasRoom: () => boolean, leastAwayMs: number): boolean {
+    let ended = 0;
+    for (const session of hasRoom() ? [] : this.#absent) {
+      if (performance.now() - session.leftAtMs < leastAwayMs || ++ended > 10) break;
+      const why = 'sessions exceed "maxClients", "maxSubscriptionBytes" or their share of "channel.maxBytes"';
+      this.parts.log.warnRarely("sessions", `forgot the session of "${session.clientId.slice(0, 200)}": ${why}`);
+      this.#end(session);
+      if (hasRoom()) break;
+    }
+    return hasRoom();
   }
 
-  #create(clientId: string, heldIds = new HeldIds(clientId)): Session {
-    const session = { heldIds, outbox: new Outbox(this.#queued), subscriptions: new Map() };
+  #create(clientId: string, number: number, heldIds = new HeldIds(number > 0 ? clientId : undefined)): Session {
+    const session = new Session(clientId, number, heldIds, new Outbox(this.parts.tally));
+    heldIds.room = this.parts.records;
+    this.#lastNumber = Math.max(this.#lastNumber, number);
     this.#byClientId.set(clientId, session);
+    if (session.isPersistent) this.persistent++;
     return session;
   }
 
-  #attach({ subscriptions, outbox }: Session, filter: string, qos: Qos): void {
-    const enqueue = (message: Outgoing) => {
-      if (message.qos === 0) return;
-      outbox.add(message);
-      if (this.#queued.bytes > this.options.maxQueuedBytes) this.#emptyFullestOutbox();
-    };
-    subscriptions.get(filter)?.cancel?.();
-    subscriptions.set(filter, { qos, cancel: qos > 0 ? this.listen(filter, enqueue) : undefined });
+  #startExpiry(session: Session): void {
+    session.endsAt = expiryIn(1000 * session.expirySeconds);
+    this.parts.records.saveState(session);
   }
 
-  #emptyFullestOutbox(): void {
-    const [clientId, { outbox }] = [...this.#byClientId].reduce((a, b) =>
-      b[1].outbox.bytes > a[1].outbox.bytes ? b : a,
-    );
-    const discarded = `discarded ${outbox.clear()} messages that waited for the subscriber "${clientId}"`;
-    this.context.log.warnRarely("outbox", `${discarded}: the queues exceed "maxQueuedBytes"`);
-  }
-
-  #record(clientId: string): StateChange {
-    const subscriptions = this.get(clientId)?.subscriptions;
-    if (subscriptions) this.#stored.add(clientId);
-    else this.#stored.delete(clientId);
-    const value = subscriptions ? JSON.stringify([...subscriptions].map(([filter, { qos }]) => [filter, qos])) : null;
-    return { key: PREFIX + clientId, value };
-  }
-
-  /** One save at a time, so that clients can't pile up changes while the channel is blocked. */
-  #save(clientId: string): void {
-    this.#unsaved.add(clientId);
-    if (!this.#isSaving) void this.#saveAll();
-  }
-
-  async #saveAll(): Promise<void> {
-    this.#isSaving = true;
-    while (this.#unsaved.size > 0) {
-      const records = [...this.#unsaved].map((clientId) => this.#record(clientId));
-      this.#unsaved.clear();
-      await this.#remember(records);
+  /** Does what has fallen due for an absent session, and sets a timer for the rest. */
+  #tend(session: Session): void {
+    clearTimeout(session.timer);
+    const leftMs = (expiry: Expiry | undefined) => (expiry ? longestLeftMs(expiry) : Number.POSITIVE_INFINITY);
+    if (leftMs(session.endsAt) <= 0) {
+      this.#end(session);
+      return;
     }
-    this.#isSaving = false;
+    if (leftMs(session.delayedWill?.dueAt) <= 0) {
+      this.#publishDelayedWill(session);
+      this.parts.records.saveState(session);
+    }
+    const nextMs = Math.min(leftMs(session.endsAt), leftMs(session.delayedWill?.dueAt));
+    if (Number.isFinite(nextMs))
+      session.timer = setTimeout(() => this.#tend(session), Math.min(nextMs, LONGEST_TIMER_MS));
   }
 
-  #remember(changes: StateChange[]): Promise<void> {
-    const { intake, log } = this.context;
-    return intake.remember(changes).catch((error) => log.debug(`a session was not saved: ${errorText(error)}`));
+  #publishDelayedWill(session: Session): void {
+    if (session.delayedWill) this.parts.publishWill(session.delayedWill.will, session);
+    session.delayedWill = undefined;
+  }
+
+  #end(session: Session): void {
+    clearTimeout(session.timer);
+    session.isEnded = true;
+    this.#byClientId.delete(session.clientId);
+    this.#absent.delete(session);
+    if (session.isPersistent) this.persistent--;
+    for (const filter of session.subscriptions.keys()) this.#remove(session, filter);
+    session.outbox.discard(() => true, { inFlightToo: true });
+    this.#publishDelayedWill(session);
+    this.parts.records.remove(session);
+  }
+
+  #add(session: Session, filter: string, options: SubscriptionOptions): void {
+    session.subscriptions.set(filter, this.subscriptions.add(session, filter, options));
+    session.listBytes += listBytesOf(filter, options);
+    this.#subscriptionBytes += SUBSCRIPTION_BYTES + filter.length;
+  }
+
+  #remove(session: Session, filter: string): boolean {
+    const subscription = session.subscriptions.get(filter);
+    if (!subscription) return false;
+    session.subscriptions.delete(filter);
+    this.subscriptions.remove(subscription);
+    session.listBytes -= listBytesOf(filter, subscription);
+    this.#subscriptionBytes -= SUBSCRIPTION_BYTES + filter.length;
+    return true;
   }
 }

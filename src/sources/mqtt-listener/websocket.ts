@@ -2,9 +2,10 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { createWebSocketStream, WebSocketServer } from "ws-portable";
+import { createWebSocketStream, type WebSocket, WebSocketServer } from "ws-portable";
 import type { Log } from "../../base/log.ts";
 import { comesFromForeignPage } from "../../protocols/listening/access.ts";
+import { PartialPacket } from "../../protocols/mqtt/partial.ts";
 import type { MqttListenerOptions } from "./options.ts";
 
 const MOST_HEAD_BYTES = 16_384;
@@ -26,6 +27,24 @@ function isAllowedPage(options: MqttListenerOptions, { host, origin }: IncomingM
   if (origin === undefined || options.allowedOrigins.includes(origin)) return true;
   const scheme = origin.startsWith("https:") ? "https" : "http";
   return !comesFromForeignPage(options, URL.parse(`${scheme}://${host}`), origin);
+}
+
+/** `ws` gathers a whole frame before it passes any of it on, so those bytes draw on the memory budget here. */
+function budgetFrames(socket: Socket, webSocket: WebSocket, stream: Duplex, maxPacketBytes: number): void {
+  let heldBytes = 0;
+  const partial = new PartialPacket({
+    resume: () => webSocket.resume(),
+    giveUp: (problem) => stream.destroy(new Error(problem)),
+  });
+  // After `ws` has seen the chunk. One that ends a frame is not counted, though it may begin the next.
+  let hasEndedFrame = false;
+  for (const event of ["message", "ping", "pong"]) webSocket.on(event, () => (hasEndedFrame = true));
+  socket.on("data", ({ length }: Buffer) => {
+    heldBytes = hasEndedFrame ? 0 : heldBytes + length;
+    hasEndedFrame = false;
+    if (!partial.holds(heldBytes, Math.max(heldBytes, maxPacketBytes))) webSocket.pause();
+  });
+  socket.once("close", () => partial.release());
 }
 
 /** Takes over a connection that began with `first`, and gives the MQTT stream inside it once it is upgraded. */
@@ -66,6 +85,7 @@ export function upgrade(
       );
       // Each ping is answered, whether or not the peer reads the answers.
       webSocket.on("ping", () => webSocket.bufferedAmount > options.maxQueuedBytes && webSocket.terminate());
+      budgetFrames(socket, webSocket, stream, options.maxPacketBytes);
       onStream(stream);
     });
   }

@@ -4,7 +4,15 @@ import type { StateChange } from "../../event/message.ts";
 const PREFIX = "mqtt/qos2/";
 const KEY = /^mqtt\/qos2\/(\d+)\/(.*)$/s;
 
+/** Where the ids take their room in the channel from. */
+export interface Room {
+  /** Gives false if there is none. The id is then held in memory alone. */
+  take(key: string): boolean;
+  giveBack(key: string): void;
+}
+
 export class HeldIds {
+  room: Room | undefined;
   /** With each id a checksum of its message: a sender that lost its own state reuses ids for new messages. */
   readonly #checksums = new Map<number, number>();
 
@@ -24,25 +32,44 @@ export class HeldIds {
     return byOwner;
   }
 
+  get size(): number {
+    return this.#checksums.size;
+  }
+
+  /** Under which they are stored. */
+  keys(): string[] {
+    return this.owner === undefined ? [] : [...this.#checksums.keys()].map((packetId) => this.#key(packetId));
+  }
+
+  has(packetId: number): boolean {
+    return this.#checksums.has(packetId);
+  }
+
   holds(packetId: number, checksum: number): boolean {
     return this.#checksums.get(packetId) === checksum;
   }
 
   hold(packetId: number, checksum: number): StateChange[] {
+    const isNew = !this.has(packetId);
     this.#checksums.set(packetId, checksum);
-    return this.#change(packetId, String(checksum));
+    if (this.owner === undefined) return [];
+    const key = this.#key(packetId);
+    return isNew && this.room?.take(key) === false ? [] : [{ key, value: String(checksum) }];
   }
 
   release(packetId: number): StateChange[] {
-    this.#checksums.delete(packetId);
-    return this.#change(packetId, null);
+    const wasHeld = this.#checksums.delete(packetId);
+    if (this.owner === undefined) return [];
+    const key = this.#key(packetId);
+    if (wasHeld) this.room?.giveBack(key);
+    return [{ key, value: null }];
   }
 
   releaseAll(): StateChange[] {
     return [...this.#checksums.keys()].flatMap((packetId) => this.release(packetId));
   }
 
-  #change(packetId: number, value: string | null): StateChange[] {
-    return this.owner === undefined ? [] : [{ key: `${PREFIX}${packetId}/${this.owner}`, value }];
+  #key(packetId: number): string {
+    return `${PREFIX}${packetId}/${this.owner}`;
   }
 }
