@@ -152,7 +152,7 @@ export class Rounds {
     const probe = this.probeFor(lane, whole);
     const batch = probe === "event" ? batchOf(whole, whole.events, 0) : whole;
     const counts = channel.counts(name);
-    const waiting = Math.max(0, counts.parked + queued - batch.events.length);
+    const waiting = Math.max(0, counts.parked + (lane.priority ? counts.queued : queued) - batch.events.length);
     if (isMain && batch.events.length >= queued) schedule.noteCaughtUp(startedMs);
     const hasBacklog = isMain && lane.failures === 0 && !probe && queued - batch.events.length >= schedule.size.most;
     const aheadLimits = hasBacklog && { ...this.limitsOf(lane, newest), after: last };

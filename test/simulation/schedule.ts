@@ -42,18 +42,39 @@ function checkExactlyOnce(world: World, skipped: Set<number>, mayDrop: Set<strin
   const numbers = world.stores.sql.numbers().filter((number) => !skipped.has(number));
   assert.equal(new Set(numbers).size, numbers.length, "no event is stored twice");
   if (!mayDrop.has("sql") && skipped.size === 0) assert.equal(world.counts("sql").delivered, rows.length);
-  for (const table of TABLES) {
-    const firstArrivals = rows.filter(
-      ({ table: own, event }) => own === table && event.eventId.endsWith(`-${event.sequence}`),
-    );
-    const order = firstArrivals.map(({ event }) => numberOf(event));
-    assert.deepEqual(
-      order,
-      order.toSorted((a, b) => a - b),
-      `${table} keeps its order`,
-    );
-  }
 }
+
+/** Each table keeps the order of its urgent events, and of the others. Live ones have an order of their own. */
+function checkOrder({ stores: { sql, values }, setup }: World) {
+  const isReplay = ({ event }) => !event.eventId.endsWith(`-${event.sequence}`);
+  function checkRising(rows, groupOf: (row) => string) {
+    const firstArrivals = rows.filter((row) => !isReplay(row));
+    for (const [group, own] of Map.groupBy(firstArrivals, groupOf)) {
+      const order = [...new Set(own.map(({ event }) => numberOf(event)))];
+      assert.deepEqual(
+        order,
+        order.toSorted((a, b) => a - b),
+        `${group} keeps its order`,
+      );
+    }
+  }
+  const isLiveFirst = setup.sinks.sql.order === "live-first";
+  checkRising(
+    sql.rows,
+    ({ table, event, priority }) => `${table} ${event.urgent ? "urgent" : isLiveFirst && priority}`,
+  );
+  checkRising(values?.rows ?? [], ({ table, event }) => `the value of ${table} ${event.entityId}`);
+}
+
+const wentAhead = (rows, isAhead: (row) => boolean) =>
+  rows.some((row, at) => isAhead(row) && rows.slice(at).some(({ event }) => event.sequence < row.event.sequence));
+
+const OVERTAKINGS = {
+  "an urgent event ahead": ({ sql }) => wentAhead(sql.rows, ({ priority }) => priority === "urgent"),
+  "a live event ahead": ({ sql }) => wentAhead(sql.rows, ({ priority }) => priority === "live"),
+  "a live object ahead": ({ objects }) => wentAhead(objects?.rows ?? [], ({ priority }) => priority === "live"),
+  "an urgent value ahead": ({ values }) => wentAhead(values?.rows ?? [], ({ event }) => event.urgent),
+};
 
 export async function runSchedule(seed: number, coverage: Coverage) {
   const random = seededRandom(seed);
@@ -63,12 +84,14 @@ export async function runSchedule(seed: number, coverage: Coverage) {
     kind,
     batch: { size: pick([undefined, 3, 10]), timeout: pick([0, 200]) },
     retry: { intervals: [300, 1000], maxRetries: kind === "objects" ? -1 : pick([-1, -1, 0, 2]) },
+    order: kind === "values" ? "oldest-first" : pick(["oldest-first", "live-first"]),
     workers: 1 + upTo(3),
     timeout: 500,
     whenFull: pick(["block", "block", "block", "drop-oldest"]),
   });
-  const names = pick([["sql"], ["sql", "bulk"], ["sql", "objects"]]);
+  const names = pick([["sql"], ["sql", "bulk"], ["sql", "objects"], ["sql", "values"]]);
   const sinks = Object.fromEntries(names.map((kind) => [kind, sinkOptions(kind)]));
+  const urgentShare = pick([0, 0.1, 0.4]);
   const letterBytes = pick([1500, 6000]);
   const plan = {
     fileBytes: letterBytes + pick([24_000, 60_000]),
@@ -96,7 +119,8 @@ export async function runSchedule(seed: number, coverage: Coverage) {
     const tables = Array.from({ length: 1 + upTo(5) }, () => pick(TABLES));
     for (const store of Object.values(world.stores))
       if (random() < 0.15) store.poison.add(world.sent + 1 + upTo(tables.length));
-    void world.send(tables, { padding, to: random() < 0.8 ? names : [pick(names)], canWait: random() < 0.8 });
+    const more = random() < urgentShare ? { urgent: true } : {};
+    void world.send(tables, { padding, more, to: random() < 0.8 ? names : [pick(names)], canWait: random() < 0.8 });
   }
 
   function purge() {
@@ -124,6 +148,7 @@ export async function runSchedule(seed: number, coverage: Coverage) {
     [0.5, () => Object.assign(world.clock, { wallOffsetMs: world.clock.wallOffsetMs + pick([-1, 1]) * 6 * 3_600_000 })],
     [1, () => ignoreFailure(world.channel.store.upkeepStep())],
     [2, () => operate(async () => (await world.replay()).replayed > 0 && met.add("a replay"))],
+    [1, () => world.clock.advance(2500)],
     [0.2, purge],
     [0.3, skip],
   ];
@@ -152,6 +177,8 @@ export async function runSchedule(seed: number, coverage: Coverage) {
   );
   checkAccounts(world, mayDrop);
   checkExactlyOnce(world, skipped, mayDrop);
+  checkOrder(world);
+  for (const [situation, isMet] of Object.entries(OVERTAKINGS)) if (isMet(world.stores)) met.add(situation);
 
   if (names.some((name) => world.counts(name).dropped > 0 && sinks[name].whenFull === "drop-oldest"))
     met.add("dropping");
@@ -160,4 +187,4 @@ export async function runSchedule(seed: number, coverage: Coverage) {
   for (const situation of met) coverage[situation] = (coverage[situation] ?? 0) + 1;
 }
 
-export const SITUATIONS = [...Object.keys(SIGNS), "a replay", "dropping"];
+export const SITUATIONS = [...Object.keys(SIGNS), ...Object.keys(OVERTAKINGS), "a replay", "dropping"];

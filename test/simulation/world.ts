@@ -1,6 +1,7 @@
 // The real channel and delivery code, on a database in memory, a simulated clock and simulated stores.
 import * as v from "valibot";
 import { createLog } from "../../src/base/log.ts";
+import { Meter } from "../../src/base/meter.ts";
 import { Channel } from "../../src/channel/channel.ts";
 import { ChannelDb } from "../../src/channel/channel-db.ts";
 import { Committer } from "../../src/channel/committer.ts";
@@ -19,7 +20,7 @@ import { instantFromMs } from "../../src/event/time.ts";
 import { eventOf, replayLetters } from "../../src/intake/replay.ts";
 import { seededRandom } from "../support/basics.ts";
 import { SimulatedClock } from "./clock.ts";
-import { numberOf, SimulatedStore } from "./store.ts";
+import { type Kind, numberOf, SimulatedStore } from "./store.ts";
 
 class FlakyConnection extends Connection {
   failsCommit = () => false;
@@ -38,10 +39,12 @@ migrate(db);
 
 export interface Setup {
   /** Delivery options as in a configuration file, and the `kind` of the store. */
-  sinks: Record<string, { kind?: "sql" | "bulk" | "objects"; whenFull?: string; [option: string]: unknown }>;
+  sinks: Record<string, { kind?: Kind; whenFull?: string; [option: string]: unknown }>;
   plan?: Partial<SpacePlan>;
   seed?: number;
   commitIntervalMs?: number;
+  /** As if a rule could make events urgent. */
+  expectsUrgent?: boolean;
 }
 
 const redact = (text: string) => text;
@@ -54,6 +57,7 @@ export class World {
   readonly logged: string[] = [];
   readonly db = db;
   diskFailureRate = 0;
+  isClockSet = true;
   sent = 0;
   channelDb: ChannelDb;
   channel: Channel;
@@ -96,7 +100,13 @@ export class World {
       const write = (batches, signal) => (run.isAlive ? sink.write(batches, signal) : new Promise<never>(() => {}));
       const options = v.parse(deliveryOptions, given);
       const parts = { name, sink: { ...sink, write }, options, channel, clock, log, random: this.random, redact };
-      this.runners[name] = new SinkRunner(parts);
+      this.runners[name] = new SinkRunner({
+        ...parts,
+        meter: new Meter(),
+        lastWriteWins: kind === "values",
+        expectsUrgent: () => this.setup.expectsUrgent === true,
+        isClockSet: () => this.isClockSet,
+      });
       void this.runners[name].start();
     }
     await this.clock.advance(0);
@@ -127,8 +137,8 @@ export class World {
     return new Channel(invoke, structuredClone(channelDb.ledger));
   }
 
-  /** Sends one message, with a numbered reading for each table named. Settles when it is acknowledged or refused. */
-  send(tables: string[], { to = Object.keys(this.setup.sinks), padding = "", canWait = true } = {}) {
+  /** Sends one message, with a numbered reading for each table named, and `more` in each. Settles when it is answered. */
+  send(tables: string[], { to = Object.keys(this.setup.sinks), padding = "", canWait = true, more = {} } = {}) {
     const numbers = tables.map(() => ++this.sent);
     const entries = tables.map((entityType, index) => {
       const attrs = [
@@ -141,6 +151,7 @@ export class World {
         entityId: `device${numbers[index] % 2}`,
         entityType,
         attrs,
+        ...more,
       };
       return { reading, gateway: "test", receivedAt: instantFromMs(this.clock.wallMs()), to };
     });
