@@ -24,6 +24,8 @@ const NOWHERE: Destination = { key: "(no destination)", names: {} };
 /** The other names group events in another way, so they must not share marks with these. */
 const ORIGINAL_NAMES = " (original names)";
 
+const PRIORITIES = ["urgent", "live"] as const;
+
 export const laneKey = (lane: string): string => JSON.parse(lane);
 
 /**
@@ -31,9 +33,10 @@ export const laneKey = (lane: string): string => JSON.parse(lane);
  * options spread its events over several destinations, so it gives runs that must be written one after another.
  */
 export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["names"]): Part[] {
-  const { queue, epoch, routedAs, priority, waiting } = batch;
-  const suffix = (names === "original" ? ORIGINAL_NAMES : "") + (priority ? ` (${priority})` : "");
+  const { queue, epoch, routedAs, waiting } = batch;
   const isParked = queue.lane !== MAIN_LANE;
+  const priority = isParked ? PRIORITIES.find((each) => laneKey(queue.lane).endsWith(` (${each})`)) : batch.priority;
+  const suffix = (names === "original" ? ORIGINAL_NAMES : "") + (priority ? ` (${priority})` : "");
   const parts: Part[] = [];
   const open = new Map<string, Part>();
   for (const stored of batch.events) {
