@@ -29,7 +29,10 @@ test("an alarm, a heartbeat and a new reading pass a backlog, which arrives once
   await rig.restart("SIGKILL", place.sink());
   await rig.drained();
   const stored = (await place.rows("probe")).map(({ seq }) => seq);
-  assert.deepEqual(stored.toSorted((a, b) => a - b), range(0, 40_000));
+  assert.deepEqual(
+    stored.toSorted((a, b) => a - b),
+    range(0, 40_000),
+  );
   assert.equal((await place.rows("alarm")).length + (await place.rows("fresh")).length, 2);
 });
 
@@ -43,7 +46,10 @@ test("what exceeds the budget waits, an urgent event goes, and the counts outlas
   await hasRows(place, "alarm");
   const { link, queued } = await rig.status();
   assert.ok(queued > 3000 && link.monthBytes < 120_000 && link.forecastBytes >= link.monthBytes, JSON.stringify(link));
-  assert.match(await (await rig.gateway.admin("/metrics")).text(), /cygnet_sink_sent_bytes_total\{sink="store"\} [1-9]/);
+  assert.match(
+    await (await rig.gateway.admin("/metrics")).text(),
+    /cygnet_sink_sent_bytes_total\{sink="store"\} [1-9]/,
+  );
   assert.match((await rig.gateway.command("status")).stdout, /THIS MONTH[\s\S]+has spent what its budget allows/);
 
   await rig.restart("SIGKILL");
@@ -58,7 +64,6 @@ test("the bytes counted for a TLS link are close to those that pass it", {
 }, async () => {
   using files = makeCertificates();
   const { cert, key } = files.server;
-  ownedByPostgres(key.replace(/\/[^/]+$/, ""));
   await using server = await TestPostgres.start({ ssl: "on", ssl_cert_file: cert, ssl_key_file: ownedByPostgres(key) });
   await using proxy = await TestProxy.start(server.port);
   const url = server.urlOf("postgres", "postgres", proxy.port);
@@ -70,14 +75,21 @@ test("the bytes counted for a TLS link are close to those that pass it", {
   const { link } = await rig.status();
   const { sent, received, withHeaders } = proxy.counts;
   const ratios = [link.sentBytes / sent, link.receivedBytes / received, link.monthBytes / withHeaders];
-  assert.ok(ratios.every((ratio) => ratio > 0.8 && ratio < 1.25), `${ratios}`);
+  assert.ok(
+    ratios.every((ratio) => ratio > 0.8 && ratio < 1.25),
+    `${ratios}`,
+  );
 });
 
 test("tables that are locked against writes are parked, and the others keep up", options, async () => {
   const place = await open();
   await using rig = await startRig(place.sink());
   const tables = range(0, 20).map((index) => `kind${index}`);
-  const sendToAll = (seq: number) => rig.post("/ingest", tables.map((type) => ({ id: "a", type, seq })));
+  const sendToAll = (seq: number) =>
+    rig.post(
+      "/ingest",
+      tables.map((type) => ({ id: "a", type, seq })),
+    );
   await sendToAll(0);
   await rig.drained();
   const locker = await place.server.connect(place.name);
@@ -104,5 +116,9 @@ test("live-first is refused where the last write wins, and a budget where there 
   await using gateway = await TestGateway.prepare({ sinks });
   const { code, stderr } = await gateway.command("check");
   assert.equal(code, 2);
-  assert.deepEqual(stderr.match(/sinks\.\w+\.\w+/g).sort(), ["sinks.archive.budget", "sinks.broker.order", "sinks.retained.order"]);
+  assert.deepEqual(stderr.match(/sinks\.\w+\.\w+/g).sort(), [
+    "sinks.archive.budget",
+    "sinks.broker.order",
+    "sinks.retained.order",
+  ]);
 });

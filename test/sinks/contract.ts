@@ -103,6 +103,29 @@ export function sinkContract(name: string, { repeatsNothing, open, skip, refusal
       for (const entityId of ["b", "c"]) await assertHolds(place, range(0, 300), { entityId });
     });
 
+    scenario("sends an urgent event at once, and the older one still arrives", undefined, async (place) => {
+      const rules = JSON.stringify({ rules: [{ when: { entityId: "alarm" }, urgent: true }] });
+      const sink = { ...place.sink({}), batch: { timeout: "1h" } };
+      await using rig = await startRig(sink, { rules: "rules.json" }, { "rules.json": rules });
+      await rig.send({ seq: 0 });
+      await rig.send({ seq: 1 }, { id: "alarm" });
+      await until("the urgent event to be delivered", async () => (await rig.status()).delivered > 0);
+      await rig.restart("SIGTERM", place.sink({}));
+      await rig.drained();
+      await assertHolds(place, [0]);
+      await assertHolds(place, [1], { entityId: "alarm" });
+    });
+
+    scenario("counts the bytes that pass its link", lacks.link, async (place) => {
+      await using proxy = await TestProxy.start(place.port);
+      await using rig = await startRig(place.sink({ port: proxy.port }));
+      await rig.send(numbered(0, 300));
+      const { sentBytes, receivedBytes } = (await rig.drained()).link;
+      // Some stores send their clients on to an address behind the proxy, so the count may be higher.
+      const isCounted = sentBytes > 0.9 * proxy.counts.sent && receivedBytes > 0.5 * proxy.counts.received;
+      assert.ok(isCounted, JSON.stringify([sentBytes, receivedBytes, proxy.counts]));
+    });
+
     scenario("loses nothing to an outage, with a kill in the middle of it", undefined, async (place) => {
       await using rig = await startRig(place.sink({}));
       await rig.send(numbered(0, 50));
