@@ -27,6 +27,7 @@ export interface Explanation {
   /** Where its time came from, in words. */
   timeSource?: string | undefined;
   rules: readonly string[];
+  urgent?: true | undefined;
   destinations: Record<string, Readonly<Record<string, string>>>;
   /** Why a sink has no destination for it. */
   deadLetters?: Record<string, string>;
@@ -118,6 +119,7 @@ export async function explainMessage(
       event: publicEvent(event),
       timeSource: decoded.timeSource,
       rules: routed.matched,
+      urgent: reading.urgent,
       processing,
       alarms: alarms.length > 0 ? alarms : undefined,
       problems: problems.length > 0 ? problems : undefined,

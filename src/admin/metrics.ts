@@ -8,7 +8,7 @@ type Sink = Status["sinks"][string];
 type Source = Status["sources"][string];
 
 export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
-const SINK_STATES = ["ok", "waiting", "parked", "paused", "removed"];
+const SINK_STATES = ["ok", "waiting", "rejecting", "parked", "rationed", "paused", "removed"];
 const MOST_RULES = 1000;
 
 const escaped = (text: string) => text.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n");
@@ -83,6 +83,16 @@ export function metricsOf(status: Status): string {
     ["sink_parked_events", "Events that wait for a failing destination.", bySink(({ parked }) => parked)],
     ["sink_dead_events", "Rejected events kept as dead letters.", bySink(({ dead }) => dead)],
     ["sink_oldest_event_age_seconds", "Of the oldest waiting event.", bySink((each) => each.oldestSeconds ?? 0)],
+    ["sink_superseded_total", "Events left out because the store had newer values.", bySink((each) => each.superseded)],
+    ["sink_sent_bytes_total", "Bytes sent to the store, TLS included.", bySink(({ link }) => link?.sentBytes)],
+    ["sink_received_bytes_total", "Bytes received from it.", bySink(({ link }) => link?.receivedBytes)],
+    ["sink_month_bytes", "Both ways this month, with TCP/IP headers.", bySink(({ link }) => link?.monthBytes)],
+    [
+      "sink_month_forecast_bytes",
+      "The same at the month's end, at this rate.",
+      bySink(({ link }) => link?.forecastBytes),
+    ],
+    ["sink_month_budget_bytes", "The sink's budget.", bySink(({ link }) => link?.budgetBytes)],
     ["sink_drain_seconds", "An estimate, unless the backlog stays or grows.", bySink((each) => each.secondsToDrain)],
   ];
   return families.map((each) => family(...each)).join("");

@@ -77,6 +77,15 @@ function sinkTable({ sinks }: Status): string[] {
   return table(["SINK", "STATE", ">RATE", ...counts, ">OLDEST", "BACKLOG"], rows);
 }
 
+function linkTable({ sinks }: Status): string[] {
+  const rows = Object.entries(sinks).flatMap(([name, { link }]) => {
+    if (!link) return [];
+    const figures = [link.sentBytes, link.receivedBytes, link.monthBytes, link.forecastBytes, link.budgetBytes];
+    return [[name, ...figures.map((bytes) => (bytes === undefined ? "-" : size(bytes)))]];
+  });
+  return table(["LINK", ">SENT", ">RECEIVED", ">THIS MONTH", ">FORECAST", ">BUDGET"], rows);
+}
+
 function ruleTable({ ruleHits, running }: Status): string[] {
   const hits = running ? Object.entries(ruleHits).sort(([, a], [, b]) => b - a) : [];
   const rows = hits.slice(0, MOST_RULES_SHOWN).map(([name, count]) => [name, amount(count)]);
@@ -111,6 +120,7 @@ function describe(status: Status): string[] {
     deviceTable(status),
     sinkTable(status),
     alarmTable(status),
+    linkTable(status),
     ruleTable(status),
     [
       ...troublesOf(status).flatMap(({ text, advice }) => (advice ? [text, `  ${advice}`] : [text])),

@@ -13,7 +13,14 @@ import { createRedactor, secretsIn } from "../base/document/secrets.ts";
 import { parseReplica, REPLICA_VARIABLE, type Replica } from "../base/replica.ts";
 import { processingMistakes, processingRoutes } from "../processing/registry.ts";
 import { resolveTlsFiles } from "../protocols/listening/options.ts";
-import { listenerMistakes, listenersOf, missingSink, sharingMistakes, unreachableSinks } from "./cross-checks.ts";
+import {
+  deliveryMistakes,
+  listenerMistakes,
+  listenersOf,
+  missingSink,
+  sharingMistakes,
+  unreachableSinks,
+} from "./cross-checks.ts";
 import { queryMistakes } from "./query-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
@@ -57,10 +64,16 @@ export function loadConfig(path: string | undefined, given: Environment = proces
     ...listenerMistakes(options),
     ...sharingMistakes(options, baseFolder),
     ...missingSink(options),
+    ...deliveryMistakes(options),
     ...processingMistakes(options),
     ...queryMistakes(options),
   ]);
 
+  // Only the document still tells the default intervals from a user's own.
+  const written = document.value as { sinks?: Record<string, { retry?: { intervals?: unknown } }> };
+  for (const [name, { retry }] of Object.entries(options.sinks)) {
+    retry.backOff ??= written.sinks?.[name]?.retry?.intervals === undefined;
+  }
   for (const listener of listenersOf(options)) resolveTlsFiles(listener.options, baseFolder);
   for (const input of Object.values(options.sources).flatMap(inputsOf))
     input.codec &&= resolve(baseFolder, input.codec);

@@ -2,7 +2,10 @@ import { systemClock } from "../base/clock.ts";
 import { replicaText } from "../base/replica.ts";
 import { VERSION } from "../base/version.ts";
 import { databaseBytes } from "../channel/disk.ts";
+import { usageOf } from "../channel/usage.ts";
+import { isLocalSink, sinkDescriptor } from "../config/sinks.ts";
 import type { DeviceStatus } from "../contracts/polling.ts";
+import { linkStatus, noUsage } from "../delivery/link-usage.ts";
 import { pausedSinks } from "../delivery/pauses.ts";
 import type { SinkStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
@@ -62,12 +65,15 @@ function sinkStatus(gateway: GatewayParts, name: string, oldest: string | undefi
   const oldestSeconds =
     waiting > 0 && oldest ? Math.max(0, Math.floor((Date.now() - instantToMs(oldest)) / 1000)) : undefined;
   const isLate = (oldestSeconds ?? 0) > (options?.batch.timeout ?? 0) / 1000 + SLACK_SECONDS;
-  const isStalled = delivery.state !== "ok" && delivery.state !== "parked";
+  const isStalled = !["ok", "parked", "rejecting"].includes(delivery.state);
   const backlog: Backlog = { sink: name, waiting, isStalled, isBehind: delivery.state !== "ok" || isLate };
+  const usage = gateway.sinks.current.get(name)?.usage ?? usageOf(channel.ledger, name) ?? noUsage();
   const status = {
     type: options?.type,
     ...delivery,
     ...counts,
+    superseded: options && sinkDescriptor(options).lastWriteWins?.(options) ? usage.superseded : undefined,
+    link: options && !isLocalSink(options) ? linkStatus(usage, options, systemClock.wallMs()) : undefined,
     deliveredPerSecond: rate(gateway, (sample) => sample.sinks.get(name)?.delivered),
     oldestSeconds,
     secondsToDrain: secondsToDrain(history, backlog),
