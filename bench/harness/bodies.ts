@@ -13,8 +13,11 @@ const level = (index: number) => ((index * 7919) % 1000) / 100;
 const iso = (index: number) => new Date(time(index) * 1000).toISOString();
 const json = JSON.stringify;
 
+/** About what the limit on a message as events, 256 MiB, allows of these. */
+const MOST_EVENTS = 1_000_000;
+
 /** As many items as fit the size, and at most `most`. */
-function listOf(item: (index: number) => string, [open, between, close] = ["", "\n", ""], most = 1e9) {
+function listOf(item: (index: number) => string, [open, between, close] = ["", "\n", ""], most = MOST_EVENTS) {
   return (size: number): Body => {
     const items: string[] = [];
     for (let left = size - open.length - close.length; items.length < most; ) {
