@@ -70,7 +70,8 @@ export class BatchReader {
     const { known } = this;
     const head = await this.channel.store.read(queue, limits, known?.version);
     const decoded = head && decodeBatch(queue, head, limits.maxBytes, known);
-    this.known = decoded?.last ?? known;
+    // No later batch comes from a segment of one event, which may be huge.
+    this.known = decoded?.last?.events.length === 1 ? undefined : (decoded?.last ?? known);
     return decoded?.batch;
   }
 }

@@ -1,4 +1,5 @@
 // The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
+import { collectCopies } from "../base/collector.ts";
 import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading, type Value } from "./event.ts";
 import { parseJson, stringifyReversibly } from "./json.ts";
 import { type Instant, instantFromMs, instantToMs } from "./time.ts";
@@ -171,6 +172,7 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
 /** Gives the text's events in turn: each call makes the next one, under the sequence that it is given. */
 export function eventReader(text: string, epoch: string): (sequence: number) => Event {
   const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
+  collectCopies(text.length);
   const rowsRead = body.layouts.map(() => 0);
   let originalsRead = 0;
   let receivedMs = 0;

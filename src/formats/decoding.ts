@@ -24,6 +24,9 @@ const CLAIMED_ABOVE_BYTES = 2 ** 18;
 const HELD_FOR_EACH_BYTE = 4;
 /** How far deflate can pack. */
 const GZIP_RATIO = 1000;
+const FIRST_UNPACKED_BYTES = 2 ** 19;
+
+const mostUnpacked = (body: Uint8Array) => (isGzip(body) ? body.length * GZIP_RATIO : 0);
 
 export class Decoding {
   private readonly conventions: Conventions;
@@ -62,13 +65,24 @@ export class Decoding {
     if (this.format.readsWorkbooks && !this.codec && isZip(body) && body.length <= MAX_MESSAGE_BYTES) {
       return yield* this.slicesOf(yield* this.workbook());
     }
-    const mostBytes = isGzip(body) ? Math.min(body.length * GZIP_RATIO, MAX_MESSAGE_BYTES) : 0;
-    // Unpacking gathers the pieces, and then joins them.
-    if (mostBytes > CLAIMED_ABOVE_BYTES) yield { readings: [], needsBytes: 2 * mostBytes };
-    const bytes = this.unpacked();
-    if (Math.max(bytes.length, mostBytes) > CLAIMED_ABOVE_BYTES)
+    const bytes = yield* this.unpackedWithinClaims();
+    if (Math.max(bytes.length, mostUnpacked(body)) > CLAIMED_ABOVE_BYTES)
       yield { readings: [], needsBytes: bytes.length * HELD_FOR_EACH_BYTE };
     yield* this.slicesOf(bytes);
+  }
+
+  /** Claiming the most that it could unpack to would make an ordinary message wait for its turn behind the largest. */
+  private *unpackedWithinClaims(): Generator<Decoded, Uint8Array> {
+    for (let limit = FIRST_UNPACKED_BYTES; ; limit = Math.min(4 * limit, MAX_MESSAGE_BYTES)) {
+      const mostBytes = Math.min(limit, mostUnpacked(this.message.body));
+      // Unpacking gathers the pieces, and then joins them.
+      if (mostBytes > CLAIMED_ABOVE_BYTES) yield { readings: [], needsBytes: 2 * mostBytes };
+      try {
+        return this.unpacked(limit);
+      } catch (error) {
+        if (limit === MAX_MESSAGE_BYTES || !(error instanceof Refusal && error.kind === "tooLarge")) throw error;
+      }
+    }
   }
 
   private async *workbook(): AsyncGenerator<Decoded, Uint8Array> {
@@ -110,12 +124,12 @@ export class Decoding {
     return new DecodeContext(this.matched, this.message, this.arrival, this.conventions);
   }
 
-  private unpacked(): Uint8Array {
+  private unpacked(mostBytes = MAX_MESSAGE_BYTES): Uint8Array {
     const { message } = this;
     const keptIn = fileHeader(message, "keptIn");
     if (keptIn) throw new Refusal(`the file is in "${keptIn}", not in its dead letter: move it back to read it again`);
     if (message.body.length > MAX_MESSAGE_BYTES) throw tooLarge("the message", MAX_MESSAGE_BYTES);
-    return this.format.readRaw || this.codec ? message.body : unpack(message.body);
+    return this.format.readRaw || this.codec ? message.body : unpack(message.body, mostBytes);
   }
 
   private read(bytes: Uint8Array, context: DecodeContext): Steps {

@@ -35,11 +35,11 @@ export function damagedArchive(method: string, error: unknown): Refusal {
   return new Refusal(`the ${method} data is truncated or damaged: ${errorText(error)}`);
 }
 
-export function decompress(bytes: Uint8Array, method: "gzip" | "deflate"): Uint8Array {
+export function decompress(bytes: Uint8Array, method: "gzip" | "deflate", mostBytes = MAX_MESSAGE_BYTES): Uint8Array {
   try {
-    return (method === "gzip" ? gunzipSync : inflateSync)(bytes, { maxOutputLength: MAX_MESSAGE_BYTES });
+    return (method === "gzip" ? gunzipSync : inflateSync)(bytes, { maxOutputLength: mostBytes });
   } catch (error) {
-    if (errorCode(error) === "ERR_BUFFER_TOO_LARGE") throw tooLarge("the decompressed message", MAX_MESSAGE_BYTES);
+    if (errorCode(error) === "ERR_BUFFER_TOO_LARGE") throw tooLarge("the decompressed message", mostBytes);
     throw damagedArchive(method, error);
   }
 }
@@ -51,9 +51,9 @@ export function refuseWorkbook(bytes: Uint8Array): void {
 }
 
 /** The body that formats read. */
-export function unpack(body: Uint8Array): Uint8Array {
+export function unpack(body: Uint8Array, mostBytes = MAX_MESSAGE_BYTES): Uint8Array {
   if (body.length > MAX_MESSAGE_BYTES) throw tooLarge("the message", MAX_MESSAGE_BYTES);
-  const bytes = isGzip(body) ? decompress(body, "gzip") : body;
+  const bytes = isGzip(body) ? decompress(body, "gzip", mostBytes) : body;
   refuseWorkbook(bytes);
   return bytes;
 }
