@@ -33,7 +33,10 @@ test("changes are stored once, with the server's time and quality, across restar
   skip: withoutPlc,
 }, async () => {
   await using plc = await TestOpcua.start();
-  const devices = [{ entityId: "t1", points: { ...points, gone: "ns=2;s=Nothing" } }];
+  const devices = [
+    { entityId: "t1", points: { ...points, gone: "ns=2;s=Nothing" } },
+    { entityId: "t2", points: { gone: "ns=2;s=Nothing" } },
+  ];
   await using gateway = await TestGateway.start(site(plc.url, { devices, timeout: "2s" }));
   const arrives = (minute: number) =>
     until(`the value of ${at(minute)}`, () => stored(gateway).some(({ time }) => time === at(minute)));

@@ -1,37 +1,24 @@
 // A real CKAN with its DataStore, PostgreSQL and Redis. Solr, which only its search needs, is a stand-in.
-import { spawnSync } from "node:child_process";
-import { existsSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseJson, stringifyJson } from "../../src/event/json.ts";
 import { startWebServer } from "../sinks/web-server.ts";
 import { freePort, isListening, scratchFolder } from "./basics.ts";
 import { TestPostgres, withoutPostgres } from "./postgres.ts";
-import { cacheFolder, installDebian, installing, provide, skipWithout } from "./programs.ts";
+import { provide, skipWithout } from "./programs.ts";
+import { providePython } from "./python.ts";
 import { ServerProcess } from "./server.ts";
 
-const environment = join(cacheFolder, "ckan");
-const python = join(environment, "bin/python");
-const succeeds = (program, ...args) =>
-  spawnSync(program, args, { stdio: ["ignore", "ignore", "inherit"], timeout: 900_000 }).status === 0;
-
-function install() {
-  const done = join(environment, "installed");
-  if (existsSync(done)) return true;
-  const attempt = () =>
-    succeeds("python3", "-m", "venv", environment) &&
-    succeeds(python, "-m", "pip", "install", "-q", "ckan[requirements]==2.12.0") &&
-    succeeds(python, "-c", "import magic, psycopg2");
-  const needs = ["python3-venv", "python3-dev", "gcc", "libc6-dev", "libpq-dev", "libmagic1"];
-  if (!attempt() && !(installDebian(needs) && attempt())) return false;
-  writeFileSync(done, "");
-  return true;
-}
-
 const redis = provide({ program: "redis-server", debian: ["redis-server"], conda: ["redis-server"] });
+const debian = ["python3-venv", "python3-dev", "gcc", "libc6-dev", "libpq-dev", "libmagic1"];
+const python =
+  !withoutPostgres &&
+  redis &&
+  providePython("ckan", ["ckan[requirements]==2.12.0"], { debian, check: "import magic, psycopg2" });
 
 /** A test's `skip` option. */
-export const withoutCkan = withoutPostgres || skipWithout("CKAN and Redis", redis && installing(install));
+export const withoutCkan = withoutPostgres || skipWithout("CKAN and Redis", python);
 
 function answerAsSolr(request, _body, response) {
   if (request.url.includes("schema")) return response.end('<schema name="ckan-2.12" version="1.6"/>');

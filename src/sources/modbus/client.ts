@@ -130,6 +130,8 @@ export class ModbusClient {
       this.silentRequests = 0;
       return reply;
     } catch (error) {
+      // If the write itself threw, nobody awaits the promise that `drop` would reject.
+      this.waiting = undefined;
       const mayBeAlive = ++this.silentRequests < MOST_SILENT_REQUESTS || this.endpoint.serial;
       if (!(error instanceof NoAnswer && mayBeAlive)) this.drop(error);
       throw error;

@@ -14,11 +14,14 @@ import { attributeOf, timeOf } from "./values.ts";
 interface Point {
   readonly name: string;
   readonly nodeId: string;
+  /** Under which `latest` is stored. */
+  readonly stateKey: string;
   /** Why it has no value at present. */
   problem?: string | undefined;
   isMonitored: boolean;
   /** Since the last poll, oldest first. */
-  changes: { time: Instant | undefined; attribute: Attribute }[];
+  changes: { time: Instant | undefined; attribute: Attribute; bytes: number }[];
+  changeBytes: number;
   /** Stands for the time and value of its latest change. */
   latest?: string | undefined;
 }
@@ -32,11 +35,10 @@ const RETRY_MS = 10_000;
 const FIRST_VALUES_MS = 2000;
 const NO_NAMESPACE = "the server has no such namespace";
 
-const fingerprint = (time: Instant | undefined, attribute: Attribute) =>
-  createHash("sha1")
-    .update(stringifyJson([time, attribute]))
-    .digest("base64url")
-    .slice(0, 11);
+/** What a waiting change takes in memory, beyond its text. */
+const CHANGE_OVERHEAD_BYTES = 150;
+
+const fingerprint = (text: string) => createHash("sha1").update(text).digest("base64url").slice(0, 11);
 
 export class OpcuaDevice {
   private readonly points: Point[];
@@ -45,15 +47,15 @@ export class OpcuaDevice {
   private overflowed = 0;
 
   constructor(
-    private readonly name: string,
+    deviceName: string,
     private readonly options: DeviceOptions,
     private readonly source: OpcuaOptions,
-    private readonly mostChangesAPoint: number,
-    stored: string | undefined,
+    private readonly mostBytesAPoint: number,
+    stored: ReadonlyMap<string, string> | undefined,
   ) {
-    const latest = new Map<string, string>(JSON.parse(stored ?? "[]"));
     this.points = Object.entries(options.points).map(([name, nodeId]) => {
-      return { name, nodeId, isMonitored: false, changes: [], latest: latest.get(name) };
+      const stateKey = JSON.stringify([deviceName, name]);
+      return { name, nodeId, stateKey, isMonitored: false, changes: [], changeBytes: 0, latest: stored?.get(stateKey) };
     });
   }
 
@@ -90,7 +92,9 @@ export class OpcuaDevice {
   /** Changes that the server gave the same time become one event. */
   takeChanges(): Gathered {
     const byTime = new Map<string, Reading>();
-    for (const point of this.points) {
+    const changed = this.points.filter(({ changes }) => changes.length > 0);
+    for (const point of changed) {
+      point.changeBytes = 0;
       const seen = new Map<Instant | undefined, number>();
       for (const { time, attribute } of point.changes.splice(0)) {
         // Two changes of one point within a millisecond need an event each.
@@ -105,9 +109,7 @@ export class OpcuaDevice {
     const readings = [...byTime].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, reading]) => reading);
     const problem = this.problem();
     this.overflowed = 0;
-    if (readings.length === 0) return { readings, problem };
-    const value = JSON.stringify(this.points.flatMap(({ name, latest }) => (latest ? [[name, latest]] : [])));
-    return { readings, problem, state: [{ key: this.name, value }] };
+    return { readings, problem, state: changed.map(({ stateKey: key, latest }) => ({ key, value: latest ?? null })) };
   }
 
   private async *requests(connection: Connection, wanted: readonly Point[]) {
@@ -144,6 +146,9 @@ export class OpcuaDevice {
         point.isMonitored = status?.isGood() ?? false;
         if (!point.isMonitored) point.problem = `${status?.name}, ${status?.description}`;
       });
+      // The subscription would keep an empty group from every retry. A server may call its removal an error.
+      if (!points.some(({ isMonitored }) => isMonitored))
+        await connection.call(() => group.terminate().catch(() => {}));
     }
     // The present values follow within a second, and should not have to wait for the next poll.
     const isAnyNew = unmonitored.some(({ isMonitored }) => isMonitored);
@@ -155,13 +160,18 @@ export class OpcuaDevice {
     if (!attribute) return;
     if (value.statusCode.hasOverflowBit) this.overflowed++;
     const time = timeOf(value);
-    const latest = time && fingerprint(time, attribute);
+    const text = stringifyJson([time, attribute]);
+    const latest = time && fingerprint(text);
     // A new subscription starts with each node's present value, which is stored already unless it has changed.
     if (latest && latest === point.latest) return;
     point.latest = latest;
-    if (point.changes.push({ time, attribute }) <= this.mostChangesAPoint) return;
-    point.changes.shift();
-    this.overflowed++;
+    const bytes = CHANGE_OVERHEAD_BYTES + text.length;
+    point.changes.push({ time, attribute, bytes });
+    point.changeBytes += bytes;
+    while (point.changeBytes > this.mostBytesAPoint && point.changes.length > 1) {
+      point.changeBytes -= point.changes.shift()?.bytes ?? 0;
+      this.overflowed++;
+    }
   }
 
   private judge(point: Point, value: DataValue): Attribute | undefined {

@@ -5,8 +5,8 @@ import { Connection } from "./connection.ts";
 import { OpcuaDevice } from "./device.ts";
 import type { OpcuaOptions } from "./options.ts";
 
-/** How many changes a source holds between polls. They are shared evenly among its points. */
-const MOST_CHANGES = 100_000;
+/** For the changes that a source holds between polls. It is shared evenly among the points. */
+const MOST_BYTES = 16_000_000;
 
 export function openOpcua(options: OpcuaOptions, { baseFolder, state }: PollerContext): Poller {
   const closing = new AbortController();
@@ -26,7 +26,7 @@ export function openOpcua(options: OpcuaOptions, { baseFolder, state }: PollerCo
   const pointCount = options.devices.reduce((sum, { points }) => sum + Object.keys(points).length, 0);
   const devices = options.devices.map((each, index) => {
     const name = names[index] ?? "";
-    const device = new OpcuaDevice(name, each, options, Math.ceil(MOST_CHANGES / pointCount), state?.get(name));
+    const device = new OpcuaDevice(name, each, options, MOST_BYTES / pointCount, state);
 
     async function read(): Promise<Gathered> {
       // A command has no next poll to collect changes at.
