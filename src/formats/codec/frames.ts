@@ -31,9 +31,9 @@ export function decodeUplink(
   port: Value | undefined,
   recvTimeMs: number,
 ): ValueObject | undefined {
-  if (!frame || !port) return undefined;
+  if (!frame) return undefined;
   if (typeof frame !== "string" || !BASE64.test(frame)) throw new Refusal("the uplink's frame is not in base64");
-  return codec.decode({ bytes: Buffer.from(frame, "base64"), fPort: portOf(port), recvTimeMs });
+  return codec.decode({ bytes: Buffer.from(frame, "base64"), fPort: portOf(port ?? 0), recvTimeMs });
 }
 
 /** What the codec gives is read as a JSON message would be, so `fields` and `flatten` apply to it. */
