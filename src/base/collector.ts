@@ -63,16 +63,16 @@ export function collectCopies(bytes: number): void {
   setImmediate(() => Bun.gc(true));
 }
 
-const CROWDED_BYTES = 230_000_000;
+const CROWDED_BYTES = 200_000_000;
 let nextCollectionMs = 0;
 
 /**
  * Call it while long-lived data is being replaced. Left to itself the collector lets the old copies grow to 0.8 of all
- * that is alive, so near the memory budget this collects sooner, in at most a tenth of the time.
+ * that is alive, so near the memory budget this collects sooner, in at most a sixth of the time.
  */
 export function collectIfCrowded(): void {
   const startMs = performance.now();
   if (typeof Bun === "undefined" || startMs < nextCollectionMs || process.memoryUsage.rss() < CROWDED_BYTES) return;
   Bun.gc(true);
-  nextCollectionMs = startMs + 10 * (performance.now() - startMs);
+  nextCollectionMs = startMs + 6 * (performance.now() - startMs);
 }

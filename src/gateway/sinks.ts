@@ -19,8 +19,8 @@ import type { Core } from "./core.ts";
 const HANDOVER_GRACE_MS = 5000;
 
 /** Whether events may come that go ahead of a backlog. */
-const canOvertake = ({ rules, heartbeat }: Config) =>
-  heartbeat !== undefined || rules.files.some(({ ruleSet }) => ruleSet.hasUrgent);
+const canOvertake = ({ rules, heartbeat, alarms }: Config) =>
+  heartbeat !== undefined || Object.keys(alarms).length > 0 || rules.files.some(({ ruleSet }) => ruleSet.hasUrgent);
 
 export class Sinks {
   readonly current = new Map<string, SinkRunner>();

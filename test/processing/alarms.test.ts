@@ -93,6 +93,17 @@ test("neither a deadband, nor downtime, nor a step of the clock makes a device s
   assert.deepEqual(states(rig), [true]);
 });
 
+test("nor does a gateway that is frozen or drained", SLOW, async () => {
+  const rig = await Rig.start({ alarms: { quiet: QUIET } });
+  await rig.send(at(undefined, { n: 1 }));
+  await rig.advance(50_000);
+  rig.frozenMs += 20_000;
+  await rig.advance(50_000);
+  await rig.closeWindows();
+  await rig.advance(100_000);
+  assert.deepEqual(states(rig), []);
+});
+
 test("a reload keeps an alarm that stays, clears one that goes, and applies a shorter silence", SLOW, async () => {
   const alarms = { high: HIGH, gone: HIGH, narrowed: HIGH, quiet: { ...QUIET, silentFor: "1h" } };
   const rig = await Rig.start({ alarms });

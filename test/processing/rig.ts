@@ -43,6 +43,8 @@ export class Rig {
   processing: Processing;
   /** Raise it before a restart for a reboot. */
   boot = 0;
+  /** Time that passed without any timer firing. */
+  frozenMs = 0;
   intake: SourceIntake;
   private offered = [];
   private run = { isAlive: false };
@@ -71,7 +73,7 @@ export class Rig {
     await world.restart();
     const { channel } = world;
     const after = (delayMs, callback) => world.clock.after(delayMs, () => run.isAlive && callback());
-    const clock = { monotonicMs: world.clock.monotonicMs, wallMs: world.clock.wallMs, after };
+    const clock = { monotonicMs: () => world.clock.monotonicMs() + this.frozenMs, wallMs: world.clock.wallMs, after };
     const log = createLog({ level: "info", clock, write: (line) => world.logged.push(line) });
     const commit = (submission) => committer.commit(submission, { canWait: true }, undefined);
     const { wallMs: systemMs, monotonicMs } = clock;

@@ -4,8 +4,11 @@ import type { RoutedEntry } from "../../channel/group.ts";
 import { type Identity, isSameKind, type Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import type { Instant } from "../../event/time.ts";
+import { ownerOf } from "../../processing/entities.ts";
 
 export interface Device extends Identity {
+  /** The gateway whose entity it is, where sites are kept apart. */
+  origin: string | undefined;
   lastSeen: Instant;
   events: number;
   names: string[];
@@ -40,7 +43,7 @@ export class Devices {
 
   see({ reading, receivedAt }: RoutedEntry): void {
     this.order++;
-    const device = this.find(reading);
+    const device = this.find(reading, ownerOf(reading));
     if (!device) return;
     device.order = this.order;
     device.events++;
@@ -61,12 +64,12 @@ export class Devices {
     return [...this.byKey.values()].sort((a, b) => b.order - a.order);
   }
 
-  private find(identity: Identity): Device | undefined {
+  private find(identity: Identity, origin: string | undefined): Device | undefined {
     const { service, servicePath, entityType, entityId } = identity;
     const likely = this.byId.get(entityId);
-    if (isSameKind(likely, identity)) return likely;
-    const key = `${entityId}\0${entityType}\0${servicePath}\0${service}`;
-    const device = this.byKey.get(key) ?? this.admit(key, identity);
+    if (isSameKind(likely, identity) && likely?.origin === origin) return likely;
+    const key = `${entityId}\0${entityType}\0${servicePath}\0${service}\0${origin ?? ""}`;
+    const device = this.byKey.get(key) ?? this.admit(key, identity, origin);
     if (device) this.byId.set(device.entityId, device);
     return device;
   }
@@ -92,7 +95,7 @@ export class Devices {
     return names.push(this.shared(name)) - 1;
   }
 
-  private admit(key: string, identity: Identity): Device | undefined {
+  private admit(key: string, identity: Identity, origin: string | undefined): Device | undefined {
     const isFull = () => this.byKey.size >= MOST_DEVICES || this.valueCount >= MOST_VALUES;
     if (isFull() && this.order >= this.sweepAtOrder) this.forgetStalest();
     if (isFull() || key.length > LONGEST_KEY) {
@@ -104,6 +107,7 @@ export class Devices {
       servicePath: this.shared(identity.servicePath),
       entityType: this.shared(identity.entityType),
       entityId: detached(identity.entityId),
+      origin: origin && this.shared(origin),
       lastSeen: "",
       events: 0,
       names: [],

@@ -17,6 +17,9 @@ type Shares = Readonly<Record<string, number>>;
 const CHANNEL_SHARE = 1 / 32;
 const MOST_BYTES = 64e6;
 
+/** The running time is read every second, so a longer gap means that the process was frozen. */
+const AWAY_MS = 5000;
+
 const NOTES = "notes";
 const spaceOf = (name: string) => `processing:${name}`;
 
@@ -37,12 +40,15 @@ export class Memory {
   nowMs: number;
   /** The wall clock at that moment. No timer goes by it. */
   wallMs = 0;
+  /** The running time at which the gateway started, or came back from being away. */
+  backSinceMs: number;
   /** Small rows that are never evicted. */
   readonly notes: StateTable<unknown>;
   private readonly tables = new Map<string, StateTable<unknown>>();
   private readonly counted = new Map<string, number>();
   private runningMs: number;
   private readAtMs: number;
+  private awayMs = 0;
 
   private constructor(
     private readonly parts: MemoryParts,
@@ -56,6 +62,7 @@ export class Memory {
     this.notes = table(NOTES, Number.POSITIVE_INFINITY);
     this.runningMs = this.committed().runningMs;
     this.nowMs = this.runningMs;
+    this.backSinceMs = this.runningMs;
     this.readAtMs = parts.clock.monotonicMs();
   }
 
@@ -78,12 +85,16 @@ export class Memory {
   }
 
   /**
-   * Goes on from run to run. It stands still while the gateway is stopped or blocked, because senders are then held
+   * Goes on from run to run. It stands still while the gateway is stopped, frozen or blocked, because senders are then held
    * back through no fault of theirs.
    */
   readRunningMs(): number {
     const monotonicMs = this.parts.clock.monotonicMs();
-    if (this.parts.channel.blockedBy === undefined) this.runningMs += monotonicMs - this.readAtMs;
+    const elapsedMs = monotonicMs - this.readAtMs;
+    const isAway = this.parts.channel.blockedBy !== undefined || elapsedMs > AWAY_MS;
+    this.awayMs = isAway ? this.awayMs + elapsedMs : 0;
+    if (!isAway) this.runningMs += elapsedMs;
+    if (this.awayMs > AWAY_MS) this.backSinceMs = Math.floor(this.runningMs);
     this.readAtMs = monotonicMs;
     return Math.floor(this.runningMs);
   }

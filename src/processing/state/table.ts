@@ -27,7 +27,8 @@ const MOST_ROWS_AT_ONCE = 2000;
 const MOST_PARSED_BYTES = 1_500_000;
 const NEVER = Number.POSITIVE_INFINITY;
 
-const rowBytes = (key: string, text: string) => ROW_BYTES + Buffer.byteLength(JSON.stringify(key) + text);
+const rowBytes = (key: string, text: string) =>
+  ROW_BYTES + Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(text);
 const parseRow = <T>(text: string) => parseJson(text) as unknown as [turn: number, value: T];
 
 export class StateTable<T> {

@@ -19,8 +19,7 @@ export class Alarms implements Step<AlarmsConfig> {
   /** The raised ones have a table of their own, so that a flood of new entities pushes none of them out. */
   private readonly active: StateTable<Watch>;
   private readonly watched: StateTable<Watch>;
-  /** Each entity gets its whole time anew after a start: what it sent while the gateway was down is unknown. */
-  private readonly startedMs: number;
+  private isDrained = false;
   /** The configuration has changed, and some rows may belong to no alarm any more. */
   private mayHaveStale = false;
   private readonly problems = new Map<string, string>();
@@ -28,7 +27,6 @@ export class Alarms implements Step<AlarmsConfig> {
   constructor(private readonly context: StepContext) {
     const { memory } = context;
     this.memory = memory;
-    this.startedMs = memory.nowMs;
     this.active = memory.table("alarms", "some raised alarms are forgotten, and will not be cleared");
     this.watched = memory.table("watched", "the silence of some entities goes unnoticed");
     this.watched.hooks.dueMs = (watch, key, nowMs) => this.dueMs(watch, key, nowMs);
@@ -73,6 +71,12 @@ export class Alarms implements Step<AlarmsConfig> {
       const alarm = this.definitionOf(key);
       if (alarm) this.change(alarm, key, watch, true, undefined);
     }
+  }
+
+  /** A drained gateway takes nothing in, which is no silence of the devices. */
+  flush(): boolean {
+    this.isDrained = true;
+    return false;
   }
 
   status(count: (name: string) => number): AlarmsStatus {
@@ -169,8 +173,10 @@ export class Alarms implements Step<AlarmsConfig> {
 
   private dueMs({ heardMs, heldMs, link }: Watch, key: string, nowMs: number): number {
     const alarm = this.definitionOf(key);
-    const sinceMs = Math.max(heardMs, this.startedMs);
-    if (!alarm?.raise) return alarm ? sinceMs + alarm.waitMs : NEVER;
+    // Each entity gets its whole time anew after the gateway was away: what it sent meanwhile is unknown.
+    const sinceMs = Math.max(heardMs, this.memory.backSinceMs);
+    if (!alarm || this.isDrained) return NEVER;
+    if (!alarm.raise) return sinceMs + alarm.waitMs;
     if (heldMs === undefined) return NEVER;
     // The reading that ends the condition may still be in a site's backlog.
     const linkedMs = link === undefined ? 0 : this.context.links.quietSinceMs(link, nowMs);

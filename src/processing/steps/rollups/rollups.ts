@@ -7,10 +7,11 @@ import { compileSelection, matcherOf } from "../../selection.ts";
 import type { Memory } from "../../state/memory.ts";
 import type { StateTable } from "../../state/table.ts";
 import type { Step, StepContext, StepEvent } from "../../step.ts";
-import { addEnd, type Carried, carryOn } from "./ends.ts";
+import { addEnd, carryOn } from "./ends.ts";
 import { HeldReadings } from "./held.ts";
 import type { RollupOptions } from "./options.ts";
-import { addValue, isSummable, type OpenWindow, resultAttributes } from "./summary.ts";
+import { newWindow, type Series, type SeriesKey, windowAt } from "./series.ts";
+import { addValue, isSummable, resultAttributes } from "./summary.ts";
 
 /** What it takes to make a result. It is stored, for the windows that outlive their rollup's configuration. */
 interface Output extends Pick<RollupOptions, "functions" | "to"> {
@@ -29,33 +30,6 @@ interface Rollup {
   needsEnds: boolean;
 }
 
-type SeriesKey = [
-  id: string,
-  ahead: number,
-  service: string,
-  servicePath: string,
-  entityId: string,
-  type: string,
-  owner?: string,
-];
-
-/** One entity in one rollup. */
-interface Series {
-  /** In the order of their starts. */
-  open: OpenWindow[];
-  /** A window that ends at or before this event time has closed. */
-  closedMs: number;
-  /** A window that starts before this event time has already given a part of its result. */
-  cutMs?: number;
-  /** The running time at which the entity counts as silent. */
-  silentMs: number;
-  /** For an entity of another gateway: its site. */
-  site?: string | undefined;
-  /** If that has a link, which can tell of a backlog: how long the silence must last once there is none. */
-  quietMs?: number | undefined;
-  carried?: Carried | undefined;
-}
-
 const OUTPUTS = "rollups";
 const LOOK_AGAIN_MS = 1000;
 const EARLIEST_MS = Date.parse("0000-01-01T00:00:00Z");
@@ -70,16 +44,6 @@ function compileRollup(name: string, options: RollupOptions, gatewayId: string):
     needsEnds: options.functions.some((each) => each === "first" || each === "delta"),
     takes: options.attributes ? matcherOf(options.attributes) : () => true,
   };
-}
-
-const newWindow = (startMs: number, needsEnds: boolean): OpenWindow => (needsEnds ? [startMs, {}, {}] : [startMs, {}]);
-
-function windowAt({ open }: Series, startMs: number, needsEnds: boolean): OpenWindow {
-  const index = open.findLastIndex(([start]) => start <= startMs);
-  if (open[index]?.[0] === startMs) return open[index];
-  const window = newWindow(startMs, needsEnds);
-  open.splice(index + 1, 0, window);
-  return window;
 }
 
 type RollupsConfig = { gatewayId: string; rollups: Readonly<Record<string, RollupOptions>> };

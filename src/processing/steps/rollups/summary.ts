@@ -46,12 +46,15 @@ export function resultAttributes(
   functions: RollupOptions["functions"],
   carried: Carried | undefined,
 ): Attribute[] {
-  return Object.entries(summaries).flatMap(([key, [last, , count, min, max, sum]]) => {
+  const attrs: Attribute[] = [];
+  for (const [key, [last, , count, min, max, sum]] of Object.entries(summaries)) {
     const avg = count && (sum === null ? null : Number(sum) / count);
-    const values = { min, max, avg, sum, count, last, ...endValues(ends, key, carried) };
-    return functions.flatMap((name) => {
+    const { first, delta } = endValues(ends, key, carried);
+    const values = { min, max, avg, sum, count, last, first, delta };
+    for (const name of functions) {
       const value = values[name];
-      return value === undefined ? [] : [{ name: `${key.slice(1)}_${name}`, value }];
-    });
-  });
+      if (value !== undefined) attrs.push({ name: `${key.slice(1)}_${name}`, value });
+    }
+  }
+  return attrs;
 }
