@@ -1,4 +1,5 @@
-// Builds dist/cygnet for this machine, or dist/cygnet-ARCH with `--arch x64|arm64`. `--out FILE` names the result.
+// Builds dist/cygnet for this machine, or dist/cygnet-ARCH with `--arch x64|arm64`. `--out FILE` names the result,
+// and `--libc musl` builds for Alpine.
 import { mkdirSync, renameSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parseArgs } from "node:util";
@@ -7,14 +8,25 @@ import manifest from "../package.json";
 import { readConsoleFiles } from "../src/admin/console-files.ts";
 
 const root = resolve(import.meta.dir, "..");
-const { values } = parseArgs({ options: { arch: { type: "string", default: process.arch }, out: { type: "string" } } });
-const { arch } = values;
+const { values } = parseArgs({
+  options: {
+    arch: { type: "string", default: process.arch },
+    libc: { type: "string", default: "glibc" },
+    out: { type: "string" },
+  },
+});
+const { arch, libc } = values;
 if (arch !== "x64" && arch !== "arm64") {
   console.error(`cannot build for "${arch}": --arch takes x64 or arm64`);
   process.exit(2);
 }
-const isNative = arch === process.arch && process.platform === "linux";
-const outfile = resolve(values.out ?? `${root}/dist/cygnet${arch === process.arch ? "" : `-${arch}`}`);
+if (libc !== "glibc" && libc !== "musl") {
+  console.error(`cannot build for "${libc}": --libc takes glibc or musl`);
+  process.exit(2);
+}
+const musl = libc === "musl" ? "-musl" : "";
+const isNative = !musl && arch === process.arch && process.platform === "linux";
+const outfile = resolve(values.out ?? `${root}/dist/cygnet${arch === process.arch ? "" : `-${arch}`}${musl}`);
 
 /** `npm install` refuses packages made for another processor, while `npm pack` fetches them. */
 async function foreignFile(spec: string, file: string): Promise<string> {
@@ -30,12 +42,12 @@ async function foreignFile(spec: string, file: string): Promise<string> {
 
 /** libsql picks its addon by a computed name, which no bundler can follow, so the binary gets its own loader. */
 async function embedLibsql(): Promise<BunPlugin> {
-  const addonPackage = `@libsql/linux-${arch}-gnu`;
+  const addonPackage = `@libsql/linux-${arch}${musl || "-gnu"}`;
   const addon = isNative
     ? require.resolve(addonPackage)
     : await foreignFile(`${addonPackage}@${manifest.devDependencies.libsql}`, "index.node");
   // Under its own name Bun would unpack it into the temporary folder, which may be read-only or noexec.
-  const asset = `${root}/.cache/libsql-${arch}.bin`;
+  const asset = `${root}/.cache/libsql-${arch}${musl}.bin`;
   const bytes = await Bun.file(addon).bytes();
   await Bun.write(`${asset}.${process.pid}`, Bun.zstdCompressSync(bytes, { level: 9 }));
   renameSync(`${asset}.${process.pid}`, asset);
@@ -91,9 +103,9 @@ async function embedConsole(): Promise<BunPlugin> {
 
 async function crossTarget(): Promise<Bun.CompileBuildOptions> {
   if (isNative) return {};
-  const runtime = `@oven/bun-linux-${arch === "arm64" ? "aarch64" : "x64"}@${Bun.version}`;
+  const runtime = `@oven/bun-linux-${arch === "arm64" ? "aarch64" : "x64"}${musl}@${Bun.version}`;
   return {
-    target: arch === "arm64" ? "bun-linux-arm64" : "bun-linux-x64",
+    target: `bun-linux-${arch === "arm64" ? "arm64" : "x64"}${musl}`,
     executablePath: await foreignFile(runtime, "bin/bun"),
   };
 }

@@ -74,16 +74,61 @@ for (const [flags, bin] of [
   });
 }
 
-const debian = ["qemu-user", "libc6-arm64-cross", "libgcc-s1-arm64-cross"];
+const debian = ["curl", "iproute2", "xz-utils", "qemu-user", "libc6-arm64-cross", "libgcc-s1-arm64-cross"];
 const withoutQemu = process.arch !== "x64" || skipWithout("qemu-user", provide({ program: "qemu-aarch64", debian }));
 
-test("the release archives match their checksums, and both builds do the main job", { skip: withoutQemu }, async () => {
+const released = `${clone}/dist/release`;
+
+test("the archives match their checksums, and do the main job on old and small processors", {
+  skip: withoutQemu,
+}, async () => {
   shell("npm run release", clone);
-  const folder = `${clone}/dist/release`;
-  shell('sha256sum -c SHA256SUMS; for archive in *.tar.gz; do tar xzf "$archive"; done', folder);
-  const built = (arch: string) => `${folder}/cygnet-${VERSION}-linux-${arch}/cygnet`;
+  shell('sha256sum -c SHA256SUMS; for archive in *.tar.*; do tar xf "$archive"; done', released);
+  const built = (target: string) => `${released}/cygnet-${VERSION}-linux-${target}/cygnet`;
   await doesTheMainJob({ command: [built("x64")] });
-  await doesTheMainJob({ command: ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", built("arm64")] });
+  await doesTheMainJob({ command: ["qemu-x86_64", "-cpu", "Nehalem", built("x64")] });
+  await doesTheMainJob({
+    command: ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", built("arm64")],
+  });
+  for (const [arch, loader] of [
+    ["x64", "ld-musl-x86_64"],
+    ["arm64", "ld-musl-aarch64"],
+  ]) {
+    assert.ok(
+      readFileSync(built(`${arch}-musl`))
+        .subarray(0, 4096)
+        .includes(loader),
+      arch,
+    );
+  }
+});
+
+test("the Debian package runs as its user, and an upgrade, a removal and a purge keep the data", {
+  skip: withoutQemu || (!isRoot && "needs root"),
+}, () => {
+  // The machine's own folders are covered by copies that end with the namespace.
+  const overlays = ["etc", "usr", "var"].map((name) => {
+    const [upper, work] = ["upper", "work"].map((part) => `${scratch.path}/layers/${name}-${part}`);
+    return `mkdir -p ${upper} ${work}; mount -t overlay -o lowerdir=/${name},upperdir=${upper},workdir=${work} none /${name}`;
+  });
+  const steps = `${overlays.join("\n")}
+    mount -t tmpfs none /run
+    ip link set lo up
+    dpkg -i cygnet_*_amd64.deb
+    as() { setpriv --reuid=cygnet --regid=cygnet --clear-groups "$@"; }
+    start=$(sed -n 's/^ExecStart=//p' /lib/systemd/system/cygnet.service)
+    cd /
+    eval "exec setpriv --reuid=cygnet --regid=cygnet --clear-groups $start" &
+    curl -sS --noproxy '*' --retry 30 --retry-connrefused --retry-delay 1 -d '{"t":1}' http://127.0.0.1:5050/ingest/Room/a
+    kill $!; wait $!
+    echo "// mine" >> /etc/cygnet/cygnet.json
+    dpkg -i ${released}/cygnet_*_amd64.deb
+    tail -n 1 /etc/cygnet/cygnet.json
+    dpkg -r cygnet; dpkg -P cygnet; test ! -e /usr/bin/cygnet
+    dpkg -i ${released}/cygnet_*_amd64.deb
+    as cygnet status --json --config /etc/cygnet/cygnet.json`;
+  const printed = shell('unshare --mount --net sh -ec "$STEPS"', released, { STEPS: steps });
+  assert.match(printed, /\{"accepted":1\}.*\/\/ mine.*"running":false.*"accepted":1,/s);
 });
 
 test("the Dockerfile's steps give a binary that runs as its user, and passes its health check", {
