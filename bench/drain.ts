@@ -1,4 +1,4 @@
-// Drains a backlog into PostgreSQL, against psql's \copy of the same rows into the same tables.
+// Drains a backlog into PostgreSQL, against psql's \copy of the same rows into the same tables, with no index.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { scratchFolder } from "../test/support/basics.ts";
@@ -51,7 +51,7 @@ await using backlog = await makeBacklog(readings);
 const rates = await compare("rows/s", rounds, {
   async cygnet() {
     await using database = await newDatabase(postgres);
-    const run = await backlog.drain(database);
+    const run = await backlog.drain(database, { sink: { indexes: false } });
     exported ??= await exportTables(database);
     return run;
   },
@@ -64,5 +64,5 @@ const rates = await compare("rows/s", rounds, {
     return run;
   },
 });
-atLeast("cygnet against psql's \\copy", rates.cygnet / rates.psql, 0.5);
+atLeast("cygnet against psql's \\copy", rates.cygnet / rates.psql, 0.6);
 crashLosses("psql");

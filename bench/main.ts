@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 
 /** These share harness/, so each takes --rounds and --scale. */
 const GOALS = new Map([
+  ["telegraf", "MQTT and HTTP into PostgreSQL, against Telegraf"],
   ["throughput", "MQTT into PostgreSQL, against Mosquitto with Node-RED"],
   ["acks", "acknowledgements with the store offline, against NATS JetStream and Mosquitto"],
   ["drain", "draining a backlog, against psql's \\copy"],
@@ -48,7 +49,7 @@ function runGoals(flags: string[]) {
   const failed: string[] = [];
   for (const name of GOALS.keys()) {
     console.log(`\n== ${name} ==`);
-    const status = run(name, name === "throughput" ? flags : flags.filter((flag) => flag !== "--chart"));
+    const status = run(name, name === "telegraf" ? flags : flags.filter((flag) => flag !== "--chart"));
     if (status === 2) return status;
     if (status !== 0) failed.push(name);
   }

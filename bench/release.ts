@@ -1,6 +1,6 @@
 // The standard reading from MQTT into PostgreSQL, through today's binary and through the latest release's.
 import { releasedBinary, withoutRelease } from "../test/release/released.ts";
-import { deliveryRate } from "./harness/cygnet.ts";
+import { deliveryRate, type Setup } from "./harness/cygnet.ts";
 import { readFlags } from "./harness/flags.ts";
 import { compare, heading, shown } from "./harness/report.ts";
 import { newDatabase, startPostgres } from "./harness/store.ts";
@@ -10,12 +10,13 @@ if (withoutRelease) process.exit(0);
 
 heading(`MQTT into PostgreSQL for ${seconds} s, against the latest release`);
 await using postgres = await startPostgres();
-async function rateOf(command?: string[]) {
+async function rateOf(setup: Setup) {
   await using database = await newDatabase(postgres);
-  return await deliveryRate(database, seconds, { command });
+  return await deliveryRate(database, seconds, setup);
 }
 const { today, released } = await compare("rows/s", rounds, {
-  today: () => rateOf(),
-  released: () => rateOf([releasedBinary]),
+  // The release makes no index.
+  today: () => rateOf({ sink: { indexes: false } }),
+  released: () => rateOf({ command: [releasedBinary] }),
 });
 console.log(`today against the release: ${shown(today / released)}`);

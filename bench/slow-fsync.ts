@@ -10,8 +10,8 @@ import { newDatabase, startPostgres } from "./harness/store.ts";
 import { CLIENTS, IN_FLIGHT } from "./standard-reading.ts";
 
 const DELAY_MS = 20;
-/** What the messages in flight allow when half of them are in each commit. */
-const ALLOWED = (CLIENTS * IN_FLIGHT) / 2 / (DELAY_MS / 1000);
+/** The most that any gateway could do: all the messages in flight in each sync. */
+const ALLOWED = (CLIENTS * IN_FLIGHT) / (DELAY_MS / 1000);
 
 const { seconds, rounds } = readFlags({ seconds: 5 });
 const strace = provide({ program: "strace", debian: ["strace"], conda: ["strace"] });

@@ -8,9 +8,10 @@ function refuse(message: string): never {
   process.exit(2);
 }
 
-/** Reads a flag for each of `defaults`, with `--rounds` and `--scale`. A default of false makes a switch. */
-export function readFlags<Defaults extends Record<string, number | boolean>>(defaults: Defaults) {
-  const flags: Record<string, number | boolean> = { rounds: 3, ...defaults, scale: 1 };
+/** Reads a flag for each of `defaults`, with `--rounds` and `--scale`. A default of false makes a switch, and
+ * one of text a flag that takes text. */
+export function readFlags<Defaults extends Record<string, number | boolean | string>>(defaults: Defaults) {
+  const flags: Record<string, number | boolean | string> = { rounds: 3, ...defaults, scale: 1 };
   const listed = Object.entries(flags);
   const usage = `Flags: ${listed.map(([name, value]) => (value ? `--${name} ${value}` : `--${name}`)).join(", ")}`;
   const options = Object.fromEntries(listed.map(([name, value]) => [name, { type: value ? "string" : "boolean" }]));
@@ -21,6 +22,10 @@ export function readFlags<Defaults extends Record<string, number | boolean>>(def
     refuse(`${error.message}\n${usage}`);
   }
   for (const [name, text] of Object.entries(given)) {
+    if (typeof flags[name] === "string") {
+      flags[name] = text;
+      continue;
+    }
     const value = text === true ? text : Number(text);
     const mayBeFraction = name === "scale" || name === "seconds";
     const isValid = value === true || (value > 0 && (mayBeFraction ? Number.isFinite : Number.isInteger)(value));

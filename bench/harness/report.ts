@@ -48,7 +48,7 @@ export function tabulate(unit: string, runsByName: Record<string, Run[]>) {
 }
 
 /** The contenders take turns in each round, so that other load on the machine falls on all of them. */
-export async function compare(unit: string, rounds: number, contenders: Record<string, () => Promise<Run>>) {
+export async function runInTurn(unit: string, rounds: number, contenders: Record<string, () => Promise<Run>>) {
   const runs: Record<string, Run[]> = {};
   for (let round = 1; round <= rounds; round++) {
     for (const [name, contender] of Object.entries(contenders)) {
@@ -57,8 +57,11 @@ export async function compare(unit: string, rounds: number, contenders: Record<s
       console.error(`round ${round}, ${name}: ${shown(run.value)} ${unit}`);
     }
   }
-  return tabulate(unit, runs);
+  return runs;
 }
+
+export const compare = async (unit: string, rounds: number, contenders: Record<string, () => Promise<Run>>) =>
+  tabulate(unit, await runInTurn(unit, rounds, contenders));
 
 /** For runs that mostly wait, and so don't disturb each other. */
 export async function sideBySide<Result>(rounds: number, run: () => Promise<Result>) {
@@ -82,6 +85,7 @@ const LOSSES = {
   cygnet: "nothing that it acknowledged, since it syncs first",
   Mosquitto: "all that is queued, since it acknowledges from memory",
   "Node-RED": "all that it has taken from the broker and not yet written",
+  Telegraf: "at QoS 0 and by HTTP, all that it has taken and not yet written",
   NATS: "what it acknowledged and had not yet written, and in a power cut all since its last periodic sync",
   hono: "everything, since it stores nothing",
   psql: "the running \\copy, and it does not record where to go on",

@@ -3,15 +3,16 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import mqtt from "mqtt";
 import { freePort, scratchFolder } from "../../test/support/basics.ts";
-import { TestMosquitto, withoutMosquitto } from "../../test/support/mosquitto.ts";
+import { TestMosquitto } from "../../test/support/mosquitto.ts";
 import { provide } from "../../test/support/programs.ts";
 import { ServerProcess } from "../../test/support/server.ts";
 
-export async function startMosquitto() {
-  if (withoutMosquitto) throw new Error(`the benchmark ${withoutMosquitto}`);
-  const broker = await TestMosquitto.start({
-    lines: ["max_inflight_messages 1000", "log_dest none", "sys_interval 1"],
-  });
+export async function startMosquitto(inFlight = 1000) {
+  // Debian's 2.0.11 does not keep to its in-flight limit, which skews the rates.
+  const binary = provide({ program: "mosquitto", conda: ["mosquitto>=2.0.20"], isOnlyFromConda: true });
+  if (!binary) throw new Error("the benchmark needs micromamba, for conda-forge's Mosquitto");
+  const lines = [`max_inflight_messages ${inFlight}`, "log_dest none", "sys_interval 1"];
+  const broker = await TestMosquitto.start({ binary, lines });
   return {
     port: broker.port,
     url: broker.url,

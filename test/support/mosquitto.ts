@@ -16,6 +16,8 @@ export interface MosquittoSettings {
   users?: Record<string, string>;
   /** More lines for mosquitto.conf. */
   lines?: string[];
+  /** Another build of it. */
+  binary?: string;
 }
 
 /** It queues without limit, and forgets everything when it stops. */
@@ -39,13 +41,13 @@ export class TestMosquitto extends FolderServer {
     return `mqtt://127.0.0.1:${this.port}`;
   }
 
-  async start({ users, lines = [] }: MosquittoSettings = {}) {
+  async start({ users, lines = [], binary = program }: MosquittoSettings = {}) {
     const config = join(this.folder.path, "mosquitto.conf");
     const access = users ? `password_file ${this.passwordFile(users)}` : "allow_anonymous true";
     // Started by root, it would otherwise become a user who cannot read the password file.
     const basics = [`listener ${this.port} 127.0.0.1`, "user root", "max_queued_messages 0"];
     writeFileSync(config, [...basics, "set_tcp_nodelay true", access, ...lines, ""].join("\n"));
-    await this.server.start([program, "-c", config], () => isListening(this.port));
+    await this.server.start([binary, "-c", config], () => isListening(this.port));
   }
 
   private passwordFile(users: Record<string, string>) {

@@ -14,6 +14,8 @@ export interface Wanted {
   program: string;
   /** Where packages put it, if not on PATH. Globs are allowed. */
   folders?: string[];
+  /** Passes over the machine's own, for a program whose version matters. */
+  isOnlyFromConda?: boolean;
   debian?: string[];
   conda?: string[];
 }
@@ -29,12 +31,11 @@ function isExecutable(path: string) {
 
 const condaPrefix = (program: string) => join(cacheFolder, "conda", program);
 
-function locate({ program, folders = [] }: Wanted) {
+function locate({ program, folders = [], isOnlyFromConda }: Wanted) {
   const onPath = (process.env.PATH ?? "").split(delimiter);
   const installed = ["bin", "sbin"].map((folder) => join(condaPrefix(program), folder));
-  return [...onPath, "/usr/sbin", ...folders.flatMap((folder) => globSync(folder)), ...installed]
-    .map((folder) => join(folder, program))
-    .find(isExecutable);
+  const own = isOnlyFromConda ? [] : [...onPath, "/usr/sbin", ...folders.flatMap((folder) => globSync(folder))];
+  return [...own, ...installed].map((folder) => join(folder, program)).find(isExecutable);
 }
 
 function run(command: string, ...args: string[]) {
