@@ -1,4 +1,6 @@
+export { carto } from "../sinks/carto/descriptor.ts";
 export { ckan } from "../sinks/ckan/descriptor.ts";
+export { clickhouse } from "../sinks/clickhouse/descriptor.ts";
 export { dynamodb } from "../sinks/dynamodb/descriptor.ts";
 export { file } from "../sinks/file/descriptor.ts";
 export { hdfs } from "../sinks/hdfs/descriptor.ts";

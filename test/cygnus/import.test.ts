@@ -125,7 +125,7 @@ test("the Docker image's variables give each store its own port, and its events 
     CYGNUS_MONGO_AUTH_SOURCE: "admin",
     CYGNUS_MONGO_DATA_EXPIRATION: "60",
     CYGNUS_STH_RESOLUTIONS: "day,hour",
-    CYGNUS_CARTO_USER: "maps",
+    CYGNUS_ARCGIS_URL: "https://maps.example.org",
     CYGNUS_MYSQL_PORT: "3307",
   };
   const { text, notes, config } = imported(undefined, { env });
@@ -148,7 +148,7 @@ test("the Docker image's variables give each store its own port, and its events 
   assert.deepEqual([sinks["mongo-sink"].retention, sinks["postgresql-sink"].batch.size], [{ maxAge: 60_000 }, 50]);
   assert.deepEqual([config.admin.port, config.log.level], [5090, "debug"]);
   assert.match(text, /"password": "\$\{CYGNUS_POSTGRESQL_PASS\}"/);
-  assert.match(notes, /^CYGNUS_CARTO_USER: .*LEFT OUT/m);
+  assert.match(notes, /^CYGNUS_ARCGIS_URL: .*LEFT OUT/m);
   assert.match(notes, /^CYGNUS_MYSQL_PORT: not carried over/m);
   assert.match(refusal(undefined, { env: { ...env, CYGNUS_MONGO_PASS: "x" } }), /CYGNUS_MONGO_PASS is set too/);
   assert.match(

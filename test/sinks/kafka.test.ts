@@ -245,9 +245,9 @@ test("a broker that takes no compression, as Event Hubs Standard, gets the recor
   const [INIT_PRODUCER_ID, UNSUPPORTED_FOR_MESSAGE_FORMAT] = [22, 43];
   const value = Buffer.from("plain ".repeat(50));
   const connection = {
-    send(api, _version, request, ...rest) {
+    async send(api, _version, request, ...rest) {
       const errorCode =
-        api !== INIT_PRODUCER_ID && !request().buffer.includes(value) ? UNSUPPORTED_FOR_MESSAGE_FORMAT : 0;
+        api !== INIT_PRODUCER_ID && !(await request()).buffer.includes(value) ? UNSUPPORTED_FOR_MESSAGE_FORMAT : 0;
       rest.findLast((each) => typeof each === "function")(null, {
         producerId: 1n,
         throttleTimeMs: 0,

@@ -95,7 +95,7 @@ export class DockerImage {
   private settingsOf(storeWord: string, sinkWord: string): [string, Property][] {
     return Object.keys(this.env).flatMap((variable): [string, Property][] => {
       const [, word = "", fullName = ""] = /^CYGNUS_([A-Z]+)_(\w+)$/.exec(variable) ?? [];
-      const name = fullName.replace(/^(USER|PASS)_FILE$/, "$1");
+      const name = fullName.replace(/^(USER|PASS|KEY)_FILE$/, "$1");
       const isOfServer = SERVER_WORD.test(name) && !(name === "SSL" && WITH_PLAIN_SSL.includes(word));
       if (word !== (isOfServer ? storeWord : sinkWord) || /^(SERVICE_PORT|SKIP_\w+)$/.test(name)) return [];
       const value = this.read(`${word}_${fullName}`);

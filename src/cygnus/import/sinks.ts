@@ -5,7 +5,7 @@ import type { Settings } from "./settings.ts";
 import { sqlTranslator } from "./sql-sinks.ts";
 import { translateElasticsearch, translateKafka } from "./stream-sinks.ts";
 import type { Translator } from "./translator.ts";
-import { translateCkan, translateDynamodb, translateHdfs, translateOrion } from "./web-sinks.ts";
+import { translateCarto, translateCkan, translateDynamodb, translateHdfs, translateOrion } from "./web-sinks.ts";
 
 /** By the last part of Cygnus's class name. */
 const TRANSLATORS = new Map<string, Translator>([
@@ -20,6 +20,7 @@ const TRANSLATORS = new Map<string, Translator>([
   ["NGSICKANSink", translateCkan],
   ["NGSIDynamoDBSink", translateDynamodb],
   ["NGSIOrionSink", translateOrion],
+  ["NGSICartoDBSink", translateCarto],
 ]);
 
 export interface ImportedSink {

@@ -1,5 +1,6 @@
-// Cygnus's HDFS, CKAN, DynamoDB and Orion sinks.
+// Cygnus's HDFS, CKAN, DynamoDB, Orion and Carto sinks.
 import { hostAndPort } from "../../protocols/listening/options.ts";
+import { CYGNUS_CARTO_MODELS } from "../../sinks/carto/options.ts";
 import { CYGNUS_CKAN_MODELS } from "../../sinks/ckan/options.ts";
 import { CYGNUS_DYNAMODB_MODELS } from "../../sinks/dynamodb/options.ts";
 import { PERIODS } from "../../sinks/hdfs/cygnus/options.ts";
@@ -108,4 +109,30 @@ export const translateOrion: Translator = (sink, variable) => {
   };
   const url = urlsOf(sink, "orion", 10_027, "orion_ssl")[0];
   return { type: "orion", url, ...(!isMapped && { service, servicePath }), metadata: false, keystone };
+};
+
+export const translateCarto: Translator = (sink, variable) => {
+  // The Docker image writes its one account into the file of keys.
+  const user = sink.text("carto_username");
+  const keysFile = user ? undefined : sink.required("keys_conf_file");
+  if (user) sink.noteIfSet(["keys_conf_file"], "not carried over: CYGNUS_CARTO_USER names the account");
+  const flag = (key: string, olderKey: string, fallback: boolean) => sink.flag(key, sink.flag(olderKey, fallback));
+  sink.noteIfSet(POOL_KEYS, POOL_NOTE);
+  sink.noteIfSet(
+    ["enable_encoding", "enable_lowercase"],
+    "not needed: Carto's names are always encoded, and in lower case",
+  );
+  return {
+    type: "carto",
+    ...(user && { url: `https://${user}.cartodb.com`, apiKey: neededSecret(sink, "key", variable) }),
+    layout: "cygnus-column",
+    dataModel: dataModelOf(sink, CYGNUS_CARTO_MODELS),
+    cygnus: {
+      keysFile,
+      swapCoordinates: flag("swap_coordinates", "flip_coordinates", false),
+      rawHistoric: flag("enable_raw_historic", "enable_raw", true),
+      rawSnapshot: sink.flag("enable_raw_snapshot"),
+      distanceHistoric: flag("enable_distance_historic", "enable_distance", false),
+    },
+  };
 };

@@ -4,7 +4,7 @@ import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Log } from "../../base/log.ts";
-import type { Column, Dialect, NewColumn, Session, TableDesign, TableName } from "./dialect.ts";
+import type { Column, NewColumn, Session, TableDesign, TableDialect, TableName } from "./dialect.ts";
 import { type Change, type KnownTable, outcomeError, type TableLookup } from "./layout.ts";
 import { addColumns, createSchema, createTable, tableLabel } from "./statements.ts";
 
@@ -12,6 +12,9 @@ import { addColumns, createSchema, createTable, tableLabel } from "./statements.
 const FRESH_MS = 300_000;
 /** Sooner for a table that refused a column, whose owner may have given it, or the right to add it. */
 const FROZEN_FRESH_MS = 60_000;
+
+/** The part of a connection that reads and changes definitions. */
+export type Definer = Pick<Session, "describe" | "execute">;
 
 const keyOf = ({ schema = "", table }: TableName) => `${schema}\0${table}`;
 
@@ -29,12 +32,12 @@ export class Catalog {
   private readonly crowded = new BoundedCache<true>(1_000_000, 100);
 
   constructor(
-    private readonly dialect: Dialect,
+    private readonly dialect: TableDialect,
     private readonly log: Log,
   ) {}
 
   /** Reads in one round trip all that is not known. Later changes to the catalog leave the answer as it is. */
-  async load(session: Session, names: readonly TableName[]): Promise<TableLookup> {
+  async load(session: Definer, names: readonly TableName[]): Promise<TableLookup> {
     const nowMs = systemClock.monotonicMs();
     const found = new Map<string, KnownTable>();
     const unknown: TableName[] = [];
@@ -67,14 +70,14 @@ export class Catalog {
     return unmarked.length > 0;
   }
 
-  private async reload(session: Session, name: TableName): Promise<KnownTable | undefined> {
+  private async reload(session: Definer, name: TableName): Promise<KnownTable | undefined> {
     this.forget([name]);
     return (await this.load(session, [name]))(name);
   }
 
   /** Tells whether it was this call that created the table. */
   async create(
-    session: Session,
+    session: Definer,
     name: TableName,
     columns: readonly NewColumn[] | string,
     designs: readonly TableDesign[] = [],
@@ -104,7 +107,7 @@ export class Catalog {
   }
 
   /** A table that refuses the columns is frozen, so that the next plan does without them. */
-  async extend(session: Session, { table: name, columns }: Change): Promise<void> {
+  async extend(session: Definer, { table: name, columns }: Change): Promise<void> {
     const error = await this.attempt(session, addColumns(this.dialect, name, columns));
     const table = await this.reload(session, name);
     const lostRace = columns.some((column) => table?.columns.has(column.name));
@@ -116,7 +119,7 @@ export class Catalog {
   }
 
   /** Gives the error with which a reachable store refused. */
-  private async attempt(session: Session, statements: readonly string[]): Promise<unknown> {
+  private async attempt(session: Definer, statements: readonly string[]): Promise<unknown> {
     try {
       await session.execute(statements);
       return undefined;

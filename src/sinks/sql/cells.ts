@@ -3,7 +3,7 @@
 import { isStorable } from "../../base/storable.ts";
 import type { Value } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
-import type { Cell, ColumnType, Dialect } from "./dialect.ts";
+import type { Cell, ColumnType, TableDialect } from "./dialect.ts";
 
 export type Present = Exclude<Value, null>;
 
@@ -25,9 +25,15 @@ export function jsonCell(type: ColumnType, value: Present): string | undefined {
   return (type.parsed && UNSTORABLE_ESCAPE.test(json)) || (type.rounds && LONG_INTEGER.test(json)) ? undefined : json;
 }
 
+export function isOutOfRange(type: ColumnType, value: Present): boolean {
+  const range = type.kind === "integer" || type.kind === "time" ? type.range : undefined;
+  return range !== undefined && (value < range[0] || value > range[1]);
+}
+
 /** Undefined when the value is of another type than the column, or the column could not hold it. */
-export function cellFor(dialect: Dialect, type: ColumnType, value: Present): Cell | undefined {
+export function cellFor(dialect: TableDialect, type: ColumnType, value: Present): Cell | undefined {
   const { kind } = type;
+  if (isOutOfRange(type, value)) return undefined;
   switch (typeof value) {
     case "number":
       if (kind === "double" || kind === "decimal" || kind === "float" || kind === "any") return value;

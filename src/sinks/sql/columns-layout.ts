@@ -3,7 +3,7 @@ import type { Attribute, Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { storeName } from "../names.ts";
 import { cellFor, mayRound, newTypeOf, type Present } from "./cells.ts";
-import type { Dialect } from "./dialect.ts";
+import type { TableDialect } from "./dialect.ts";
 import { type RowBuilder, SHARED_COLUMNS, type Slot } from "./row-builder.ts";
 
 /** The columns that one attribute name may use, by the type of the value, or by "" for the first. */
@@ -13,7 +13,7 @@ interface Places {
   readonly names: Map<string, string>;
 }
 
-export function fillColumns(builder: RowBuilder, events: readonly Event[], dialect: Dialect): void {
+export function fillColumns(builder: RowBuilder, events: readonly Event[], dialect: TableDialect): void {
   const placesByName = new Map<string, Places>();
 
   function columnName({ stem, names }: Places, suffix: string): string {

@@ -12,6 +12,8 @@ export type { ColumnType, TableName };
 export interface Column {
   readonly name: string;
   readonly type: ColumnType;
+  /** The type in the store's own words, where a write has to repeat them. */
+  readonly spelled?: string;
 }
 
 /** The types of the columns that cygnet makes. `label` is short text, and `extra` is JSON kept as it is written. */
@@ -86,7 +88,7 @@ export interface Session {
   /** Gives a mark that no earlier transaction can raise any more. */
   settledMark(stream: Stream): Promise<number>;
   /** Runs a SELECT read-only, and gives its rows as lists. A session that reads is never used to write. */
-  read(question: Question): Promise<unknown[][]>;
+  read?(question: Question): Promise<unknown[][]>;
   /** Drops the connection without waiting for the server. */
   destroy(): void;
 }
@@ -97,7 +99,8 @@ export interface Session {
  */
 export type Fault = "unavailable" | "busy" | "missing" | "failed" | "rejected" | "too-large" | "too-wide" | "needs-key";
 
-export interface Dialect {
+/** All that it takes to make tables and fill their rows, also in a store without transactions. */
+export interface TableDialect {
   readonly compiler: QueryCompiler;
   /** What the store calls the container of a service's tables. Without one, the service is a prefix. */
   readonly schemaWord?: "schema" | "database";
@@ -111,24 +114,28 @@ export interface Dialect {
   readonly rowKey?: string;
   /** The longest text that may stay in its row's page, where a row has to fit one. Longer text leaves a pointer. */
   readonly longestInlineBytes?: number;
-  /** The index for one entity over a range of time. A renamed table keeps its own, whose name is then taken. */
-  entityIndex(table: TableName): TableDesign;
-  /** The start of an upsert's last clause, and how that names a new value. Columns are quoted. */
-  readonly upsert: { onConflict(key: string): string; incoming(column: string): string };
   /** Whether one ALTER TABLE can add several columns. */
   readonly addsManyColumns: boolean;
-  /** The column list of the progress table. */
-  readonly progressColumns: string;
-  /** The store's own time, so many seconds ago, as the progress table's `updated_at` has it. */
-  secondsAgo(seconds: number): string;
   timeText(instant: Instant): string;
   literal(cell: Cell): string;
   fault(error: unknown): Fault;
 }
 
+export interface Dialect extends TableDialect {
+  /** The index for one entity over a range of time. A renamed table keeps its own, whose name is then taken. */
+  entityIndex(table: TableName): TableDesign;
+  /** The start of an upsert's last clause, and how that names a new value. Columns are quoted. */
+  readonly upsert: { onConflict(key: string): string; incoming(column: string): string };
+  /** The column list of the progress table. */
+  readonly progressColumns: string;
+  /** The store's own time, so many seconds ago, as the progress table's `updated_at` has it. */
+  secondsAgo(seconds: number): string;
+}
+
 export interface Store {
   readonly dialect: Dialect;
-  readonly flavour: Flavour;
+  /** Unset, it answers no named queries. */
+  readonly flavour?: Flavour;
   /** Names the store in messages. Holds no secret. */
   readonly address: string;
   /** The database and schema that the URL names, where it does. */

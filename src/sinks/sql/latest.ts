@@ -3,7 +3,7 @@
 import type { Event } from "../../event/event.ts";
 import { type NameRules, storeName } from "../names.ts";
 import { fillColumns } from "./columns-layout.ts";
-import type { Column, Insert, TableDesign, TableName } from "./dialect.ts";
+import type { Column, Dialect, Insert, TableDesign, TableName } from "./dialect.ts";
 import { byEntity, mergeLatest } from "./latest-values.ts";
 import { type Change, type KnownTable, type Merge, outcomeError, REVISION_COLUMN, type TableLookup } from "./layout.ts";
 import { RowBuilder, type RowBuilderSettings } from "./row-builder.ts";
@@ -21,7 +21,7 @@ export class Latest {
   /** A sub-batch is planned and merged in several steps. */
   private readonly groups = new WeakMap<readonly Event[], Map<string, Event[]>>();
 
-  constructor(private readonly settings: RowBuilderSettings) {
+  constructor(private readonly settings: RowBuilderSettings & { dialect: Dialect }) {
     const { names, newTypes } = settings.dialect;
     this.historyNames = { ...names.table, reserved: new RegExp(`${names.table.reserved?.source}|_latest$`) };
     const columns = [

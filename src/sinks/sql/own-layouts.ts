@@ -1,8 +1,6 @@
 // Where our two layouts put an event.
 import * as v from "valibot";
 import type { Log } from "../../base/log.ts";
-import type { Destination, SubBatch } from "../../contracts/sink.ts";
-import { destinationKey, destinationsBy, storeName } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
 import { fillColumns } from "./columns-layout.ts";
 import type { Store, TableName } from "./dialect.ts";
@@ -12,33 +10,22 @@ import type { SqlOptions } from "./options.ts";
 import { RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 import { fillRows, ROW_COLUMNS } from "./rows-layout.ts";
 import { createTable } from "./statements.ts";
+import { tableNames } from "./table-names.ts";
 
 export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   const { dialect } = store;
-  const { schemaWord, names: rules } = dialect;
   const model = v.parse(v.picklist(DATA_MODELS), options.dataModel);
   const [fixedColumns, fill] = options.layout === "rows" ? [ROW_COLUMNS, fillRows] : [SHARED_COLUMNS, fillColumns];
   const settings = { dialect, fixedColumns, maxColumns: options.maxColumns, log };
   const latest = options.latest ? new Latest({ ...settings, fixedColumns: SHARED_COLUMNS }) : undefined;
-  const tableRules = latest?.historyNames ?? rules.table;
+  const tableRules = latest?.historyNames ?? dialect.names.table;
 
-  function destinationOf(service: string, name: string): Destination {
-    const isDefault = service.toLowerCase() === "default";
-    const prefix = schemaWord || isDefault || model === "by-service" ? "" : `${service}_`;
-    const table = storeName(prefix + name, tableRules);
-    const schema = rules.schema && !isDefault ? storeName(service, rules.schema) : store.schema;
-    const names = {
-      ...(store.database && { database: store.database }),
-      ...(schemaWord && schema && { [schemaWord]: schema }),
-      table,
-      ...(latest && { latest: latest.tableOf({ table }).table }),
-    };
-    return { key: destinationKey(model, ...(schema && !isDefault ? [schema, table] : [table])), names };
-  }
-
-  function tableOf({ destination: { names } }: SubBatch): TableName {
-    return { schema: schemaWord && names[schemaWord], table: String(names.table) };
-  }
+  const { destination, tableOf } = tableNames(
+    model,
+    store,
+    tableRules,
+    (table) => latest && { latest: latest.tableOf({ table }).table },
+  );
 
   const indexOf = (table: TableName) => (options.indexes ? [dialect.entityIndex(table)] : []);
   const designsOf = (table: TableName) => [
@@ -47,7 +34,7 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
   ];
 
   return {
-    destination: destinationsBy(model, destinationOf),
+    destination,
     tables: (batch) => (latest ? [tableOf(batch), latest.tableOf(tableOf(batch))] : [tableOf(batch)]),
     plan(batch, lookUp) {
       const table = tableOf(batch);

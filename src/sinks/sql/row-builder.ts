@@ -6,7 +6,8 @@ import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Value } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
 import { BEFORE_DECIMALS, type Instant } from "../../event/time.ts";
-import type { Cell, Column, ColumnType, Dialect, Insert, NewColumn, NewType, TableName } from "./dialect.ts";
+import { isOutOfRange } from "./cells.ts";
+import type { Cell, Column, ColumnType, Insert, NewColumn, NewType, TableDialect, TableName } from "./dialect.ts";
 import { type KnownTable, outcomeError, type WritePlan } from "./layout.ts";
 import { tableLabel } from "./statements.ts";
 
@@ -29,7 +30,7 @@ export interface Slot {
 }
 
 export interface RowBuilderSettings {
-  readonly dialect: Dialect;
+  readonly dialect: TableDialect;
   readonly fixedColumns: readonly NewColumn[];
   readonly maxColumns: number;
   readonly log: Log;
@@ -159,7 +160,10 @@ export class RowBuilder {
       throw outcomeError("failed", `the column "${name}" of ${tableLabel(this.name)} must be a timestamp or text`);
     }
     let kept = instant;
-    if (instant.length > BEFORE_DECIMALS + type.decimals + 1) {
+    if (type.range && isOutOfRange(type, instant)) {
+      kept = instant < type.range[0] ? type.range[0] : type.range[1];
+      this.note(`cygnet_${name}`, { value: instant });
+    } else if (instant.length > BEFORE_DECIMALS + type.decimals + 1) {
       // The store would round, perhaps into the next second.
       kept = `${instant.slice(0, type.decimals ? BEFORE_DECIMALS + type.decimals : BEFORE_DECIMALS - 1)}Z`;
       if (/[1-9]/.test(instant.slice(BEFORE_DECIMALS + type.decimals))) this.note(`cygnet_${name}`, { value: instant });

@@ -1,7 +1,7 @@
 // The `rows` layout: a row for each attribute.
 import type { Attribute, Event } from "../../event/event.ts";
 import { cellFor, jsonCell, mayRound, newTypeOf } from "./cells.ts";
-import type { Dialect, NewColumn } from "./dialect.ts";
+import type { NewColumn, TableDialect } from "./dialect.ts";
 import { type RowBuilder, SHARED_COLUMNS } from "./row-builder.ts";
 
 export const ROW_COLUMNS: readonly NewColumn[] = [
@@ -14,7 +14,7 @@ export const ROW_COLUMNS: readonly NewColumn[] = [
   { name: "value_json", type: "json" },
 ];
 
-export function fillRows(builder: RowBuilder, events: readonly Event[], dialect: Dialect): void {
+export function fillRows(builder: RowBuilder, events: readonly Event[], dialect: TableDialect): void {
   function slotFor(name: string) {
     const type = ROW_COLUMNS.find((column) => column.name === name)?.type;
     return builder.find(name) ?? (type && !builder.frozen && !builder.has(name) ? builder.add(name, type) : undefined);

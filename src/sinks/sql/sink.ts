@@ -24,7 +24,7 @@ export function createSqlSink(
   store: Store,
   layout: Layout = ownLayout(options, store, context.log),
 ): Sink {
-  const { dialect } = store;
+  const { dialect, flavour } = store;
   const progressTable = progressTableName(options.progressTable, store);
   const progress = progressTable && new Progress(store, progressTable);
   const parts = {
@@ -97,7 +97,7 @@ export function createSqlSink(
       if (progress) await prune(progress, signal);
       await store.partitioning?.expire((work) => use(undefined, signal, work));
     },
-    query: (plan) => prepareSql(plan, store, readers),
+    ...(flavour && { query: (plan) => prepareSql(plan, { ...store, flavour }, readers) }),
     async close() {
       pool.close();
       readers.close();

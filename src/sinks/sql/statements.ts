@@ -3,31 +3,31 @@
 import { randomBytes } from "node:crypto";
 import { createQueryId, type RawBuilder, sql } from "kysely";
 import type { Stream } from "../../contracts/sink.ts";
-import type { Dialect, Insert, NewColumn, TableDesign, TableName } from "./dialect.ts";
+import type { Insert, NewColumn, TableDesign, TableDialect, TableName } from "./dialect.ts";
 
-function text(dialect: Dialect, statement: RawBuilder<unknown>): string {
+function text(dialect: TableDialect, statement: RawBuilder<unknown>): string {
   return dialect.compiler.compileQuery(statement.toOperationNode(), createQueryId()).sql;
 }
 
 // kysely's own table and column arguments split at dots, which users' names may hold.
 export const tableId = ({ schema, table }: TableName) => (schema === undefined ? sql.id(table) : sql.id(schema, table));
 
-export const quoted = (dialect: Dialect, name: string) => text(dialect, sql.id(name));
+export const quoted = (dialect: TableDialect, name: string) => text(dialect, sql.id(name));
 
-export const quotedTable = (dialect: Dialect, table: TableName) => text(dialect, tableId(table));
+export const quotedTable = (dialect: TableDialect, table: TableName) => text(dialect, tableId(table));
 
 /** For messages. */
 export const tableLabel = ({ schema, table }: TableName) => `"${schema === undefined ? "" : `${schema}.`}${table}"`;
 
-const definition = (dialect: Dialect, { name, type }: NewColumn) =>
+const definition = (dialect: TableDialect, { name, type }: NewColumn) =>
   sql`${sql.id(name)} ${sql.raw(dialect.newTypes[type].sql)}`;
 
-export const createSchema = (dialect: Dialect, schema: string) =>
-  text(dialect, sql`CREATE SCHEMA IF NOT EXISTS ${sql.id(schema)}`);
+export const createSchema = (dialect: TableDialect, schema: string) =>
+  text(dialect, sql`CREATE ${sql.raw(dialect.schemaWord?.toUpperCase() ?? "SCHEMA")} IF NOT EXISTS ${sql.id(schema)}`);
 
 /** `columns` may be the list's SQL text. */
 export function createTable(
-  dialect: Dialect,
+  dialect: TableDialect,
   table: TableName,
   columns: readonly NewColumn[] | string,
   designs: readonly TableDesign[] = [],
@@ -49,14 +49,14 @@ export function createTable(
 export const companionName = ({ table }: TableName, what: string) =>
   `cygnet_${table}_${what}_${randomBytes(3).toString("hex")}`;
 
-export function addColumns(dialect: Dialect, table: TableName, columns: readonly NewColumn[]): string[] {
+export function addColumns(dialect: TableDialect, table: TableName, columns: readonly NewColumn[]): string[] {
   const additions = columns.map((column) => sql`ADD COLUMN ${definition(dialect, column)}`);
   const clauses = dialect.addsManyColumns ? [sql.join(additions)] : additions;
   return clauses.map((clause) => text(dialect, sql`ALTER TABLE ${tableId(table)} ${clause}`));
 }
 
 /** `"table" ("a", "b")`, as INSERT and COPY name their target. */
-export function target(dialect: Dialect, { table, columns }: Pick<Insert, "table" | "columns">): string {
+export function target(dialect: TableDialect, { table, columns }: Pick<Insert, "table" | "columns">): string {
   return text(dialect, sql`${tableId(table)} (${sql.join(columns.map((name) => sql.id(name)))})`);
 }
 
@@ -77,14 +77,14 @@ export function insertTuples(into: string, tuples: readonly string[]): string[] 
   return statements.map((list) => `INSERT INTO ${into} VALUES ${list}`);
 }
 
-export function insertLiterals(dialect: Dialect, insert: Insert): string[] {
+export function insertLiterals(dialect: TableDialect, insert: Insert): string[] {
   const tuples = insert.rows.map((row) => insert.columns.map((_, at) => dialect.literal(row[at] ?? null)).join(","));
   const statements = insertTuples(target(dialect, insert), tuples);
   return insert.onConflict ? statements.map((statement) => `${statement} ${insert.onConflict}`) : statements;
 }
 
 /** The key of a mark, as three literals. */
-export function streamLiterals(dialect: Dialect, { epoch, sink, destination }: Stream): string {
+export function streamLiterals(dialect: TableDialect, { epoch, sink, destination }: Stream): string {
   return [epoch, sink, destination].map(dialect.literal).join(", ");
 }
 

@@ -41,6 +41,9 @@ export function eventCells(event: Event) {
 const COORDINATE = String.raw`\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*`;
 const POINT = new RegExp(`^${COORDINATE},${COORDINATE}$`);
 
+/** The two numbers of a `geo:point`, as they are written. */
+export const coordinatesIn = (text: string) => POINT.exec(text)?.slice(1);
+
 /** The PostGIS expression for a location, or undefined for any other attribute. */
 export function geometry(attribute: Attribute, dialect: Dialect): string | undefined {
   const { name, type, value } = attribute;
@@ -48,7 +51,7 @@ export function geometry(attribute: Attribute, dialect: Dialect): string | undef
   if (value === null) return "NULL";
   const text = String(valueCell(attribute, false));
   if (type !== "geo:point") return `ST_GeomFromGeoJSON(${dialect.literal(text)})`;
-  const [, x, y] = POINT.exec(text) ?? [];
+  const [x, y] = coordinatesIn(text) ?? [];
   if (x === undefined)
     throw outcomeError("rejected", `the geo:point "${name}" is not two numbers with a comma between`);
   // NGSI puts the latitude first, and Cygnus makes it x all the same. Swapping now would split users' history in two.

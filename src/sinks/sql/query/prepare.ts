@@ -1,4 +1,5 @@
 // Runs a named query on a SQL store. The first run reads the table's column types, and compiles the statement.
+import assert from "node:assert";
 import { createQueryId } from "kysely";
 import { systemClock } from "../../../base/clock.ts";
 import { errorText } from "../../../base/errors.ts";
@@ -11,7 +12,7 @@ import { tableLabel } from "../statements.ts";
 import { cellValue } from "./cells.ts";
 import { compileSelect, type Select } from "./compile.ts";
 import { Slot } from "./conditions.ts";
-import type { Bound, Sql } from "./flavour.ts";
+import type { Bound, Flavour, Question, Sql } from "./flavour.ts";
 
 /** cygnet adds columns as attributes appear, and a query for all of them must come to see those. */
 const ALL_COLUMNS_LAST_MS = 5000;
@@ -22,7 +23,12 @@ interface Compiled extends Pick<Select, "outputs"> {
   staleAtMs: number;
 }
 
-export function prepareSql(plan: QueryPlan, store: Store, readers: Pool): PreparedQuery {
+function read(session: Session, question: Question): Promise<unknown[][]> {
+  assert(session.read, "a store that has a flavour gives sessions that read");
+  return session.read(question);
+}
+
+export function prepareSql(plan: QueryPlan, store: Store & { flavour: Flavour }, readers: Pool): PreparedQuery {
   const { flavour } = store;
   const { timeoutMs } = plan;
   const table = { schema: plan.schema ?? store.schema, table: plan.from };
@@ -32,7 +38,7 @@ export function prepareSql(plan: QueryPlan, store: Store, readers: Pool): Prepar
   async function compiled(session: Session): Promise<Compiled> {
     if (known && systemClock.monotonicMs() < known.staleAtMs) return known;
     const asking = compile(flavour.describe(table));
-    const rows = await session.read({ sql: asking.sql, values: asking.parameters as Bound[], timeoutMs });
+    const rows = await read(session, { sql: asking.sql, values: asking.parameters as Bound[], timeoutMs });
     if (rows.length === 0) throw new Error(`there is no table ${tableLabel(table)}, or this account may not read it`);
     const columns = rows.map((row) => flavour.column(row, rows));
     const { statement, outputs } = compileSelect(plan, table, columns, flavour);
@@ -60,7 +66,7 @@ export function prepareSql(plan: QueryPlan, store: Store, readers: Pool): Prepar
     explain: (args, signal) => use(signal, async (_session, query) => bound(query, args)),
     run: (args, signal) =>
       use(signal, async (session, query) => {
-        const rows = await session.read({ ...bound(query, args), timeoutMs });
+        const rows = await read(session, { ...bound(query, args), timeoutMs });
         return rows.map((row) =>
           Object.fromEntries(query.outputs.map(({ name, kind }, index) => [name, cellValue(kind, row[index])])),
         );
