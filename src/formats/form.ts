@@ -18,14 +18,19 @@ function looksLikeForm(text: string): boolean {
   return text.split("&", MAX_ATTRIBUTES).every((field) => /^[^=\s]+=[^=\s]*$/.test(field));
 }
 
-/** URLSearchParams takes all escapes for UTF-8, while they are in the message's encoding. */
 function fieldsIn(text: string, { message, input }: DecodeContext): [string, string][] {
   const encoding = statedEncoding(message, input.options.encoding);
-  let count = 0;
-  for (const _ of text.matchAll(/[^&]+/g)) checkAttributeCount(++count);
-  const inUtf8 = (escapes: string) =>
-    encodeURIComponent(decodeText(Buffer.from(escapes.replaceAll("%", ""), "hex"), encoding));
-  return [...new URLSearchParams(text.replace(/(?:%[89a-f][\da-f])+/gi, inUtf8))];
+  // Escapes are bytes in the message's encoding, while URLSearchParams takes them all for UTF-8.
+  const decoded = (part: string) => {
+    if (!/[%+]/.test(part)) return part;
+    if (!/%[89a-f]/i.test(part) || /[^ -~]|%u/.test(part)) return new URLSearchParams(`v=${part}`).get("v") ?? "";
+    return decodeText(Buffer.from(unescape(part.replaceAll("+", " ")), "latin1"), encoding);
+  };
+  const fields: [string, string][] = [];
+  for (const [, name = "", content = ""] of text.matchAll(/(?=[^&])([^&=]*)=?([^&]*)/g)) {
+    checkAttributeCount(fields.push([decoded(name), decoded(content)]));
+  }
+  return fields;
 }
 
 /** Leaves `i` and `t` their usual meaning only where they can have it, since `t=21.5` is a temperature. */
@@ -52,7 +57,7 @@ function readForm(text: string, context: DecodeContext): Steps {
   if (/^[[{<]/.test(body) || (body !== "" && !body.includes("="))) {
     throw new Refusal('the body is not a form of name=value fields: check "format"');
   }
-  const fields = isBlank(body) ? takeQueryFields(context) : fieldsIn(body, context);
+  const fields = isBlank(body) ? takeQueryFields(context) : fieldsIn(body.replace(/^\?/, ""), context);
   const { usedPaths, options } = context.input;
   const named = withUniqueNames(fields.map(([name, content]) => ({ name, content })));
   const members = named.map(({ name, content }): [string, Value] => {

@@ -8,7 +8,7 @@ import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
 import { readPairs } from "./json-pairs.ts";
 import { type Place, readRecord } from "./json-record.ts";
 import type { Spelling } from "./json-text.ts";
-import { quoted } from "./limits.ts";
+import { checkAttributeCount, quoted } from "./limits.ts";
 import { unwrapped, valueAt, withoutPath } from "./paths.ts";
 import { DONE, type Document, eachItem, isList, type Steps } from "./steps.ts";
 
@@ -88,14 +88,11 @@ class RecordWalk {
 
 /** The members that `*` stands for. Plain values beside objects, such as one time for all devices, are inherited. */
 function branchesOf(object: ValueObject): { names: string[]; beside: ValueObject } {
-  const isBranch = (name: string) => typeof object[name] === "object" && object[name] !== null;
-  const all = Object.keys(object);
-  const names = all.filter(isBranch);
-  if (names.length === 0) return { names: all, beside: {} };
-  return {
-    names,
-    beside: Object.fromEntries(all.filter((name) => !isBranch(name)).map((name) => [name, object[name] ?? null])),
-  };
+  const [names, plain]: [string[], string[]] = [[], []];
+  for (const name in object) (typeof object[name] === "object" && object[name] !== null ? names : plain).push(name);
+  if (names.length === 0) return { names: plain, beside: {} };
+  checkAttributeCount(plain.length);
+  return { names, beside: Object.fromEntries(plain.map((name) => [name, object[name] ?? null])) };
 }
 
 function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): Steps {

@@ -37,22 +37,43 @@ const PRECISIONS = new Map(
   }),
 );
 
+const BACKSLASH = 0x5c;
+
+/** Where a part of a line ends, and before which characters a backslash counts in it. Both are by character code. */
+function syntaxOf(stops: string, escapable = stops) {
+  const table = (characters: string) =>
+    Array.from({ length: 128 }, (_, code) => characters.includes(String.fromCharCode(code)));
+  return {
+    stops: table(stops),
+    escapable: table(escapable),
+    escapes: new RegExp(`\\\\([${escapable.replace("\\", "\\\\")}])`, "g"),
+  };
+}
+type Syntax = ReturnType<typeof syntaxOf>;
+
+const MEASUREMENT = syntaxOf(", ");
+const KEY = syntaxOf(",= ");
+const TAG_VALUE = syntaxOf(", ", ",= ");
+const STRING = syntaxOf('"', '"\\');
+const LITERAL = syntaxOf(", ", "");
+
 class Cursor {
   private at = 0;
 
   constructor(private readonly line: string) {}
 
-  /** Reads up to one of `stops`. A backslash counts only before one of `escapable`. */
-  until(stops: string, escapable = stops): string {
-    const { line } = this;
-    let text = "";
-    let start = this.at;
-    for (; this.at < line.length && !stops.includes(line.charAt(this.at)); this.at++) {
-      if (line[this.at] !== "\\" || !escapable.includes(line[this.at + 1] ?? "\n")) continue;
-      text += line.slice(start, this.at);
-      start = ++this.at;
+  until({ stops, escapable, escapes }: Syntax): string {
+    const { line, at: start } = this;
+    let hasEscapes = false;
+    for (; this.at < line.length; this.at++) {
+      const code = line.charCodeAt(this.at);
+      if (stops[code]) break;
+      if (code !== BACKSLASH || !escapable[line.charCodeAt(this.at + 1)]) continue;
+      hasEscapes = true;
+      this.at++;
     }
-    return text + line.slice(start, this.at);
+    const text = line.slice(start, this.at);
+    return hasEscapes ? text.replace(escapes, "$1") : text;
   }
 
   skip(character: string): boolean {
@@ -67,18 +88,18 @@ class Cursor {
 }
 
 function readKey(cursor: Cursor, subject: string): string {
-  const key = cursor.until(",= ");
+  const key = cursor.until(KEY);
   if (key !== "" && cursor.skip("=")) return key;
   throw new Refusal(`invalid line protocol: expected a ${subject} as name=value, and found ${quoted(key)}`);
 }
 
 function readFieldValue(cursor: Cursor, name: string): Value {
   if (cursor.skip('"')) {
-    const text = cursor.until('"', '"\\');
+    const text = cursor.until(STRING);
     if (cursor.skip('"')) return text;
     throw new Refusal(`invalid line protocol: the string in the field ${quoted(name)} is not closed`);
   }
-  const text = cursor.until(", ", "");
+  const text = cursor.until(LITERAL);
   if (isJsonNumber(text)) return scalarValue(text);
   if (INTEGER.test(text)) return integerOf(text.slice(0, -1));
   if (FLOAT.test(text)) return finiteOrNull(Number(text));
@@ -88,12 +109,12 @@ function readFieldValue(cursor: Cursor, name: string): Value {
 
 function parsePoint(line: string): { measurement: string; items: Attribute[]; tagCount: number; timestamp: string } {
   const cursor = new Cursor(line);
-  const measurement = cursor.until(", ");
+  const measurement = cursor.until(MEASUREMENT);
   if (measurement === "") throw new Refusal("invalid line protocol: the measurement is missing");
   const items: Attribute[] = [];
   while (cursor.skip(",")) {
     const name = readKey(cursor, "tag");
-    const value = cursor.until(", ", ",= ");
+    const value = cursor.until(TAG_VALUE);
     if (value === "") throw new Refusal(`invalid line protocol: the tag ${quoted(name)} has no value`);
     checkAttributeCount(items.push({ name, value }));
   }

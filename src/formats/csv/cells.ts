@@ -1,7 +1,9 @@
 // From lines to cells, by RFC 4180. The only module that knows the CSV library.
+
 import { parse } from "csv-parse/sync";
 import { Refusal } from "../../event/message.ts";
-import { quotedSpan, recordAt } from "../lines.ts";
+import { LOOKAHEAD_CHARACTERS } from "../limits.ts";
+import { linesAhead, quotedSpan, recordAt } from "../lines.ts";
 
 /** A character, or a pattern of blanks for columns that are lined up. */
 export type Delimiter = string | RegExp;
@@ -11,12 +13,11 @@ const MAX_CELLS = 2 ** 16;
 /** The library takes about a second for each few megabytes, and is only needed for rows that break the rules. */
 const LONGEST_IRREGULAR_ROW = 2 ** 18;
 
-/** Lenient takes a quote in mid-cell as text, as in `5" pipe`. */
+/** Takes a quote in the middle of a quoted cell as text. That would be too bold for a row of several lines. */
 function parseIrregular(record: string, delimiter: string): string[] | undefined {
-  if (record.length > LONGEST_IRREGULAR_ROW) return undefined;
-  const isLenient = !record.includes("\n");
+  if (record.length > LONGEST_IRREGULAR_ROW || record.includes("\n")) return undefined;
   try {
-    const options = { delimiter, record_delimiter: "\n", relax_quotes: isLenient, trim: !/\s/.test(delimiter) };
+    const options = { delimiter, record_delimiter: "\n", relax_quotes: true, trim: !/\s/.test(delimiter) };
     const rows: string[][] = parse(record, options);
     return rows.length === 1 ? rows[0]?.map((text) => text.trim()) : undefined;
   } catch {
@@ -44,8 +45,9 @@ function quotedCells(record: string, delimiter: string): string[] | undefined {
     }
     const opening = record.indexOf('"', start);
     const closing = closingQuote(record, opening);
+    if (closing < 0) return undefined;
     end = endOfCell(closing);
-    if (closing < 0 || record.slice(closing + 1, end).trim() !== "") return parseIrregular(record, delimiter);
+    if (record.slice(closing + 1, end).trim() !== "") return parseIrregular(record, delimiter);
     cells.push(
       record
         .slice(opening + 1, closing)
@@ -103,14 +105,30 @@ export function isRule(record: string): boolean {
   return /^[\s+|,;]*[-=_*]{3}[-=_*\s+|,;]*$/.test(record);
 }
 
+function rowAt(lines: readonly string[], start: number, delimiter: Delimiter): Row {
+  const span = rowSpan(lines, start, delimiter);
+  const record = recordAt(lines, start, span);
+  return { cells: cellsOf(record, delimiter) ?? [], record, start, end: start + span };
+}
+
 /** Leaves out the empty rows, and those that cannot be read. */
-export function* rowsOf(lines: readonly string[], from: number, delimiter: Delimiter): Generator<Row, undefined> {
-  for (let start = from, end = from; start < lines.length; start = end) {
-    end = start + rowSpan(lines, start, delimiter);
-    const record = recordAt(lines, start, end - start);
-    const cells = cellsOf(record, delimiter);
-    if (cells?.some((cell) => cell !== "") && !isRule(record)) yield { cells, record, start, end };
+export function* rowsOf(
+  lines: readonly string[],
+  from: number,
+  delimiter: Delimiter,
+  known?: Map<number, Row>,
+): Generator<Row, undefined> {
+  for (let start = from; start < lines.length; ) {
+    const row = known?.get(start) ?? rowAt(lines, start, delimiter);
+    known?.set(start, row);
+    if (row.cells.some((cell) => cell !== "") && !isRule(row.record)) yield row;
+    start = row.end;
   }
+}
+
+/** The lines that are looked at before any is read. One too long to look at again and again counts as blank. */
+export function sampleOf(lines: readonly string[], from: number): string[] {
+  return Array.from(linesAhead(lines, from), (line) => (line.length > LOOKAHEAD_CHARACTERS ? "" : line));
 }
 
 /** Without the empty cells at its end. */

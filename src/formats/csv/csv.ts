@@ -5,17 +5,18 @@ import { FILE_HEADERS } from "../conventions.ts";
 import type { Format } from "../format.ts";
 import { RECORD_OPTIONS, TABLE_OPTIONS } from "../input-options.ts";
 import { quoted } from "../limits.ts";
-import { CutOffRefusal, FileRefusal, type LineReader, linesAhead } from "../lines.ts";
+import { CutOffRefusal, FileRefusal, type LineReader } from "../lines.ts";
 import { mayDependOnMark } from "../numbers.ts";
 import { DONE, type Steps } from "../steps.ts";
 import { refuseXml } from "../text.ts";
-import { cellsOf, isRule, repeatsHeader, rowSpan, rowsOf, widthOf } from "./cells.ts";
+import { cellsOf, isRule, repeatsHeader, rowSpan, rowsOf, sampleOf, widthOf } from "./cells.ts";
 import { findHeader, type Header } from "./header.ts";
 import { isNumeric, isTimeHeading, isWords, kindOfColumn } from "./kinds.ts";
 import { RowReader } from "./rows.ts";
 import { applyHeadings, type Survey, type TimeColumns, timeColumnsOf } from "./time-columns.ts";
 
 const SURVEYED_ROWS = 8;
+const SURVEYED_CELLS = 16_000;
 /** How many rows before the last show how long its last number should be. */
 const COMPARED_ROWS = 5;
 
@@ -32,9 +33,9 @@ function refuseOtherThanTable(lines: readonly string[]): void {
 }
 
 function surveyOf({ names, length, delimiter }: Header, lines: readonly string[]): Survey {
-  const rows = rowsOf([...linesAhead(lines, length)], 0, delimiter)
+  const rows = rowsOf(sampleOf(lines, length), 0, delimiter)
     .filter(({ cells }) => cells.length > 1 && widthOf(cells) <= names.length && !repeatsHeader(cells, names))
-    .take(SURVEYED_ROWS)
+    .take(Math.min(SURVEYED_ROWS, Math.ceil(SURVEYED_CELLS / names.length)))
     .toArray();
   const columns = names.map((_, index) => rows.map(({ cells }) => cells[index]));
   return { names, kinds: columns.map(kindOfColumn), firstCells: columns.map((cells) => cells.find(Boolean)) };

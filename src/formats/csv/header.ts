@@ -1,10 +1,9 @@
 // Finds the delimiter, the header and the units among the first lines of a table.
 import { Refusal } from "../../event/message.ts";
 import type { Input } from "../input.ts";
-import { linesAhead } from "../lines.ts";
-import { type Delimiter, type Row, repeatsHeader, rowsOf, widthOf } from "./cells.ts";
+import { type Delimiter, type Row, repeatsHeader, rowsOf, sampleOf, widthOf } from "./cells.ts";
 import { namedTimeColumn } from "./columns.ts";
-import { holdsTime, isDate, isNumeric, isTimeHeading, isTimeNumber, isWords, kindOf } from "./kinds.ts";
+import { holdsTime, isDate, isNumeric, isTimeHeading, isTimeNumber, isWords, kindOf, ZONE_SETTING } from "./kinds.ts";
 
 const DELIMITERS = ["\t", ";", ","];
 /** The surest first: two blanks or more; any, except between a date and its clock; any, except before AM or PM. */
@@ -32,9 +31,11 @@ interface Grid {
   lines: readonly string[];
   start: number;
   delimiter: Delimiter;
+  /** Each way to find the header goes through the same rows. */
+  known: Map<number, Row>;
 }
 
-const rowsIn = ({ lines, start, delimiter }: Grid, from = start) => rowsOf(lines, from, delimiter);
+const rowsIn = ({ lines, start, delimiter, known }: Grid, from = start) => rowsOf(lines, from, delimiter, known);
 const rowsBelow = (row: Row, grid: Grid) => rowsIn(grid, row.end).take(HEAD_ROWS).toArray();
 const filled = (cells: readonly string[]) => cells.filter((cell) => cell !== "").length;
 const isBracketed = ({ cells }: Row) => cells.every((cell) => /^$|^\[.*\]$|^\(.*\)$/.test(cell));
@@ -105,7 +106,7 @@ function namedHeader(
   isTime?: (cell: string | undefined) => boolean,
 ): Header | undefined {
   for (const row of rowsIn(grid)) {
-    if (row.cells.length < 2) continue;
+    if (row.cells.length < 2 || (row.cells.length === 2 && ZONE_SETTING.test(row.record))) continue;
     if (row.cells[0] === "TOA5") return toa5Header(row, grid);
     const column = columnIn(row.cells);
     if (column < 0 || dateIn(row) >= 0 || holdsTime(row.cells[column + 1])) continue;
@@ -114,31 +115,46 @@ function namedHeader(
   return undefined;
 }
 
-/** The rows of words right above the longest run of dated rows, if that run is most of the text or ends it. */
-function headerAboveDates(grid: Grid): Header | undefined {
+/** The run of rows with a date in one column that is most of the text or else ends it, and the three rows above. */
+function datedRun(grid: Grid) {
   const rows = rowsIn(grid).toArray();
   const columns = rows.map((row) => (row.cells.length > 1 ? dateIn(row) : -1));
-  let best = { start: 0, end: 0 };
   for (let start = 0, end = 1; end <= rows.length; end++) {
     if (columns[end] === columns[start]) continue;
-    if (columns[start] !== -1 && end - start >= best.end - best.start) best = { start, end };
+    const [first, length] = [rows[start], end - start];
+    // Settings with dates, such as "Printed;14.05.2026", make a short run too, but not in the first column.
+    const isMost = length * 2 > rows.length && (columns[start] === 0 || columns.at(-1) === -1);
+    if (first && columns[start] !== -1 && (isMost || end === rows.length)) {
+      return { first, length, above: [1, 2, 3].map((distance) => rows[start - distance]) };
+    }
     start = end;
   }
-  const first = rows[best.start];
-  if (!first || best.end === 0 || (best.end < rows.length && (best.end - best.start) * 2 <= rows.length))
-    return undefined;
-  const column = columns[best.start] ?? -1;
+  return undefined;
+}
+
+/** The row of words right above the dated rows, or above their units. */
+function headerAboveDates(grid: Grid): Header | undefined {
+  const run = datedRun(grid);
+  if (!run) return undefined;
+  const [width, column] = [widthOf(run.first.cells), dateIn(run.first)];
   const isHead = (row: Row | undefined): row is Row =>
     !!row &&
-    row.cells.length >= widthOf(first.cells) &&
-    filled(row.cells) >= Math.min(2, widthOf(first.cells) - 1) &&
-    row.cells.every(isWords);
-  const [top, upper, lower] = [3, 2, 1].map((distance) => rows[best.start - distance]);
+    row.cells.length >= width &&
+    row.cells.every(isWords) &&
+    (isBracketed(row) || filled(row.cells) >= Math.min(2, width - 1));
+  const [lower, upper, top] = run.above;
   if (!isHead(lower)) return undefined;
   if (!isHead(upper) || (filled(upper.cells) < 2 && upper.cells[column] !== "")) return headerAt(lower, grid, column);
-  if (!isHead(top) && isBracketed(lower)) return headerAt(upper, grid, column);
-  if (upper.end < lower.start && lower.end === first.start) return headerAt(lower, grid, column);
+  if (isBracketed(lower) && (!isHead(top) || top.end < upper.start)) return headerAt(upper, grid, column);
+  if (upper.end < lower.start && lower.end === run.first.start && !isBracketed(lower))
+    return headerAt(lower, grid, column);
   throw new Refusal(`line ${upper.start + 1} or line ${lower.start + 1} can be the header: set "headerLine"`);
+}
+
+/** Dated rows for which no header was found must not pass for a table with no time. One alone may be a footer. */
+function refuseDatedRun(grid: Grid): undefined {
+  const run = datedRun(grid);
+  if (run && (run.length > 1 || !run.above[0]?.cells.some(isNumeric))) refuseData(run.first);
 }
 
 function refuseData({ start }: Row): never {
@@ -221,6 +237,7 @@ function guessedHeader(grids: readonly Grid[], piped: readonly Grid[], input: In
     [piped, (grid) => namedHeader(grid, timeHeadingIn, (cell) => holdsTime(cell) || isTimeNumber(cell))],
     [grids, headerAboveDates],
     [grids, (grid) => namedHeader(grid, usual)],
+    [grids, refuseDatedRun],
   ];
   for (const [tried, find] of ways) {
     for (const grid of tried) {
@@ -233,11 +250,12 @@ function guessedHeader(grids: readonly Grid[], piped: readonly Grid[], input: In
 
 export function findHeader(allLines: readonly string[], input: Input): Header {
   const { delimiter: option, columns, headerLine } = input.options;
-  const lines = [...linesAhead(allLines, 0)];
+  const lines = sampleOf(allLines, 0);
   const declared = declaredDelimiter(lines[0] ?? "");
   const start = declared === undefined ? 0 : 1;
   const stated = option ?? (declared === '"' ? undefined : declared);
-  const gridsOf = (delimiters: readonly Delimiter[]) => delimiters.map((delimiter) => ({ lines, start, delimiter }));
+  const gridsOf = (delimiters: readonly Delimiter[]) =>
+    delimiters.map((delimiter) => ({ lines, start, delimiter, known: new Map() }));
   const all = gridsOf(stated === "spaces" ? SPACES : stated ? [stated] : DELIMITERS);
   if (columns) return statedHeader(all, headerLine ?? start, columns);
 

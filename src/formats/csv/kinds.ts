@@ -72,3 +72,6 @@ export function isTimeHeading(heading: string): boolean {
       .match(/\p{L}+/gu) ?? [];
   return words.some((word) => TIME_WORD.test(word)) && words.every((word) => TIME_WORD.test(word) || FILLER.test(word));
 }
+
+/** A line above the table, such as "Time zone: UTC+2". */
+export const ZONE_SETTING = /^\W*(?:time ?zone|zeitzone|utc offset|gmt offset)\b(?<zone>.{1,100})/i;

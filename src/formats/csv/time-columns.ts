@@ -7,7 +7,7 @@ import { quoted } from "../limits.ts";
 import { fixedZone, isTimeZone, offsetMs, zoneOf } from "../time/zone.ts";
 import { columnIndex, namedTimeColumn } from "./columns.ts";
 import type { Header } from "./header.ts";
-import { isDate, isTimeHeading, isTimeNumber, type Kind } from "./kinds.ts";
+import { isDate, isTimeHeading, isTimeNumber, type Kind, ZONE_SETTING } from "./kinds.ts";
 
 /** A table's names, with what its first rows show of each column. */
 export interface Survey {
@@ -141,8 +141,6 @@ const OFFSET =
 const ABBREVIATION =
   /(?<![A-Za-z])(?:[CEMP][SD]T|AK[SD]T|HST|[CEW]ES?T|MES?Z|[BIJK]ST|MSK|A[CEW][SD]T|NZ[SD]T)(?![A-Za-z])/;
 const ZONE_NAME = /\b[A-Z][a-z]+\/[A-Z][\w/-]+/;
-/** A line above the table, such as "Time zone: UTC+2". */
-const ZONE_SETTING = /^\W*(?:time ?zone|zeitzone|utc offset|gmt offset)\b(?<zone>.{1,100})/i;
 const ORDERS = { dmy: /\b(?:dd?|tt|jj)\W?mm?\W?(?:yy|jj|aa)/i, mdy: /\bmm?\W?dd?\W?yy/i, ymd: /\byy\W?mm\W?dd/i };
 
 function statesLocalZone(line: string): boolean {

@@ -7,8 +7,6 @@ import { type DateOrder, midnightMs, provenOrder, type TimeParts } from "./writt
 const DAY_MS = 86_400_000;
 /** How far a device's clock may be ahead of the gateway's. */
 const AHEAD_MS = 7 * DAY_MS;
-/** Further ahead than this, a date is not even a forecast. */
-const FAR_AHEAD_MS = 180 * DAY_MS;
 
 export type DateDoubt = "unproven" | "conflicting" | "mayBeYearFirst";
 
@@ -79,7 +77,7 @@ export class DateEvidence extends Evidence<DateOrder, DateDoubt> {
   private favoursYearFirst(): boolean {
     const { yearFirst, dayFirst, arrivalMs } = this;
     if (!yearFirst) return false;
-    if (Number.isNaN(dayFirst.ms) || (isSetClock(arrivalMs) && dayFirst.toMs > arrivalMs + FAR_AHEAD_MS)) return true;
+    if (Number.isNaN(dayFirst.ms) || (isSetClock(arrivalMs) && dayFirst.toMs > arrivalMs + AHEAD_MS)) return true;
     if (yearFirst.ms !== dayFirst.ms) return yearFirst.ms < dayFirst.ms;
     return Math.abs(presentMs(arrivalMs) - yearFirst.toMs) < Math.abs(presentMs(arrivalMs) - dayFirst.toMs);
   }
