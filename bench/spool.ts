@@ -16,6 +16,7 @@ const LEAST_FILES_PER_SECOND = 5000;
 const LEAST_RATE_RATIO = 0.8;
 /** The peak of a garbage-collected process differs by about this much between two runs on the same file. */
 const MOST_MEMORY_RATIO = 1.1;
+const MOST_MB = 300;
 const ROUNDS_WITH_FEW = 5;
 const READINGS_PER_ROW = 4;
 const STALL_MS = 180_000;
@@ -138,6 +139,7 @@ if (few > 0 && many > 0) {
   const withMany = await filesPerSecond(gateway, many);
   const peakMb = Math.round(peakBytes(gateway.process.child.pid) / 1e6);
   console.log(`${many} files waiting on disk: ${Math.round(withMany)} files/s with the listing, peak ${peakMb} MB`);
+  verdict(`at most ${MOST_MB} MB with many files`, peakMb <= MOST_MB);
   verdict(`at least ${LEAST_FILES_PER_SECOND} files/s`, Math.min(withFew, withMany) >= LEAST_FILES_PER_SECOND);
   const ratio = withMany / withFew;
   verdict(
@@ -147,6 +149,7 @@ if (few > 0 && many > 0) {
 }
 if (smallMb > 0 && largeMb > 0) {
   const withSmall = await peakMemory(smallMb);
+  verdict(`at most ${MOST_MB} MB with a large file`, withSmall <= MOST_MB);
   const ratio = (await peakMemory(largeMb)) / withSmall;
   verdict(
     `the large file takes ${ratio.toFixed(2)} of the small one's memory (most ${MOST_MEMORY_RATIO})`,
