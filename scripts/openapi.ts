@@ -1,5 +1,6 @@
 // Describes the admin API. Parameters come from the declarations that the routes check them with, and a test holds
 // the list to the routes that are served. To add a route, add its line here and run "npm run reference".
+
 import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
 import { browseQuery } from "../src/admin/browse.ts";
@@ -7,6 +8,7 @@ import { backupQuery, forgetQuery, moveQuery, skipQuery } from "../src/admin/cha
 import { commandBody } from "../src/admin/command-routes.ts";
 import { letterFilterQuery, letterListQuery } from "../src/admin/dead-letter-routes.ts";
 import { explainBody } from "../src/admin/playground.ts";
+import { fileQuery, importQuery, sourceQuery } from "../src/admin/site-routes.ts";
 import { tapQuery } from "../src/admin/tap.ts";
 import { traceQuery } from "../src/admin/trace/trace.ts";
 import { devicesQuery } from "../src/admin/watch-routes.ts";
@@ -64,6 +66,11 @@ const OWN: Route[] = [
   ["POST /v1/sinks/{sink}/resume", "Ends a pause, and retries at once", PAUSE],
   ["POST /v1/commands", "Accepts a command for a device; 403 if it is refused", "`{id}`", { body: commandBody }],
   ["GET /v1/commands/{id}", "What became of a command", "`{id, state, reason, site, topic, sender, acceptedAt}`"],
+  ["POST /v1/sinks/{sink}/export", "Copies a backlog to a file", "`{path, events, bytes}`", { query: fileQuery }],
+  ["POST /v1/sinks/{sink}/confirm", "Releases what a receipt names", "`{released, queued}`", { query: fileQuery }],
+  ["GET /v1/sites", "A hub's sites, worst first", "`{sites}`"],
+  ["POST /v1/sites/import", "Takes in a site's file", "`{site, events, repeats, receipt}`", { query: importQuery }],
+  ["POST /v1/sites/{site}/forget", "Removes a site", "`{forgotten}`", { query: sourceQuery }],
   ["GET /v1/queries/{name}", "Runs a named query, whose parameters are the URL's", "An array of rows"],
   ["GET /v1/dead-letters", "Lists dead letters, oldest first", "`{letters, nextAfter}`", { query: letterListQuery }],
   ["POST /v1/dead-letters/replay", "Queues them again", "`{replayed, failed, failures}`", { query: letterFilterQuery }],

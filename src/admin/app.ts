@@ -11,6 +11,7 @@ import { guard } from "./guard.ts";
 import { playgroundRoutes } from "./playground.ts";
 import { queryRoutes } from "./query-routes.ts";
 import { sinkRoutes } from "./sink-routes.ts";
+import { siteRoutes } from "./site-routes.ts";
 import { watchRoutes } from "./watch-routes.ts";
 
 export function createAdminApp(gateway: GatewayApi, ownToken: string, otherRoutes: Hono): Hono {
@@ -39,6 +40,7 @@ export function createAdminApp(gateway: GatewayApi, ownToken: string, otherRoute
   app.route("/v1/queries", queryRoutes(gateway));
   app.route("/v1/dead-letters", deadLetterRoutes(gateway));
   app.route("/v1/channel", channelRoutes(gateway));
+  app.route("/", siteRoutes(gateway));
   app.route("/", otherRoutes);
 
   app.notFound((context) => context.json({ error: `there is no ${context.req.method} ${context.req.path}` }, 404));

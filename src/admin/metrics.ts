@@ -1,4 +1,5 @@
-// Status in Prometheus's text format. Labels hold only names from the configuration and the rules files.
+// Status in Prometheus's text format. Labels hold only names from the configuration and the rules files, and of sites.
+import type { SiteStatus } from "../contracts/fleet.ts";
 import type { DeviceStatus } from "../contracts/polling.ts";
 import { instantToMs } from "../event/time.ts";
 import type { Status } from "../gateway/status.ts";
@@ -23,7 +24,24 @@ function family(name: string, help: string, points: Point[] | number | undefined
   return `# HELP cygnet_${name} ${help}\n# TYPE cygnet_${name} ${type}\n${lines.join("")}`;
 }
 
-export function metricsOf(status: Status): string {
+function siteFamilies(sites: readonly SiteStatus[]): Parameters<typeof family>[] {
+  const bySite = (figure: (site: SiteStatus) => number | null | undefined) =>
+    sites.map((each): Point => [{ site: each.name, source: each.source }, figure(each) ?? undefined]);
+  const isOutdated = ({ rulesHash, wantedRulesHash: wanted }: SiteStatus) => wanted !== null && rulesHash !== wanted;
+  return [
+    ["site_connected", "1 while the site has a link.", bySite(({ connected }) => Number(connected))],
+    ["site_last_seen_timestamp_seconds", "When it last sent.", bySite((each) => seconds(each.lastSeenAt ?? undefined))],
+    ["site_queued_events", "Its backlog, as it last reported.", bySite(({ queued }) => queued)],
+    ["site_oldest_event_age_seconds", "Of the oldest event in that.", bySite(({ oldestSeconds }) => oldestSeconds)],
+    ["site_until_full_seconds", "Its estimate, while a backlog grows.", bySite((each) => each.secondsUntilFull)],
+    ["site_month_bytes", "What its link has used this month.", bySite(({ monthBytes }) => monthBytes)],
+    ["site_troubles", "Its troubles, up to 20.", bySite(({ troubles }) => troubles.length)],
+    ["site_alarms", "Its raised alarms, up to 20.", bySite(({ alarms }) => alarms.length)],
+    ["site_rules_outdated", "1 while it lacks the hub's rules for it.", bySite((each) => Number(isOutdated(each)))],
+  ];
+}
+
+export function metricsOf(status: Status, sites: readonly SiteStatus[] = []): string {
   const { channel, version, gatewayId } = status;
   const bySource = (figure: (source: Source) => number | undefined) =>
     Object.entries(status.sources).map(([source, each]): Point => [{ source }, figure(each)]);
@@ -95,5 +113,6 @@ export function metricsOf(status: Status): string {
     ["sink_month_budget_bytes", "The sink's budget.", bySink(({ link }) => link?.budgetBytes)],
     ["sink_drain_seconds", "An estimate, unless the backlog stays or grows.", bySink((each) => each.secondsToDrain)],
   ];
+  if (sites.length > 0) families.push(...siteFamilies(sites));
   return families.map((each) => family(...each)).join("");
 }

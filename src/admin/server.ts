@@ -3,11 +3,14 @@
 import { randomBytes } from "node:crypto";
 import type { Hono } from "hono";
 import { errorText } from "../base/errors.ts";
+import type { Config } from "../config/load.ts";
 import type { GatewayApi } from "../gateway/api.ts";
+import type { Status } from "../gateway/status.ts";
 import { cannotListen, hostAndPort } from "../protocols/listening/options.ts";
 import { type Caller, type HttpServer, serveWeb } from "../protocols/listening/web-server.ts";
 import { leaveAdminToken, removeAdminToken } from "./admin-token.ts";
 import { createAdminApp } from "./app.ts";
+import { troublesOf } from "./console/wording.ts";
 
 export class AdminServer {
   readonly ownToken = randomBytes(32).toString("base64url");
@@ -58,6 +61,16 @@ export class AdminServer {
       this.gateway.log.warn(`commands will need the configuration's own credentials: ${errorText(error)}`);
       this.withdrawToken();
     }
+  }
+
+  troublesOf(status: Status): string[] {
+    return troublesOf(status).map(({ text }) => text);
+  }
+
+  async failedExamples(config: Config, file: string, text: string): Promise<string[]> {
+    const { examplesIn, runExamples } = await import("./examples.ts");
+    const results = await runExamples(config, examplesIn(file, text));
+    return results.flatMap(({ name, problems }) => problems.map((problem) => `the example "${name}": ${problem}`));
   }
 
   async close(): Promise<void> {

@@ -54,7 +54,9 @@ export function watchRoutes(gateway: GatewayApi): Hono {
   const searches = new Mutex();
   return new Hono()
     .get("/metrics", async (context) =>
-      context.body(metricsOf(await gateway.status()), 200, { "content-type": METRICS_TYPE }),
+      context.body(metricsOf(await gateway.status(), await gateway.fleets.list()), 200, {
+        "content-type": METRICS_TYPE,
+      }),
     )
     .get("/v1/status", async (context) => context.json(await gateway.status()))
     .get("/v1/history", (context) => context.json(historyOf(gateway)))

@@ -26,12 +26,17 @@ interface Trial {
   timeoutMs: number;
 }
 
-function sinkTrial(name: string, options: SinkOptions, { baseFolder, redact }: Config): Trial {
+function sinkTrial(name: string, options: SinkOptions, { baseFolder, gatewayId, redact }: Config): Trial {
   return {
     subject: `sink "${name}"`,
     timeoutMs: Math.min(options.timeout, LONGEST_TRY_MS),
     async attempt(signal) {
-      const sink = await createSink(options, { name, baseFolder, log: createLog({ level: "warn", redact }, name) });
+      const sink = await createSink(options, {
+        name,
+        baseFolder,
+        gatewayId,
+        log: createLog({ level: "warn", redact }, name),
+      });
       try {
         return await sink.check?.(signal);
       } finally {

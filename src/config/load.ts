@@ -24,6 +24,7 @@ import {
 import { queryMistakes } from "./query-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
+import { type SinkOptions, sinkDescriptor } from "./sinks.ts";
 import { inputsOf } from "./sources.ts";
 import { unusedInputOptions } from "./unused-options.ts";
 import { type Environment, validateWithVariables } from "./variables.ts";
@@ -91,6 +92,8 @@ export function loadConfig(path: string | undefined, given: Environment = proces
     sources: Object.keys(sources),
     sinks,
     checkRoutes,
+    hubs: Object.keys(sinks).filter((name) => sinkDescriptor(sinks[name] as SinkOptions).linksToHub),
+    hubRulesFolder: `${resolve(baseFolder, channel.path)}.rules`,
   });
   const unreachable = checkRoutes(rules.routesTo);
   const warnings = [

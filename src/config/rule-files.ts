@@ -1,6 +1,7 @@
 // Reads the files that the configuration's `rules` names.
+
 import { createHash } from "node:crypto";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import {
   type Document,
   fileProblem,
@@ -10,12 +11,14 @@ import {
   refuseMistakes,
 } from "../base/document/document.ts";
 import { Mistakes } from "../base/document/mistakes.ts";
+import type { Reading } from "../event/event.ts";
 import { RULE_EXTENSIONS } from "../processing/registry.ts";
 import { compileRules, type Known } from "../rules/compile.ts";
 import { compileIfCygnus } from "../rules/cygnus/recognise.ts";
 import type { RulesOption } from "../rules/options.ts";
 import type { RuleSet } from "../rules/rule-set.ts";
-import { createRules, type Rules, type SinkRouting, type Stage } from "../rules/rules.ts";
+import type { Rules, SinkRouting, Stage } from "../rules/rules.ts";
+import { applyWithHubs, type HubEntry, readKept } from "./hub-rules.ts";
 
 export interface RuleFile {
   readonly path: string;
@@ -29,7 +32,13 @@ export interface LoadedRules extends Rules {
   /** The same for the same entries and files. */
   readonly fingerprint: string;
   /** Reads one of the files again. If it has a mistake, throws a UsageError and goes on with the rules it had. */
-  reload(path: string): RuleSet;
+  reload(path: string, text?: string): RuleSet;
+  /** What the rules would be with this text in one of the files. Throws as `reload` does, and changes nothing. */
+  tryFile(path: string, text: string): LoadedRules;
+  /** The entries that come from a hub, by its sink's name. */
+  readonly fromHubs: ReadonlyMap<string, HubEntry>;
+  /** Whether a hub's rules may make this event urgent. A running gateway sets it. */
+  mayHurry?: (reading: Reading, to: readonly string[]) => boolean;
 }
 
 export interface RulesContext {
@@ -39,26 +48,38 @@ export interface RulesContext {
   gatewayId: string;
   sources: readonly string[];
   sinks: SinkRouting;
+  /** The sinks that link to a hub, and where the rules that they bring are kept. */
+  hubs?: readonly string[];
+  hubRulesFolder?: string;
   /** Throws to refuse an edited file, given what all the rules would then route to. */
   checkRoutes?(routesTo: readonly string[]): void;
 }
 
-export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
-  return (
-    compileIfCygnus(file, text) ?? compileRules(parseDocument(file, text), { ...known, extensions: RULE_EXTENSIONS })
-  );
+/** A hub gives only cygnet's own kind of file, whose patterns run in linear time. */
+function compileHubFile(file: string, text: string, known: Known): RuleSet {
+  return compileRules(parseDocument(file, text), { ...known, extensions: RULE_EXTENSIONS });
 }
 
-type FileStage = Stage & { path?: string; text?: string };
+export function compileRuleFile(file: string, text: string, known: Known): RuleSet {
+  return compileIfCygnus(file, text) ?? compileHubFile(file, text, known);
+}
+
+type FileStage = Stage & Partial<HubEntry> & { from?: string };
 
 function readStages(option: RulesOption, context: RulesContext, known: Known): FileStage[] {
   const mistakes = new Mistakes();
-  const entries = (typeof option === "string" ? [option] : option).map((entry, index) => {
+  const entries = (typeof option === "string" ? [option] : option).map((entry, index): FileStage => {
     const at = typeof option === "string" ? ["rules"] : ["rules", index];
-    const { file, sources, to } =
-      typeof entry === "string" ? { file: entry, sources: undefined, to: undefined } : entry;
+    const { file, from, sources, to } =
+      typeof entry === "string" ? { file: entry, from: undefined, sources: undefined, to: undefined } : entry;
     mistakes.requireKnown([...at, "sources"], sources, context.sources, "source");
     mistakes.requireKnown([...at, "to"], to, known.sinks, "sink");
+    if (from !== undefined) {
+      mistakes.requireKnown([...at, "from"], [from], context.hubs ?? [], '"hub" sink');
+      if (file !== undefined) mistakes.add(at, 'give either "file" or "from"');
+      const path = join(context.hubRulesFolder ?? "", `${from}.json`);
+      return { sources, to, from, ...readKept(path, (text) => compileHubFile(path, text, known)) };
+    }
     if (file === undefined) {
       if (!to) mistakes.add(at, 'this entry does nothing: add "file" or "to"');
       return { sources, to };
@@ -72,32 +93,44 @@ function readStages(option: RulesOption, context: RulesContext, known: Known): F
     }
   });
   refuseMistakes(context.document, mistakes.all);
-  return entries.map(({ text = "", ...entry }) =>
-    entry.path === undefined ? entry : { ...entry, text, ruleSet: compileRuleFile(entry.path, text, known) },
+  return entries.map((entry) =>
+    entry.path === undefined || entry.from
+      ? entry
+      : { ...entry, ruleSet: compileRuleFile(entry.path, entry.text ?? "", known) },
   );
 }
 
 export function loadRules(option: RulesOption, context: RulesContext): LoadedRules {
   const known = { gatewayId: context.gatewayId, sinks: Object.keys(context.sinks) };
   let current = readStages(option, context, known);
-  const build = (stages: readonly FileStage[]) => ({
-    apply: createRules(stages, context.sinks).apply,
+  const build = (stages: readonly FileStage[], mayHurry: Required<LoadedRules>["mayHurry"]) => ({
+    apply: applyWithHubs(stages, context.sinks, mayHurry),
+    fromHubs: new Map(
+      stages.flatMap(({ from, path = "", text, problem }) => (from ? [[from, { path, text, problem }]] : [])),
+    ),
     files: stages.flatMap(({ path, ruleSet }) => (path && ruleSet ? [{ path, ruleSet }] : [])),
     routesTo: stages.flatMap(({ to = [], ruleSet }) => [...to, ...(ruleSet?.routesTo ?? [])]),
     fingerprint: createHash("sha256")
       .update(JSON.stringify(stages.map(({ sources, to, path, text }) => [sources, to, path, text])))
       .digest("hex"),
   });
+  const mayHurry = (reading: Reading, to: readonly string[]) => loaded.mayHurry?.(reading, to) ?? true;
+  function withFile(path: string, text: string) {
+    const isFromHub = current.some((stage) => stage.path === path && stage.from);
+    const ruleSet = (isFromHub ? compileHubFile : compileRuleFile)(path, text, known);
+    const stages = current.map((stage) =>
+      stage.path === path ? { ...stage, text, ruleSet, problem: undefined } : stage,
+    );
+    context.checkRoutes?.(build(stages, mayHurry).routesTo);
+    return { ruleSet, stages };
+  }
   const loaded: LoadedRules = {
-    ...build(current),
-    reload(path) {
-      const text = readNamedFile(path);
-      const ruleSet = compileRuleFile(path, text, known);
-      const stages = current.map((stage) => (stage.path === path ? { ...stage, text, ruleSet } : stage));
-      const built = build(stages);
-      context.checkRoutes?.(built.routesTo);
+    ...build(current, mayHurry),
+    tryFile: (path, text) => ({ ...loaded, ...build(withFile(path, text).stages, () => true) }),
+    reload(path, text = readNamedFile(path)) {
+      const { ruleSet, stages } = withFile(path, text);
       current = stages;
-      Object.assign(loaded, built);
+      Object.assign(loaded, build(stages, mayHurry));
       return ruleSet;
     },
   };

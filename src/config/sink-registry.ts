@@ -5,6 +5,7 @@ export { dynamodb } from "../sinks/dynamodb/descriptor.ts";
 export { file } from "../sinks/file/descriptor.ts";
 export { hdfs } from "../sinks/hdfs/descriptor.ts";
 export { http } from "../sinks/http/descriptor.ts";
+export { hub } from "../sinks/hub/descriptor.ts";
 export { influxdb } from "../sinks/influxdb/descriptor.ts";
 export { kafka } from "../sinks/kafka/descriptor.ts";
 export { libsql } from "../sinks/libsql/descriptor.ts";

@@ -1,3 +1,4 @@
+export { edges } from "../sources/edges/descriptor.ts";
 export { http } from "../sources/http/descriptor.ts";
 export { httpPoll } from "../sources/http-poll/descriptor.ts";
 export { kafka } from "../sources/kafka/descriptor.ts";

@@ -1,9 +1,11 @@
 // All that the rest of the gateway knows about a type of source or sink. Only a descriptor and its options load with
 // the configuration; the component's code and libraries load when it is used.
+
 import type * as v from "valibot";
 import type { Message } from "../event/message.ts";
 import type { ListenerOptions } from "../protocols/listening/options.ts";
 import type { Carries, Command } from "./commands.ts";
+import type { Fleet } from "./fleet.ts";
 import type { Poller, PollerContext } from "./polling.ts";
 import type { Sink, SinkContext } from "./sink.ts";
 import type { Source, SourceContext } from "./source.ts";
@@ -29,6 +31,8 @@ export interface SinkDescriptor<Options> {
   helperOptions?(options: Options): Options | undefined;
   /** Whether a write replaces an earlier value, so that an older event must never follow a newer one. */
   lastWriteWins?(options: Options): boolean;
+  /** Set if an entry of `rules` may come `from` it. */
+  linksToHub?: boolean;
   /** Set if it answers named queries. `noSchema` says why a query can't name a schema. */
   queries?: { noSchema?: string };
 }
@@ -53,6 +57,8 @@ export interface SourceDescriptor<Options> {
   prepare?(options: Options, baseFolder: string): Promise<unknown>;
   /** For `check --connect`: throws the cause, or gives lines of advice. */
   tryConnection?(options: Options, baseFolder: string): Promise<string[]>;
+  /** Set if sites link to it. Gives them without starting it, for a command on a stopped gateway. */
+  openFleet?(options: Options, context: SourceContext): Promise<Fleet>;
   /** For a drain, once it has stopped: takes in the rest of what no other replica could go on with. */
   finish?(options: Options, context: SourceContext): Promise<void>;
   /** For a drain, once all is delivered: lets another replica go on where it stopped. */

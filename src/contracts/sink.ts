@@ -3,6 +3,7 @@
 import type { Log } from "../base/log.ts";
 import type { Meter } from "../base/meter.ts";
 import type { Event } from "../event/event.ts";
+import type { Carrier, Site } from "./fleet.ts";
 import type { QueryPlan } from "./query/plan.ts";
 import type { PreparedQuery } from "./query/prepared.ts";
 
@@ -118,11 +119,17 @@ export interface Sink {
   maintain?(signal: AbortSignal): Promise<void>;
   /** Compiles a named query, without I/O. It runs read-only, on connections that no write uses. */
   query?(plan: QueryPlan): PreparedQuery;
+  /** Only on a sink whose backlog can be exported. */
+  readonly carrier?: Carrier<SubBatch>;
   close(): Promise<void>;
 }
 
 export interface SinkContext {
   readonly name: string;
+  /** Unset where the sink is made only to name destinations or to answer queries. */
+  readonly gatewayId?: string;
+  /** Only in a running gateway. */
+  readonly site?: Site;
   /** Relative paths start here. */
   readonly baseFolder: string;
   readonly log: Log;

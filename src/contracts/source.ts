@@ -5,6 +5,7 @@ import type { Replica } from "../base/replica.ts";
 import type { Reading, Via } from "../event/event.ts";
 import type { Decoded, Message, Refusal, Reply, StateChange } from "../event/message.ts";
 import type { Commands } from "./commands.ts";
+import type { Fleet } from "./fleet.ts";
 import type { DeviceStatus } from "./polling.ts";
 
 export interface Receipt {
@@ -104,6 +105,8 @@ export interface SourceStatus {
 
 export interface Source<Options = unknown> {
   status(): SourceStatus;
+  /** Only on a source that sites link to. */
+  readonly fleet?: Fleet;
   /** True has a reload replace it, even if its options are the same. */
   hasEditedFiles?(): boolean;
   /** Takes up other options of the same type with no connection dropped, or gives false, having changed nothing, to be replaced. */

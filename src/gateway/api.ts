@@ -1,9 +1,12 @@
 // What the admin routes may ask of the gateway. Starting, stopping and committing stay out of their reach.
+
 import type { Log, LogSettings } from "../base/log.ts";
 import type { LetterFilter } from "../channel/dead-letters.ts";
 import { replayLetters } from "../intake/replay.ts";
 import type { Core } from "./core.ts";
 import type { DrainStatus } from "./drain.ts";
+import { confirmExport, exportBacklog } from "./exporting.ts";
+import { Fleets } from "./fleets.ts";
 import type { Gateway } from "./gateway.ts";
 import type { ReloadReport } from "./reload/reloader.ts";
 import type { Sinks } from "./sinks.ts";
@@ -16,6 +19,7 @@ export interface GatewayApi extends Pick<Core, "config" | "channel" | "queries" 
   /** Changing its `level` takes effect at once. */
   readonly logSettings: LogSettings;
   readonly sinks: Pick<Sinks, "names" | "instances" | "setPaused" | "betweenBatches" | "gone">;
+  readonly fleets: Fleets;
   /** False while it stops, and for a command that has only opened the channel. */
   readonly isRunning: boolean;
   readonly isStopping: boolean;
@@ -25,6 +29,8 @@ export interface GatewayApi extends Pick<Core, "config" | "channel" | "queries" 
   reload(): Promise<ReloadReport>;
   drain(): Promise<DrainStatus | undefined>;
   replayLetters(filter: LetterFilter): ReturnType<typeof replayLetters>;
+  exportBacklog(sink: string, path: string): ReturnType<typeof exportBacklog>;
+  confirmExport(sink: string, receiptPath: string): ReturnType<typeof confirmExport>;
   /** Gives the size of the copy. */
   backUpChannel(path: string): Promise<number>;
 }
@@ -60,6 +66,9 @@ export function apiOf(gateway: Gateway): GatewayApi {
       const { sinks, redact } = core.config;
       return replayLetters({ channel, committer, intakes, sinks: Object.keys(sinks), redact }, filter);
     },
+    fleets: new Fleets(gateway),
+    exportBacklog: (sink, path) => exportBacklog(gateway, sink, path),
+    confirmExport: (sink, path) => confirmExport(gateway, sink, path),
     backUpChannel: (path) => core.file.backup(path),
   };
 }

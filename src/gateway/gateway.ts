@@ -7,9 +7,11 @@ import type { Config } from "../config/load.ts";
 import { type Core, openCore } from "./core.ts";
 import { Drain } from "./drain.ts";
 import { Heartbeat } from "./heartbeat.ts";
+import { HubRules, type Judge } from "./hub-rules.ts";
 import { claimChannel } from "./membership.ts";
 import { Reloader } from "./reload/reloader.ts";
 import { Sinks } from "./sinks.ts";
+import { siteOf, type Wording } from "./site.ts";
 import { Sources } from "./sources.ts";
 import { statusOf } from "./status.ts";
 
@@ -18,7 +20,7 @@ const UPKEEP_INTERVAL_MS = 1500;
 const GRACE_MS = 2000;
 
 /** The admin port, which is built on the gateway and so is handed to it. */
-export interface AdminPort {
+export interface AdminPort extends Judge, Wording {
   start(): Promise<void>;
   /** Called when the configuration has changed. */
   refresh(): void;
@@ -29,10 +31,11 @@ export class Gateway {
   readonly sources: Sources;
   readonly sinks: Sinks;
   readonly reloader: Reloader;
+  readonly hubRules = new HubRules(this);
   readonly drain = new Drain(this);
   readonly startedAtMs = clock.monotonicMs();
   isStopping = false;
-  private admin: AdminPort | undefined;
+  admin: AdminPort | undefined;
   private readonly upkeepAlarm = new Alarm(clock);
   private upkeep: Promise<void> | undefined;
 
@@ -42,8 +45,11 @@ export class Gateway {
     readonly logSettings: LogSettings,
   ) {
     this.sources = new Sources(core, log);
-    this.sinks = new Sinks(core, log);
-    this.reloader = new Reloader(this, () => this.admin?.refresh());
+    this.sinks = new Sinks(core, log, (sink) => siteOf(this, sink, () => statusOf(this)));
+    this.reloader = new Reloader(this, () => {
+      this.admin?.refresh();
+      this.hubRules.configured();
+    });
   }
 
   /** Opens the channel, and starts nothing. */
@@ -59,6 +65,7 @@ export class Gateway {
 
   async start(admin: AdminPort): Promise<void> {
     this.admin = admin;
+    this.hubRules.configured();
     await claimChannel(this.core.channel, this.core.config);
     await this.startClock();
     await this.sinks.start();

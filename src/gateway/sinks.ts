@@ -8,6 +8,7 @@ import { Meter } from "../base/meter.ts";
 import { wallClock } from "../base/wall-clock.ts";
 import type { Config } from "../config/load.ts";
 import { createSink, isLocalSink, type SinkOptions, sinkDescriptor } from "../config/sinks.ts";
+import type { Site } from "../contracts/fleet.ts";
 import type { Sink } from "../contracts/sink.ts";
 import { helperFor } from "../delivery/helper/helper.ts";
 import { storePause } from "../delivery/pauses.ts";
@@ -31,6 +32,7 @@ export class Sinks {
   constructor(
     private readonly core: Core,
     private readonly log: Log,
+    private readonly siteOf: (sink: string) => Site,
   ) {}
 
   async start(): Promise<void> {
@@ -50,14 +52,23 @@ export class Sinks {
     return runners;
   }
 
-  private async create(name: string, options: SinkOptions, { baseFolder, redact: ownRedact }: Config) {
+  private async create(name: string, options: SinkOptions, { baseFolder, gatewayId, redact: ownRedact }: Config) {
     const { core } = this;
     const { channel, traffic } = core;
     const descriptor = sinkDescriptor(options);
     const log = this.log.child(`sink ${name}`);
     const meter = isLocalSink(options) ? undefined : new Meter();
     const { drainedEpochs } = channel.store;
-    const context = { name, baseFolder, log, meter, drainedEpochs, retryNow: () => runner.retryNow() };
+    const context = {
+      name,
+      baseFolder,
+      gatewayId,
+      site: this.siteOf(name),
+      log,
+      meter,
+      drainedEpochs,
+      retryNow: () => runner.retryNow(),
+    };
     const sink = await createSink(options, context).catch((error: unknown) => {
       throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
     });

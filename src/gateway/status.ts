@@ -11,6 +11,7 @@ import type { SinkStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
 import type { Drain } from "./drain.ts";
 import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
+import type { HubRules } from "./hub-rules.ts";
 import type { GatewayParts } from "./parts.ts";
 import type { Reloader } from "./reload/reloader.ts";
 import type { Sample } from "./watching/history.ts";
@@ -86,7 +87,9 @@ function ruleHits({ core: { config, activity } }: GatewayParts): Record<string, 
   return Object.fromEntries([...unused, ...activity.ruleHits]);
 }
 
-export async function statusOf(gateway: GatewayParts & { startedAtMs: number; reloader: Reloader; drain: Drain }) {
+export async function statusOf(
+  gateway: GatewayParts & { startedAtMs: number; reloader: Reloader; hubRules: HubRules; drain: Drain },
+) {
   const running = gateway.sinks.current.size > 0;
   const outlook = await gateway.core.backlogCache.outlook();
   const paused = running ? undefined : await pausedSinks(gateway.core.channel);
@@ -122,6 +125,7 @@ export async function statusOf(gateway: GatewayParts & { startedAtMs: number; re
     },
     sources: Object.fromEntries(sourceStatuses(gateway)),
     reload: gateway.reloader.status(),
+    hubRules: gateway.hubRules.status(),
     drain: gateway.drain.status(),
     ruleHits: ruleHits(gateway),
     alarms,

@@ -112,6 +112,7 @@ export type AttributeRuleOptions = v.InferOutput<ReturnType<typeof attributeRule
 
 const stage = v.strictObject({
   file: described("A rules, name-mappings or grouping-rules file.", v.optional(text)),
+  from: described("A `hub` sink, whose hub gives the rules file.", v.optional(text)),
   sources: described(
     "Limits this entry to the events of these sources.",
     v.optional(v.pipe(v.array(text), v.nonEmpty("at least one source"))),
@@ -120,7 +121,7 @@ const stage = v.strictObject({
 });
 
 export const rulesOption = v.union(
-  [text, v.array(v.union([text, stage], 'a file name, or an object with "file", "sources" or "to"'))],
+  [text, v.array(v.union([text, stage], 'a file name, or an object with "file", "from", "sources" or "to"'))],
   "the name of a rules file, or a list of them",
 );
 export type RulesOption = v.InferOutput<typeof rulesOption>;

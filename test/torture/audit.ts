@@ -39,7 +39,20 @@ function eventOrder() {
 
 type Audited = Pick<Sender, "id" | "isAcknowledged"> & Partial<Pick<HttpSender, "requests">>;
 
-export async function audit(senders: Audited[], store: Pick<Store, "rows">) {
+/** Gives a test of whether a sender's readings could have come by so many streams, each of which keeps its order. */
+function senderOrder(streams: number) {
+  const lastSeqs = new Map<string, number[]>();
+  return (id: string, seq: number) => {
+    // The highest first, so that a reading extends the stream that it follows most closely.
+    const last = lastSeqs.get(id) ?? Array(streams).fill(-1);
+    const stream = last.findIndex((each) => each < seq);
+    lastSeqs.set(id, last.with(stream, seq));
+    return stream >= 0;
+  };
+}
+
+/** With `live-first`, a table's rows come by two streams. */
+export async function audit(senders: Audited[], store: Pick<Store, "rows">, streamsOf = (_table: string) => 1) {
   const findings: Findings = { rows: 0, lost: 0, repeated: 0, outOfOrder: 0, stray: 0, torn: 0, examples: [] };
   function note(kind: "lost" | "repeated" | "outOfOrder" | "stray" | "torn", reading: string) {
     if (findings[kind]++ < MOST_EXAMPLES) findings.examples.push(`${kind}: ${reading}`);
@@ -47,18 +60,17 @@ export async function audit(senders: Audited[], store: Pick<Store, "rows">) {
   const isStored = new Map(senders.map(({ id, isAcknowledged }) => [id, new Uint8Array(isAcknowledged.length)]));
   const eventIds = new Set<string>();
   for (const table of TABLES) {
-    const lastSeq = new Map<string, number>();
-    const isInOrder = eventOrder();
+    const followsSender = senderOrder(streamsOf(table));
+    const isInOrder = streamsOf(table) === 1 ? eventOrder() : () => true;
     for (const { entity_id: id, seq, event_id: eventId } of await store.rows(table)) {
       const reading = `reading ${seq} of ${id}, event ${eventId} in ${table}`;
       const stored = isStored.get(id);
       findings.rows++;
       if (stored?.[seq] === undefined || tableOf(seq) !== table) note("stray", reading);
       else if (stored[seq] || eventIds.has(eventId)) note("repeated", reading);
-      else if (!isInOrder(eventId) || seq < lastSeq.get(id)) note("outOfOrder", reading);
+      else if (!isInOrder(eventId) || !followsSender(id, seq)) note("outOfOrder", reading);
       if (stored && tableOf(seq) === table) stored[seq] = 1;
       eventIds.add(eventId);
-      lastSeq.set(id, seq);
     }
   }
   for (const { id, isAcknowledged, requests = [] } of senders) {

@@ -21,6 +21,7 @@ const COUNTS = {
 const FLAGS = {
   ...COUNTS,
   stores: [Object.keys(STORES).join(), "the stores to write to, all at once"],
+  order: ["oldest-first", "with live-first, one table's events are also urgent"],
   rate: [4000, "the most readings a second"],
   "memory-cap": [300, "the most MB that the gateway may have resident"],
   "each-call": [
@@ -53,6 +54,8 @@ function planFrom(flags): Plan & { eachCall: number } {
   const stores = [...new Set<string>(flags.stores.split(","))];
   const unknown = stores.find((name) => !Object.hasOwn(STORES, name));
   if (unknown !== undefined) refuse(`there is no store "${unknown}": choose from ${Object.keys(STORES).join(", ")}`);
+  if (!["oldest-first", "live-first"].includes(flags.order)) refuse("--order takes oldest-first or live-first");
+  const overtaking = flags.order === "live-first";
   const counts = Object.fromEntries(Object.keys(COUNTS).map((name) => [name, whole(name)]));
   // npm runs a script in the package's folder, and says where the user was.
   const folder = resolve(process.env.INIT_CWD ?? ".", flags.folder);
@@ -60,6 +63,7 @@ function planFrom(flags): Plan & { eachCall: number } {
   return {
     counts,
     stores,
+    overtaking,
     seed: whole("seed"),
     folder,
     memoryCapBytes,

@@ -20,6 +20,8 @@ export interface Plan {
   readingsPerSecond: number;
   /** The run fails if the gateway ever has more resident. */
   memoryCapBytes?: number;
+  /** Makes every sink `live-first`, and one table's events urgent. */
+  overtaking?: boolean;
   /** For the control. */
   unsafeNoSync?: boolean;
   onProgress?(done: number, total: number, acknowledged: number): void;
@@ -39,6 +41,8 @@ export interface Outcome {
 
 /** The image is sparse, and takes only what is written. */
 const DISK_BYTES = 4e9;
+const URGENT_TABLE = "kind3";
+const URGENT_RULES = JSON.stringify({ rules: [{ when: { entityType: URGENT_TABLE }, urgent: true }] });
 const DRAIN_MS = 600_000;
 const EAGER = { batch: { timeout: "50ms" }, retry: { intervals: ["50ms", "250ms"] }, timeout: "2s" };
 
@@ -107,14 +111,17 @@ export async function torture(plan: Plan): Promise<Outcome> {
   const skipped = wanted.filter(([name]) => blocked[name]).map(([name]) => [name, blocked[name]]);
 
   const [mqttPort, httpPort] = [await freePort(), await freePort()];
-  const gateway = await TestGateway.start({
+  const order = plan.overtaking ? "live-first" : undefined;
+  const config = {
+    rules: order && "rules.json",
     channel: { path: join(dataFolder, "channel.db"), unsafeNoSync: plan.unsafeNoSync },
     sources: {
       devices: { type: "mqtt-listener", port: mqttPort, inputs: [{ match: "site/{entityType}/{entityId}" }] },
       web: { type: "http", port: httpPort },
     },
-    sinks: Object.fromEntries([...stores].map(([name, { sink }]) => [name, { ...sink, ...EAGER }])),
-  });
+    sinks: Object.fromEntries([...stores].map(([name, { sink }]) => [name, { ...sink, ...EAGER, order }])),
+  };
+  const gateway = await TestGateway.start(config, { "rules.json": URGENT_RULES });
   cleanUp.use(gateway);
   // An interrupted run skips the stack. The disk has its own handler, which runs before this one.
   const abandon = () => {
@@ -154,7 +161,8 @@ export async function torture(plan: Plan): Promise<Outcome> {
   }
 
   const findings = {};
-  for (const [name, store] of stores) findings[name] = await audit([...load.senders, largeSender], store);
+  const streamsOf = (table: string) => (order && table !== URGENT_TABLE ? 2 : 1);
+  for (const [name, store] of stores) findings[name] = await audit([...load.senders, largeSender], store, streamsOf);
   const acknowledged = totalAcknowledged(rig);
   return {
     dealt: Object.fromEntries(dealt),

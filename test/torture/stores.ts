@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { createClient } from "@libsql/client";
 import { TestPostgres, withoutPostgres } from "../support/postgres.ts";
 import { TestProxy } from "../support/proxy.ts";
+import { hub } from "./hub.ts";
 import { mariadb } from "./mariadb.ts";
 import { mongodb } from "./mongodb.ts";
 import { TABLES } from "./senders.ts";
@@ -61,6 +62,7 @@ export const STORES: Record<string, (folder: string) => Promise<Store>> = {
     };
   },
 
+  hub,
   mariadb,
   mongodb,
 };

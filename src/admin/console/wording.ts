@@ -99,6 +99,13 @@ export function troublesOf(status: StatusView): Trouble[] {
     const text = `a reload was refused: ${status.reload.error.replace(/\n\s*/g, " ")}`;
     troubles.push({ isSerious: false, text, advice: "The gateway runs on as it was. Mend the file, and reload." });
   }
+  for (const [sink, { hash, problem }] of Object.entries(status.hubRules ?? {})) {
+    const advice = hash ? "The last good ones stay in force." : 'Until then only the other entries of "rules" apply.';
+    const text = problem
+      ? `the rules from the hub of sink ${sink} are refused: ${problem}`
+      : `no rules have come from the hub of sink ${sink}`;
+    if (problem || !hash) troubles.push({ isSerious: !hash, text, advice });
+  }
   if (status.reload?.needsRestart.length) {
     troubles.push({ isSerious: false, text: `a restart is needed to change ${status.reload.needsRestart.join(", ")}` });
   }

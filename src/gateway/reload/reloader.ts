@@ -93,6 +93,11 @@ export class Reloader {
     return this.upcoming;
   }
 
+  /** Runs the work while no reload does. */
+  between(work: () => Promise<void>): Promise<void> {
+    return this.mutex.run(work);
+  }
+
   /** Takes up edited rules files and codecs, and leaves the configuration's own file alone: it may be in the middle of an edit. */
   pollRuleFiles(): void {
     for (const path of this.editedRuleFiles()) void this.readAgain(path);
