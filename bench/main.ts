@@ -27,6 +27,7 @@ const BENCHMARKS = new Map([
   ["release", "MQTT into PostgreSQL, against the latest release"],
   ["limits", "memory, and the wait of other senders, with large messages of each format"],
   ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],
+  ["broker", "what sleeping sessions, retained topics and partial packets cost, and fan-out against Mosquitto"],
   ["spool", "reading files from a spool folder"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],

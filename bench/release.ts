@@ -14,9 +14,14 @@ async function rateOf(setup: Setup) {
   await using database = await newDatabase(postgres);
   return await deliveryRate(database, seconds, setup);
 }
-const { today, released } = await compare("rows/s", rounds, {
+const {
+  today,
+  "today, MQTT 5": version5,
+  released,
+} = await compare("rows/s", rounds, {
   // The release makes no index.
   today: () => rateOf({ sink: { indexes: false } }),
+  "today, MQTT 5": () => rateOf(undefined, 5),
   released: () => rateOf({ command: [releasedBinary] }),
 });
-console.log(`today against the release: ${shown(today / released)}`);
+console.log(`today against the release: ${shown(today / released)}, and on MQTT 5 ${shown(version5 / released)}`);

@@ -23,6 +23,8 @@ export interface Setup {
   copyOf?: string;
   /** Replaces the program. */
   command?: string[];
+  /** Of the load's MQTT: 4 or 5. */
+  protocolVersion?: number;
 }
 
 /** Without `url` the store is offline. Use it with `await using`. */
@@ -73,10 +75,10 @@ export async function startCygnet(url: string | undefined, setup: Setup = {}) {
 export async function deliveryRate(database: Database, seconds: number, setup: Setup = {}) {
   const sink = { batch: { timeout: BATCH_TIMEOUT_MS }, ...setup.sink };
   await using cygnet = await startCygnet(database.url, { ...setup, sink });
-  const warmUp = await publishFor(cygnet.port, warmUpSeconds(seconds));
+  const warmUp = await publishFor(cygnet.port, warmUpSeconds(seconds), setup.protocolVersion);
   await cygnet.drained();
   const finish = meter(cygnet);
-  const { sent, startedAtMs } = await publishFor(cygnet.port, seconds);
+  const { sent, startedAtMs } = await publishFor(cygnet.port, seconds, setup.protocolVersion);
   await cygnet.drained();
   const run = finish(sent, secondsSince(startedAtMs));
   await cygnet.expectDelivered(database, warmUp.sent + sent);

@@ -6,18 +6,18 @@ import { standardReadings } from "../standard-reading.ts";
 
 export const PUBACK_BYTES = 4;
 
-export async function logIn(port: number, clientId: string) {
+export async function logIn(port: number, clientId: string, protocolVersion = 4) {
   const socket = connect(port, "127.0.0.1").setNoDelay(true);
-  socket.write(generate({ cmd: "connect", clientId, clean: true, keepalive: 0 }));
+  socket.write(generate({ cmd: "connect", clientId, clean: true, keepalive: 0, protocolVersion }));
   const [connack] = await once(socket, "data", { signal: AbortSignal.timeout(30_000) });
   if (connack[3] !== 0) throw new Error(`the broker refused the connection with code ${connack[3]}`);
   return socket;
 }
 
 /** `sentBefore` is the number of packets that the same client has sent. */
-export function publishPacket({ topic, body }, sentBefore: number) {
+export function publishPacket({ topic, body }, sentBefore: number, protocolVersion = 4) {
   const messageId = (sentBefore % 65_535) + 1;
-  return generate({ cmd: "publish", topic, payload: JSON.stringify(body), qos: 1, messageId });
+  return generate({ cmd: "publish", topic, payload: JSON.stringify(body), qos: 1, messageId }, { protocolVersion });
 }
 
 /** One client that sends standard readings. Use it with `using`. */

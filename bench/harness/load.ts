@@ -34,8 +34,8 @@ export async function publishMany(port: number, readings: number) {
   for (let left = readings; left > 0; left -= MOST_AT_ONCE) await publish(port, Math.min(left, MOST_AT_ONCE));
 }
 
-export const publishFor = (port: number, seconds: number) =>
-  runLoad("../throughput/load.ts", [port, REPEATED_READINGS, seconds], seconds);
+export const publishFor = (port: number, seconds: number, version = 4) =>
+  runLoad("../throughput/load.ts", [port, REPEATED_READINGS, seconds, version], seconds);
 
 export const notifyFor = (port: number, seconds: number, connections: number) =>
   runLoad("notifier.ts", [port, connections, seconds], seconds);

@@ -1,4 +1,4 @@
-// `load.ts PORT COUNT [SECONDS]` sends COUNT standard readings, or the same COUNT over and over for SECONDS, and ends
+// `load.ts PORT COUNT [SECONDS] [VERSION]` sends COUNT standard readings, or the same COUNT over and over for SECONDS, and ends
 // when all are acknowledged. The packets are encoded beforehand, so that it takes little CPU from what it measures.
 // It prints a line as it starts to send, and then what `runLoad` reads.
 import { generate } from "mqtt-packet";
@@ -6,7 +6,7 @@ import { logIn, PUBACK_BYTES, publishPacket } from "../harness/device.ts";
 import { secondsSince, sum } from "../harness/usage.ts";
 import { CLIENTS, IN_FLIGHT, standardReadings } from "../standard-reading.ts";
 
-const [port, count, seconds] = process.argv.slice(2).map(Number);
+const [port, count, seconds, version] = process.argv.slice(2).map(Number);
 
 /** For each client, its packets end to end, and where each of them starts. */
 function encode() {
@@ -14,7 +14,7 @@ function encode() {
   const byClient: Buffer[][] = Array.from({ length: CLIENTS }, () => []);
   for (let index = 0; index < count; index++) {
     const packets = byClient[index % CLIENTS];
-    packets.push(publishPacket(readingAt(index), packets.length));
+    packets.push(publishPacket(readingAt(index), packets.length, version));
   }
   return byClient.map((packets) => {
     const starts = [0];
@@ -54,7 +54,7 @@ function send(socket, { bytes, starts }) {
 }
 
 const work = encode();
-const sockets = await Promise.all(work.map((_, client) => logIn(port, `load-${client}`)));
+const sockets = await Promise.all(work.map((_, client) => logIn(port, `load-${client}`, version)));
 console.log("sending");
 const startedAtMs = performance.now();
 const sent = sum(await Promise.all(sockets.map((socket, client) => send(socket, work[client]))));

@@ -60,6 +60,8 @@ function spoolAddress(file: string, options: SourceOptions, baseFolder: string):
 async function decode(config: Config, message: Message, wanted: string | undefined, receivedAtMs: number) {
   let unmatched: unknown;
   for (const [source, options] of candidateSources(config, message.kind, wanted)) {
+    const command = sourceDescriptor(options).commandFor?.(options, message.address);
+    if (command) return { source, readings: [], command };
     const decoder = await createDecoder(inputsOf(options), message.kind, new Map());
     const address =
       message.kind === "file" ? spoolAddress(message.address, options, config.baseFolder) : message.address;
@@ -105,7 +107,7 @@ export async function explainMessage(
   wantedSource: string | undefined,
 ) {
   const receivedAtMs = Date.now();
-  const { source, readings } = await decode(config, message, wantedSource, receivedAtMs);
+  const { source, readings, command } = await decode(config, message, wantedSource, receivedAtMs);
   const preview = await createPreview(config, createLog({ level: "warn", redact: config.redact }));
 
   function explain(decoded: ExplainedReading, index: number): Explanation {
@@ -127,5 +129,5 @@ export async function explainMessage(
     };
   }
 
-  return { source, explanations: readings.map(explain) };
+  return { source, command, explanations: readings.map(explain) };
 }

@@ -1,14 +1,12 @@
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import * as v from "valibot";
-import { keyText } from "../base/document/document.ts";
-import { validate } from "../base/document/validate.ts";
 import { UsageError } from "../base/errors.ts";
-import { parseJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { exactJson, refuse } from "../protocols/http/request.ts";
 import { hasOneAddress, messageEntries, messageOf, ONE_ADDRESS, type WrittenMessage } from "../rules/examples.ts";
+import { readBody } from "./body.ts";
 import { explainMessage } from "./explaining.ts";
 
 const MOST_BODY_BYTES = 256_000;
@@ -17,14 +15,7 @@ const MOST_EVENTS_SHOWN = 100;
 export const explainBody = v.strictObject(messageEntries);
 
 function readMessage(text: string): WrittenMessage {
-  let value: unknown;
-  try {
-    value = parseJson(text);
-  } catch {
-    refuse(400, "the request is not JSON");
-  }
-  const { output, mistakes = [] } = validate(explainBody, value);
-  if (!output) refuse(400, mistakes.map(({ path, text }) => `"${keyText(path)}": ${text}`).join("; "));
+  const output = readBody(explainBody, text);
   return hasOneAddress(output) ? output : refuse(400, `expected ${ONE_ADDRESS}`);
 }
 
@@ -35,9 +26,9 @@ export function playgroundRoutes(gateway: GatewayApi): Hono {
     const { config } = gateway;
     const sinks = gateway.sinks.instances();
     try {
-      const { source, explanations } = await explainMessage(config, sinks, messageOf(written), written.source);
+      const { source, explanations, command } = await explainMessage(config, sinks, messageOf(written), written.source);
       const events = explanations.slice(0, MOST_EVENTS_SHOWN);
-      return exactJson(context, { source, total: explanations.length, events });
+      return exactJson(context, { source, command, total: explanations.length, events });
     } catch (error) {
       if (error instanceof UsageError) refuse(400, error.message);
       if (!(error instanceof Refusal)) throw error;

@@ -103,11 +103,17 @@ export async function run(args: string[]): Promise<number> {
     clientId: values["client-id"],
     user: values.user,
   };
-  const { explanations } = await explainMessage(config, await unconnectedSinks(config), message, values.source);
+  const { explanations, command } = await explainMessage(
+    config,
+    await unconnectedSinks(config),
+    message,
+    values.source,
+  );
   for (const explanation of explanations) {
     print(values.json ? stringifyJson(explanation) : describe(explanation).map(printable).join("\n"));
   }
-  if (explanations.length === 0) process.stderr.write("the message is accepted, and has nothing to store\n");
+  if (command) print(values.json ? stringifyJson({ command }) : printable(`a command on "${command.topic}"`));
+  else if (explanations.length === 0) process.stderr.write("the message is accepted, and has nothing to store\n");
   const [reason] = explanations.flatMap(({ deadLetters = {} }) => Object.values(deadLetters));
   if (reason !== undefined) throw new Error(`an event would become a dead letter: ${printable(reason)}`);
   return 0;

@@ -16,11 +16,13 @@ import { readingBytes } from "../event/size.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { Processing } from "../processing/processing.ts";
 import { DROPPED } from "../rules/rules.ts";
+import type { Loops } from "./loops.ts";
 
 export interface IntakeParts {
   channel: Channel;
   committer: Committer;
   processing: Pick<Processing, "rules" | "selects" | "isPerOrigin" | "recall" | "backlog" | "observe">;
+  loops?: Loops;
   gatewayId: string;
   clock: Clock;
   redact(text: string): string;
@@ -71,6 +73,7 @@ export class Submissions {
     let needsProcessing = false;
     let timedByArrival = 0;
     for (const decoded of readings) {
+      if (decoded.origin && this.parts.loops?.isOwn(decoded.origin, this.source, this.log)) continue;
       if (decoded.origin && processing.isPerOrigin(this.source)) decoded.origin.site ??= decoded.origin.gateway;
       const { reading, to, matched, filters } = rules.apply(decoded, this.source);
       activity?.matched(matched);

@@ -71,10 +71,11 @@ export class Link {
     socket.on("error", (error) => {
       this.problem ??= errorText(error);
     });
-    socket.on("close", () => {
+    const noteGone = () => {
       this.#isPeerGone = true;
       this.#read();
-    });
+    };
+    socket.on("end", noteGone).on("close", noteGone);
   }
 
   /** Send no more messages until `onRoom`. */

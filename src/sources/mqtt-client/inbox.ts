@@ -53,7 +53,7 @@ export class Inbox implements LineReader {
 
   async finish(): Promise<void> {
     await this.#submitting;
-    await this.settings.receiver.settled();
+    await this.settings.receiver.finish();
   }
 
   /** One that is refused is acknowledged too, or it would hold up the readings behind it. The log has each. */

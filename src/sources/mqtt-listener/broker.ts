@@ -31,6 +31,7 @@ export class Broker {
   readonly #detachCommands: () => void;
   #lastSequence: number;
   #pendingBytes = 0;
+  #pendingStoredBytes = 0;
   #room: PromiseWithResolvers<void> | undefined;
 
   /** `options` is shared by all parts, so that a reload reaches them. */
@@ -73,8 +74,8 @@ export class Broker {
     const { intake } = this.context;
     if (!intake.hasRoom) return intake.room();
     if (this.#pendingBytes === 0) return undefined;
-    if (this.#pendingBytes < PENDING_PART * Math.min(this.options.maxQueuedBytes, this.store.thirdBytes))
-      return undefined;
+    const fitsMemory = this.#pendingBytes < PENDING_PART * this.options.maxQueuedBytes;
+    if (fitsMemory && this.#pendingStoredBytes < PENDING_PART * this.store.messageRoomBytes) return undefined;
     this.#room ??= Promise.withResolvers();
     return this.#room.promise;
   }
@@ -95,10 +96,12 @@ export class Broker {
     if (state.length > 0) this.store.writeDue();
     const bytes = bytesInMemory(message);
     this.#pendingBytes += bytes;
+    this.#pendingStoredBytes += message.storedBytes;
     const settle = (phase: Published["phase"]) => {
       message.phase = phase;
       if (retain) this.#retained.settle(message);
       this.#pendingBytes -= bytes;
+      this.#pendingStoredBytes -= message.storedBytes;
       this.#room?.resolve();
       this.#room = undefined;
       for (const { session } of recipients) session.connection?.wake();

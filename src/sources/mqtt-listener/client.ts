@@ -119,7 +119,7 @@ export class Client {
   /** For the gateway's stop. Resolves once its messages are acknowledged. */
   finish(): Promise<void> {
     this.#will = undefined;
-    return this.#receiver.settled();
+    return this.#receiver.finish();
   }
 
   /** Its connection has ended. */

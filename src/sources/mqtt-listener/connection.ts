@@ -1,6 +1,7 @@
 // One connection to the embedded broker, from its CONNECT to its will.
 import { randomBytes } from "node:crypto";
 import type { Duplex } from "node:stream";
+import { errorText } from "../../base/errors.ts";
 import type { ClientCertificate } from "../../protocols/listening/access.ts";
 import { CONNECT, type Frame } from "../../protocols/mqtt/framer.ts";
 import { Link, type LinkHandler } from "../../protocols/mqtt/link.ts";
@@ -80,7 +81,7 @@ export class Connection implements LinkHandler, Attachment {
     if (level < 5 && connect.password && connect.username === undefined && this.broker.options.token === undefined) {
       throw new ProtocolError("it gave a password and no user name");
     }
-    void this.#greet(connect);
+    this.#greet(connect).catch((error) => this.#link.fail(errorText(error)));
     return undefined;
   }
 

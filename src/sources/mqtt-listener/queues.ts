@@ -140,7 +140,9 @@ export class Queues implements Tally {
   /** First what has expired goes. Then those who are furthest behind lose their oldest messages. */
   makeRoom(bytes: number, bytesToStore = 0): void {
     const { options, store } = this.parts;
-    const fitsMemory = (part: number) => this.#bytes + bytes <= part * options.maxQueuedBytes;
+    // One message that is larger than the bound must not empty every outbox.
+    const wantedBytes = Math.min(bytes, options.maxQueuedBytes / 2);
+    const fitsMemory = (part: number) => this.#bytes + wantedBytes <= part * options.maxQueuedBytes;
     const fitsChannel = (part: number) => store.used.messages + bytesToStore <= part * store.messageRoomBytes;
     if (fitsMemory(1) && (bytesToStore === 0 || fitsChannel(1))) return;
     const sessions = [...this.parts.sessions()].filter(({ outbox }) => outbox.size > 0);
@@ -192,7 +194,7 @@ export class Queues implements Tally {
       message.storedBytes = bytes;
       return record;
     }
-    const why = `it takes ${bytes} bytes, over a third of the broker's share of "channel.maxBytes"`;
+    const why = `it takes ${bytes} bytes, over a quarter of the broker's share of "channel.maxBytes"`;
     log.warnRarely(
       "large",
       `a message on "${message.topic.slice(0, 200)}" waits for its subscribers in memory alone: ${why}`,

@@ -47,6 +47,8 @@ export class Sessions {
   readonly #byClientId = new Map<string, Session>();
   /** The one that left longest ago comes first. */
   readonly #absent = new Set<Session>();
+  /** The absent ones that have no subscription and no message under way. */
+  readonly #empty = new Set<Session>();
   #lastNumber = 0;
   #subscriptionBytes = 0;
 
@@ -67,7 +69,8 @@ export class Sessions {
       const list: StoredSubscription[] = JSON.parse(state.get(KEYS.subscriptions + clientId) ?? "[]");
       for (const stored of list) this.#add(session, stored[0], optionsOf(stored));
       records.adopt(session, state);
-      if (text === undefined) records.saveSubscriptions(session);
+      if (!state.has(KEYS.subscriptions + clientId)) records.saveSubscriptions(session);
+      else if (text === undefined) records.saveState(session);
       this.#absent.add(session);
     }
   }
@@ -78,6 +81,7 @@ export class Sessions {
     for (const session of this.#absent) {
       // It was connected when the gateway went down, so its time counts from now.
       if (!session.endsAt && session.expirySeconds !== NEVER_EXPIRES) this.#startExpiry(session);
+      this.#noteIfEmpty(session);
       this.#tend(session);
     }
   }
@@ -108,6 +112,7 @@ export class Sessions {
     const hasChanged = session.expirySeconds !== expirySeconds || session.endsAt || session.delayedWill;
     clearTimeout(session.timer);
     this.#absent.delete(session);
+    this.#empty.delete(session);
     Object.assign(session, { connection, endsAt: undefined, delayedWill: undefined });
     session.expirySeconds = session.isPersistent ? expirySeconds : 0;
     if (session !== old) this.parts.records.saveSubscriptions(session);
@@ -119,7 +124,9 @@ export class Sessions {
     const { records, publishWill } = this.parts;
     session.connection = undefined;
     const delaySeconds = Math.min(will?.properties?.willDelay ?? 0, session.expirySeconds);
-    const canWait = delaySeconds > 0 && records.hasRoom(2 * (will?.payload.length ?? 0));
+    const parts = will ? [will.topic, will.payload, ...(will.properties?.passedOn ?? [])] : [];
+    const willBytes = parts.reduce((sum, { length }) => sum + length, 0);
+    const canWait = delaySeconds > 0 && records.hasRoom(2 * willBytes);
     if (will && canWait) session.delayedWill = { will, dueAt: expiryIn(1000 * delaySeconds) };
     else if (will) publishWill(will, session);
     if (session.expirySeconds === 0) {
@@ -129,6 +136,7 @@ export class Sessions {
     session.leftAtMs = performance.now();
     session.outbox.discard((delivery) => delivery?.qos === 0, { inFlightToo: false });
     this.#absent.add(session);
+    this.#noteIfEmpty(session);
     if (session.expirySeconds !== NEVER_EXPIRES) this.#startExpiry(session);
     else if (session.delayedWill) records.saveState(session);
     this.#tend(session);
@@ -144,7 +152,7 @@ export class Sessions {
     const fitsMemory = () =>
       this.#subscriptionBytes + SUBSCRIPTION_BYTES + filter.length <= this.parts.options.maxSubscriptionBytes;
     const fitsChannel = () => !session.isPersistent || records.hasRoomForList(session, listBytes);
-    if (!old && !this.#displace(() => fitsMemory() && fitsChannel(), STALE_MS)) {
+    if (!old && !this.#displace(() => fitsMemory() && fitsChannel(), this.#absent, STALE_MS)) {
       return fitsMemory()
         ? 'sessions have used up their share of "channel.maxBytes"'
         : 'subscriptions exceed "maxSubscriptionBytes"';
@@ -165,8 +173,12 @@ export class Sessions {
   #open(clientId: string, wantsToPersist: boolean): Session {
     const { options, records, log } = this.parts;
     const bytes = SESSION_BYTES + 3 * Buffer.byteLength(clientId);
-    const fits = () => this.persistent < options.maxClients && records.hasRoom(bytes);
-    const persists = wantsToPersist && this.#displace(fits, 0);
+    const fitsCount = () => this.persistent < options.maxClients;
+    const fitsChannel = () => records.hasRoom(bytes);
+    const persists =
+      wantsToPersist &&
+      this.#displace(fitsCount, this.#absent) &&
+      (this.#displace(fitsChannel, this.#empty) || this.#displace(fitsChannel, this.#absent, STALE_MS));
     if (wantsToPersist && !persists) {
       log.warnRarely(
         "unkept",
@@ -177,9 +189,9 @@ export class Sessions {
   }
 
   /** Ends sessions that have been away for `leastAwayMs`, until there is room. A few, so that one client can't end all. */
-  #displace(hasRoom: () => boolean, leastAwayMs: number): boolean {
+  #displace(hasRoom: () => boolean, among: Set<Session>, leastAwayMs = 0): boolean {
     let ended = 0;
-    for (const session of hasRoom() ? [] : this.#absent) {
+    for (const session of hasRoom() ? [] : among) {
       if (performance.now() - session.leftAtMs < leastAwayMs || ++ended > 10) break;
       const why = 'sessions exceed "maxClients", "maxSubscriptionBytes" or their share of "channel.maxBytes"';
       this.parts.log.warnRarely("sessions", `forgot the session of "${session.clientId.slice(0, 200)}": ${why}`);
@@ -196,6 +208,11 @@ export class Sessions {
     this.#byClientId.set(clientId, session);
     if (session.isPersistent) this.persistent++;
     return session;
+  }
+
+  #noteIfEmpty(session: Session): void {
+    const { subscriptions, outbox, heldIds, delayedWill } = session;
+    if (subscriptions.size + outbox.size + heldIds.size === 0 && !delayedWill) this.#empty.add(session);
   }
 
   #startExpiry(session: Session): void {
@@ -230,6 +247,7 @@ export class Sessions {
     session.isEnded = true;
     this.#byClientId.delete(session.clientId);
     this.#absent.delete(session);
+    this.#empty.delete(session);
     if (session.isPersistent) this.persistent--;
     for (const filter of session.subscriptions.keys()) this.#remove(session, filter);
     session.outbox.discard(() => true, { inFlightToo: true });

@@ -8,8 +8,8 @@ import type { StateChange } from "../../event/message.ts";
 const GATHER_MS = 250;
 /** How long an answer waits for its commit. A blocked channel must not keep devices from connecting. */
 const PATIENCE_MS = 2000;
-/** One commit holds at least 3/40 of the channel, up to this. */
-const LARGEST_RECORD_BYTES = 16e6;
+/** A commit holds 3/40 of the channel, up to 31 MB, and a message that is retained and waits has two records. */
+const LARGEST_RECORD_BYTES = 12e6;
 
 /** Gives the changes as they are at the time of writing. They land together. */
 type Write = () => StateChange[];
@@ -39,7 +39,7 @@ export class Store {
   }
 
   get largestRecordBytes(): number {
-    return Math.min(this.thirdBytes, LARGEST_RECORD_BYTES);
+    return Math.min(this.shareBytes / 4, LARGEST_RECORD_BYTES);
   }
 
   /** Replaces an unwritten change of the same name. */

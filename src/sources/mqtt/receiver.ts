@@ -51,6 +51,7 @@ const checksumOf = ({ topic, payload }: Publish) => crc32(payload, crc32(topic))
 
 export class Receiver {
   #latest: Promise<unknown> = Promise.resolve();
+  #isFinishing = false;
 
   constructor(private readonly settings: ReceiverSettings) {}
 
@@ -64,8 +65,9 @@ export class Receiver {
     return true;
   }
 
-  /** Resolves once all that was taken is acknowledged, or never will be. */
-  async settled(): Promise<void> {
+  /** For a stop. Resolves once all that was taken is acknowledged, or never will be. */
+  async finish(): Promise<void> {
+    this.#isFinishing = true;
     await this.#latest;
   }
 
@@ -97,7 +99,8 @@ export class Receiver {
       (error) => {
         routed?.refused();
         if (qos === 0) return intake.countShed();
-        if (canWait || intake.blockedBy === undefined) return this.#giveUp();
+        // At a stop there is no answer, so that the client sends it again to the next run.
+        if (canWait || this.#isFinishing) return this.#giveUp();
         if (qos === 2) heldIds.release(packetId);
         refuse(acknowledgementOf(publish), packetId, Reason.quotaExceeded, errorText(error));
       },
