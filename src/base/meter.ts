@@ -70,7 +70,8 @@ export class Meter {
 
   /**
    * Counts all that passes a socket from now on. Give it the TLS socket where there is one, and with it the plain
-   * socket that it was made from, if that was watched.
+   * socket that it was made from, if that was watched. Call `connect` first, since
+   * that puts the socket's `write` back.
    */
   watch<Socket extends Duplex>(socket: Socket, upgraded?: Duplex): Socket {
     if (watched.has(socket)) return socket;

@@ -18,7 +18,7 @@ test("an alarm, a heartbeat and a new reading pass a backlog, which arrives once
   const place = await open();
   await using proxy = await TestProxy.start(place.port, { bitsPerSecond: 400_000 });
   const sink = { ...place.sink({ port: proxy.port }), order: "live-first" };
-  await using rig = await startRig(sink, { rules: "rules.json", heartbeat: { interval: "1s" } }, RULES);
+  await using rig = await startRig(sink, { rules: "rules.json", heartbeat: { interval: "2s" } }, RULES);
   await rig.send(numbered(0, 40_000));
   await rig.send({ seq: 1 }, { type: "Alarm" });
   await rig.send({ seq: 1 }, { type: "Fresh" });

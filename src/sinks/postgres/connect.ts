@@ -56,10 +56,11 @@ export class Connector {
     async function open(ssl: pg.ClientConfig["ssl"]): Promise<pg.Client> {
       const client = new pg.Client({ ...config, ssl });
       watch(client);
+      const connecting = client.connect();
       const [meter, { connection }] = [currentMeter(), client];
       const plain = meter?.watch(connection.stream);
       connection.once("sslconnect", () => meter?.watch(connection.stream, plain));
-      await client.connect();
+      await connecting;
       return client;
     }
     try {
