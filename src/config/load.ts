@@ -10,7 +10,7 @@ import {
   refuseMistakes,
 } from "../base/document/document.ts";
 import { createRedactor, secretsIn } from "../base/document/secrets.ts";
-import { parseReplica, REPLICA_VARIABLE, type Replica } from "../base/replica.ts";
+import { type Replica, replicaEnvironment } from "../base/replica.ts";
 import { processingMistakes, processingRoutes } from "../processing/registry.ts";
 import { resolveTlsFiles } from "../protocols/listening/options.ts";
 import {
@@ -52,8 +52,7 @@ function readDocument(file: string | undefined): Document {
 
 /** With no path, reads ./cygnet.json if there is one, else the embedded defaults. Throws a UsageError. */
 export function loadConfig(path: string | undefined, given: Environment = process.env): Config {
-  const replica = parseReplica(given[REPLICA_VARIABLE] || undefined, REPLICA_VARIABLE);
-  const env = { ...given, replicaNumber: String(replica.number), replicaCount: String(replica.count) };
+  const { replica, env } = replicaEnvironment(given);
   const file = path ?? (existsSync(USUAL_FILE) ? USUAL_FILE : undefined);
   const baseFolder = resolve(file === undefined ? "." : dirname(file));
   const document = readDocument(file);

@@ -64,7 +64,7 @@ function sinkStatus(gateway: GatewayParts, name: string, oldest: string | undefi
   const counts = channel.counts(name);
   const waiting = counts.queued + counts.parked;
   const oldestSeconds =
-    waiting > 0 && oldest ? Math.max(0, Math.floor((Date.now() - instantToMs(oldest)) / 1000)) : undefined;
+    waiting > 0 && oldest ? Math.max(0, Math.floor((systemClock.wallMs() - instantToMs(oldest)) / 1000)) : undefined;
   const isLate = (oldestSeconds ?? 0) > (options?.batch.timeout ?? 0) / 1000 + SLACK_SECONDS;
   const isStalled = !["ok", "parked", "rejecting"].includes(delivery.state);
   const backlog: Backlog = { sink: name, waiting, isStalled, isBehind: delivery.state !== "ok" || isLate };
@@ -105,7 +105,7 @@ export async function statusOf(
     gatewayId: config.gatewayId,
     replica: config.replica.count > 1 ? replicaText(config.replica) : undefined,
     running,
-    time: instantFromMs(Date.now()),
+    time: instantFromMs(systemClock.wallMs()),
     uptimeSeconds: running ? Math.floor((systemClock.monotonicMs() - gateway.startedAtMs) / 1000) : 0,
     accepted,
     acceptedPerSecond: rate(gateway, (sample) => sample.accepted),
@@ -123,6 +123,7 @@ export async function statusOf(
       deadLetters: letters,
       damage: damage.reports.length > 0 ? damage : undefined,
     },
+    clock: gateway.core.ownClock.status(),
     sources: Object.fromEntries(sourceStatuses(gateway)),
     reload: gateway.reloader.status(),
     hubRules: gateway.hubRules.status(),

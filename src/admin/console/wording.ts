@@ -86,7 +86,7 @@ function sinkTroubles(name: string, sink: SinkView, now: string): Trouble[] {
 }
 
 export function troublesOf(status: StatusView): Trouble[] {
-  const { channel, time } = status;
+  const { channel, clock, time } = status;
   const troubles: Trouble[] = [];
   if (channel.blockedBy) {
     const advice = "Senders are held back. This ends by itself once the channel can be written again.";
@@ -94,6 +94,17 @@ export function troublesOf(status: StatusView): Trouble[] {
   }
   for (const report of channel.damage?.reports ?? []) {
     troubles.push({ isSerious: false, text: `damage found at ${report.time}: ${report.text}` });
+  }
+  if (clock.state !== "set") {
+    const held = clock.waitSeconds
+      ? `Events are held back for up to ${span(clock.waitSeconds)}.`
+      : "Events go on with wrong times.";
+    troubles.push({ isSerious: !clock.waitSeconds, text: `the clock is not set: it says ${time}`, advice: held });
+  } else if (clock.uncorrected > 0) {
+    troubles.push({
+      isSerious: false,
+      text: `${counted(clock.uncorrected, "event")} went out with the time of a wrong clock`,
+    });
   }
   if (status.reload?.error) {
     const text = `a reload was refused: ${status.reload.error.replace(/\n\s*/g, " ")}`;
