@@ -6,6 +6,9 @@ import type { Fleet, SiteStatus } from "../contracts/fleet.ts";
 import type { GatewayParts } from "./parts.ts";
 import { sourceContext } from "./source-context.ts";
 
+/** Sorts after any time. */
+const NEVER = "9999";
+
 /** Lower is worse. */
 function rankOf({ connected, troubles, alarms, rulesHash, wantedRulesHash }: SiteStatus): number {
   const hasOldRules = wantedRulesHash !== null && rulesHash !== wantedRulesHash;
@@ -14,7 +17,7 @@ function rankOf({ connected, troubles, alarms, rulesHash, wantedRulesHash }: Sit
 
 const worstFirst = (a: SiteStatus, b: SiteStatus) =>
   rankOf(a) - rankOf(b) ||
-  (a.connected ? (b.oldestSeconds ?? 0) - (a.oldestSeconds ?? 0) : (a.since ?? "~").localeCompare(b.since ?? "~")) ||
+  (a.connected ? (b.oldestSeconds ?? 0) - (a.oldestSeconds ?? 0) : (a.since ?? NEVER).localeCompare(b.since ?? NEVER)) ||
   a.name.localeCompare(b.name);
 
 export class Fleets {
