@@ -17,7 +17,9 @@ function rankOf({ connected, troubles, alarms, rulesHash, wantedRulesHash }: Sit
 
 const worstFirst = (a: SiteStatus, b: SiteStatus) =>
   rankOf(a) - rankOf(b) ||
-  (a.connected ? (b.oldestSeconds ?? 0) - (a.oldestSeconds ?? 0) : (a.since ?? NEVER).localeCompare(b.since ?? NEVER)) ||
+  (a.connected
+    ? (b.oldestSeconds ?? 0) - (a.oldestSeconds ?? 0)
+    : (a.since ?? NEVER).localeCompare(b.since ?? NEVER)) ||
   a.name.localeCompare(b.name);
 
 export class Fleets {

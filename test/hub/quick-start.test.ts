@@ -14,7 +14,10 @@ import { SLOW } from "./rig.ts";
 const shown = (type: string) =>
   parse(blocksOf("jsonc").find(({ page, code }) => page === "README.md" && code.includes(`"type": "${type}"`)).code);
 
-test("the README's site and hub carry a reading into PostgreSQL", { ...SLOW, skip: withoutOpenssl || withoutPostgres }, async () => {
+test("the README's site and hub carry a reading into PostgreSQL", {
+  ...SLOW,
+  skip: withoutOpenssl || withoutPostgres,
+}, async () => {
   using certificates = makeCertificates();
   await using postgres = await TestPostgres.start();
   const [hubConfig, siteConfig, hubPort, mqttPort] = [shown("edges"), shown("hub"), await freePort(), await freePort()];
@@ -30,7 +33,11 @@ test("the README's site and hub carry a reading into PostgreSQL", { ...SLOW, ski
   const device = await connectAsync(`mqtt://127.0.0.1:${mqttPort}`);
   await device.publishAsync("site/Room/room1", '{"temperature":21.5}', { qos: 1 });
   await device.endAsync();
-  const row = await until("the row", async () => (await postgres.query("SELECT gateway, entity_id, temperature FROM room"))[0], 60_000);
+  const row = await until(
+    "the row",
+    async () => (await postgres.query("SELECT gateway, entity_id, temperature FROM room"))[0],
+    60_000,
+  );
   assert.deepEqual(row, { gateway: "plant-7", entity_id: "room1", temperature: 21.5 });
   assert.match((await hub.command("sites")).stdout, /^plant-7 +connected/m);
 });
