@@ -11,7 +11,7 @@ import { cpuSeconds, peakBytes } from "./harness/usage.ts";
 
 const MIB = 2 ** 20;
 const USUAL_BYTES = 80_000;
-const FILE = { files: { type: "file", path: "archive" } };
+const FILE = { files: { type: "file", path: "archive", batch: { timeout: "100ms" } } };
 const BOTH = { ...FILE, local: { type: "libsql", url: "file:local.db" } };
 
 const { scale } = readFlags({});
@@ -67,7 +67,9 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
   const { longestMs, events: probes } = await endProbe();
   const events = bodies.reduce((sum, body) => sum + body.events, 0);
   for (const sink of Object.keys(sinks)) {
-    expectCount("events", (await gateway.drained(sink, 600_000)).delivered, events + probes + 1);
+    // Asked seldom, since each status takes some of the CPU time that is being measured.
+    while ((await gateway.status()).sinks[sink].queued > 0) await sleep(200);
+    expectCount("events", (await gateway.drained(sink)).delivered, events + probes + 1);
   }
   const megabytes = peakBytes(pid) / 1e6;
   worst.megabytes = Math.max(worst.megabytes, megabytes);
@@ -95,7 +97,8 @@ await measure("8 MB of CSV, to libsql too", "csv", () => [csv(8e6)], BOTH);
 await measure("the same in 100 bodies, to libsql too", "csv", () => Array(100).fill(csv(8e4)), BOTH);
 await measure("one row and 33 million blank lines", "auto", () => [blankLines()]);
 await measure("eight 8 MB CSVs at once", "csv", () => Array(8).fill(csv(8e6)));
-await measure("500 JSON bodies of 100 KB at once", "json", () => Array(500).fill(BODIES.json(1e5 * scale)));
+// With more, the client itself would hold back the small ones.
+await measure("200 JSON bodies of 250 KB at once", "json", () => Array(200).fill(BODIES.json(25e4 * scale)));
 
 atMost("MB at the highest peak", worst.megabytes, 300);
 atMost("ms at the longest wait of another sender", worst.waitMs, 250);

@@ -39,8 +39,10 @@ function oneEvent(make: (size: number) => string) {
   return (size: number): Body => ({ bytes: Buffer.from(make(size)), events: 1 });
 }
 
-const words = (size: number) =>
-  Buffer.from(listOf((index) => `w${level(index)}`, ["", "-", ""])(size).bytes).toString();
+function words(size: number) {
+  const some = Array.from({ length: 1000 }, (_, index) => `w${level(index)}`).join("-");
+  return some.repeat(Math.ceil(size / some.length)).slice(0, size);
+}
 
 /** By the name of the format. */
 export const BODIES: Record<string, (size: number) => Body> = {

@@ -6,6 +6,7 @@
 // 3. Each slice goes through the rules and processing, in a commit that removes it. A start finishes what a crash cut off.
 
 import { sleep } from "../base/clock.ts";
+import { collectCopies } from "../base/collector.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { type Allowance, intakeBudget, MemoryBudget } from "../base/memory-budget.ts";
@@ -32,6 +33,8 @@ export interface Cut extends Decoded {
 }
 
 const RETRY_MS = 500;
+/** A decoder holds about this many copies of a message. */
+const COPIES = 4;
 /** The memory for one slice as objects. */
 const SLICE_MEMORY_BYTES = OBJECT_FACTOR * SLICE_BYTES;
 /** A message's first steps are paced apart, so that a short one does not take turns with every long one. */
@@ -91,6 +94,7 @@ export class LargeMessages {
       const { done, value } = await iterator.next();
       if (done) return false;
       last = value;
+      if (value.needsBytes !== undefined) collectCopies(decoderBytes / COPIES);
       decoderBytes = value.needsBytes ?? decoderBytes;
       slicer.add(value.readings);
       return true;
@@ -104,6 +108,7 @@ export class LargeMessages {
     } finally {
       await iterator.return?.();
     }
+    collectCopies(decoderBytes / COPIES);
     const readings = slicer.end();
     await memory.resize(slicer.heldBytes + (readings ? 0 : SLICE_MEMORY_BYTES));
     const slices = readings ? undefined : slicer.slices;
