@@ -84,4 +84,4 @@ interface Holder {
 }
 
 /** One for the process, as its memory is. */
-export const intakeBudget = new MemoryBudget(48e6);
+export const intakeBudget = new MemoryBudget(32e6);

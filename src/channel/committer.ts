@@ -35,7 +35,7 @@ export interface CommitterSettings {
 }
 
 const MOST_WAITING = 20_000;
-const MOST_WAITING_BYTES = 16_000_000;
+const MOST_WAITING_BYTES = 6_000_000;
 const MOST_GROUP_EVENTS = 5000;
 const MOST_GROUP_BYTES = 4_000_000;
 const BLOCKED_RETRY_MS = 500;

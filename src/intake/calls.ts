@@ -123,12 +123,12 @@ export class Calls {
       const submission = call.submissionOf(cut);
       collectCopies(submission.bytes);
       const receipt = { accepted: cut.count, replies: cut.replies };
+      // A call that can't wait is told at once if the queue is full because the channel is.
+      while (!committer.hasRoom && (call.canWait || this.parts.channel.blockedBy === undefined)) await committer.room();
       if (cut.slices || submission.bytes > WAITS_APART_BYTES) {
         await this.store(call, cut, submission);
         result.resolve(receipt);
       } else {
-        // A call that can't wait is told at once if the queue is full because the channel is.
-        if (call.canWait || this.parts.channel.blockedBy === undefined) await committer.room();
         this.enqueue(call, submission, receipt, result);
       }
     } catch (error) {
