@@ -1,4 +1,6 @@
 // Differences between readings, for `delta`, `rate` and their kin.
+import { withoutNoise } from "../rules/decimals.ts";
+
 export type Exact = number | bigint;
 
 const isWhole = (number: Exact) => typeof number === "bigint" || Number.isInteger(number);
@@ -6,7 +8,8 @@ const isWhole = (number: Exact) => typeof number === "bigint" || Number.isIntege
 /** Exact also between two 64-bit counts. */
 export function difference(from: Exact, to: Exact): number {
   const needsBigInt = (typeof from === "bigint" || typeof to === "bigint") && isWhole(from) && isWhole(to);
-  return needsBigInt ? Number(BigInt(to) - BigInt(from)) : Number(to) - Number(from);
+  if (needsBigInt) return Number(BigInt(to) - BigInt(from));
+  return withoutNoise(Number(to) - Number(from), Math.max(Math.abs(Number(from)), Math.abs(Number(to))));
 }
 
 /**

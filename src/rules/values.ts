@@ -3,6 +3,7 @@
 import type { Value } from "../event/event.ts";
 import { stringifyJson } from "../event/json.ts";
 import { exactInteger, finiteOrNull, isJsonNumber, scalarValue } from "../event/values.ts";
+import { SURE_DIGITS } from "./decimals.ts";
 import type { AttributeRuleOptions } from "./options.ts";
 
 export type Conversion = (value: Value) => Value;
@@ -11,8 +12,6 @@ const TRUTHS = new Map([
   ...["true", "on", "yes"].map((word) => [word, true] as const),
   ...["false", "off", "no"].map((word) => [word, false] as const),
 ]);
-/** A double keeps this many decimal digits. */
-const SURE_DIGITS = 15;
 
 export const isNumber = (value: Value | undefined): value is number | bigint =>
   typeof value === "number" || typeof value === "bigint";

@@ -33,6 +33,12 @@ test("a reset counts from zero, a small fall gives no delta, and change and slop
   assert.deepEqual(column(rig, "s"), [NONE, -0.5, -497.5, 3, NONE, 3]);
 });
 
+test("a difference has no more decimals than its readings", SLOW, async () => {
+  const rig = await Rig.start({ rules: [{ compute: { d: "delta(n)" } }] });
+  await rig.send(at(0, { n: 123456.1 }), at(1, { n: 123456.3 }));
+  assert.deepEqual(column(rig, "d"), [NONE, 0.2]);
+});
+
 test("a resend, a refused request and one time from the far future leave the next delta right", SLOW, async () => {
   const rig = await Rig.start({ rules: [{ dedupe: {}, compute: { d: "delta(n)" } }] });
   await rig.send(at(0, { n: 1 }), at(0, { n: 1 }));

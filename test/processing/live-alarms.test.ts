@@ -12,7 +12,7 @@ const HOUR_S = 3600;
 const RULES = [
   {
     dedupe: { by: ["seq"], window: "1d" },
-    compute: { cm: "level * 100", used: "delta(total)", flow: "rate(total) * 3600" },
+    compute: { cm: "level * 100", used: "delta(total)", flow: "round(rate(total) * 3600, 3)" },
   },
 ];
 const ALARMS = { high: { raise: "level > 4", clear: "level < 3", for: "2h", to: ["cloud"] } };
@@ -44,7 +44,7 @@ function expectedOf(samples) {
     const plain = { seq, total, level, cm: level * 100 };
     if (!before || (total < before.total && total >= before.total / 2)) return plain;
     const used = total < before.total ? total : total - before.total;
-    return { ...plain, used, flow: (used / (seconds - before.seconds)) * 3600 };
+    return { ...plain, used, flow: Math.round((used * 3_600_000) / (seconds - before.seconds)) / 1000 };
   });
   const changes = [];
   for (const [index, { level, seconds }] of inOrder.entries()) {

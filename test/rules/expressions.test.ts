@@ -26,6 +26,7 @@ test("arithmetic is a calculator's, whether or not a number is written whole", (
     "t > 30 ? 0 : size(list)": 2,
     "name.substring(size(name) - 1) + string(timestamp(t * 3600).getHours() / 8)": "72.5",
     "['off', 'on'][t / 20] + {10: 'low', 20: 'high'}[t] + (name.split('m'))[1]": "onhighp7",
+    "[0.1 + 0.2, 21.3 * 9 / 5, 21.3 * (9 / 5), 1 / 3, 1e-30 * 2]": [0.3, 38.34, 38.34, 0.333333333333333, 2e-30],
     "big / big": 1,
     "t in [10, 20]": true,
     "t > 10 ? 'hot' : 'cold'": "hot",

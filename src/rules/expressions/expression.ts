@@ -3,6 +3,7 @@ import { suggestion } from "../../base/document/nearest.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Attribute, Value } from "../../event/event.ts";
 import { exactInteger } from "../../event/values.ts";
+import { withoutNoise } from "../decimals.ts";
 import { celEnvironment, FUNCTION_NAMES } from "./environment.ts";
 import { type Input, LOOK_BACKS, type LookBackName, rewrite } from "./rewrite.ts";
 
@@ -57,7 +58,7 @@ function typeMistake(error: unknown): Error {
 
 /** Undefined for what JSON cannot hold. */
 function valueFrom(result: unknown): Value | undefined {
-  if (typeof result === "number") return Number.isFinite(result) ? result + 0 : undefined;
+  if (typeof result === "number") return Number.isFinite(result) ? withoutNoise(result) : undefined;
   if (typeof result === "bigint") return exactInteger(result);
   if (typeof result !== "object" || result === null) return result as Value;
   if (result instanceof Date) return Number.isNaN(result.getTime()) ? undefined : result.toISOString();

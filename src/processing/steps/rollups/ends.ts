@@ -1,5 +1,6 @@
 // `first` and `delta`, which need the ends of a window. They are kept only for a rollup that names one of them.
 import type { Attribute, Value } from "../../../event/event.ts";
+import { withoutNoise } from "../../../rules/decimals.ts";
 import { isNumber } from "../../../rules/values.ts";
 import { difference, type Exact, increase } from "../../counters.ts";
 
@@ -31,7 +32,7 @@ export function endValues(ends: Ends | undefined, key: string, carried: Carried 
   if (!span) return { first, delta: undefined };
   const before = carried?.[key];
   const step = before === undefined ? 0 : (increase(before, span[0]) ?? 0);
-  return { first, delta: step + difference(span[0], span[2]) + span[4] };
+  return { first, delta: withoutNoise(step + difference(span[0], span[2]) + span[4]) };
 }
 
 /** What the next window starts from. */
