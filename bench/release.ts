@@ -21,7 +21,7 @@ const {
 } = await compare("rows/s", rounds, {
   // The release makes no index.
   today: () => rateOf({ sink: { indexes: false } }),
-  "today, MQTT 5": () => rateOf(undefined, 5),
+  "today, MQTT 5": () => rateOf({ sink: { indexes: false }, protocolVersion: 5 }),
   released: () => rateOf({ command: [releasedBinary] }),
 });
 console.log(`today against the release: ${shown(today / released)}, and on MQTT 5 ${shown(version5 / released)}`);

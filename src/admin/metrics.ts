@@ -54,6 +54,9 @@ export function metricsOf(status: Status, sites: readonly SiteStatus[] = []): st
   const states = Object.entries(status.sinks).flatMap(([sink, each]) =>
     SINK_STATES.map((state): Point => [{ sink, state }, Number(each.state === state)]),
   );
+  const outcomes = (["delivered", "expired", "refused"] as const).map(
+    (state): Point => [{ state }, status.commands?.[state]],
+  );
   const hits = Object.entries(status.ruleHits).map(([rule, count]): Point => [{ rule }, count]);
   const byAlarm = (figure: "active" | "raised" | "failed") =>
     Object.entries(status.processing.alarms).map(([alarm, each]): Point => [{ alarm }, each[figure]]);
@@ -91,6 +94,23 @@ export function metricsOf(status: Status, sites: readonly SiteStatus[] = []): st
     ["device_polls_skipped_total", "Polls left out while the last was under way.", byDevice(({ skipped }) => skipped)],
     ["device_polls_shed_total", "Polls left out while nothing could be stored.", byDevice(({ shed }) => shed)],
     ["device_last_read_timestamp_seconds", "When it last answered.", byDevice((each) => seconds(each.lastReadAt))],
+    ["source_looped_total", "Own events that a sink sent back, since the start.", bySource(({ looped }) => looped)],
+    ["broker_clients", "Connections to an MQTT listener.", bySource(({ broker }) => broker?.clients)],
+    ["broker_sessions", "Its persistent sessions.", bySource(({ broker }) => broker?.sessions)],
+    ["broker_retained_messages", "Its retained messages.", bySource(({ broker }) => broker?.retained)],
+    [
+      "broker_waiting_messages",
+      "Messages that wait, once for each subscriber.",
+      bySource(({ broker }) => broker?.waiting),
+    ],
+    [
+      "broker_discarded_total",
+      "Those discarded over a limit since the start.",
+      bySource(({ broker }) => broker?.discarded),
+    ],
+    ["broker_stored_bytes", "What it keeps in the channel.", bySource(({ broker }) => broker?.storedBytes)],
+    ["commands_queued", "Commands that wait for their device.", status.commands?.queued],
+    ["commands_total", "Commands by their outcome, since the start.", outcomes],
     ["rule_hits_total", "Events that the rule applied to since the start.", hits.slice(0, MOST_RULES)],
     ["compute_failures_total", "Computed values whose attributes did not suit.", status.processing.compute.failed],
     ["alarms_active", "Entities for which the alarm is raised.", byAlarm("active")],

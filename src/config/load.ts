@@ -21,6 +21,7 @@ import {
   sharingMistakes,
   unreachableSinks,
 } from "./cross-checks.ts";
+import { loopMistakes } from "./loops.ts";
 import { queryMistakes } from "./query-checks.ts";
 import { type LoadedRules, loadRules } from "./rule-files.ts";
 import { type ConfigOptions, configSchema } from "./schema.ts";
@@ -64,6 +65,7 @@ export function loadConfig(path: string | undefined, given: Environment = proces
     ...listenerMistakes(options),
     ...sharingMistakes(options, baseFolder),
     ...missingSink(options),
+    ...loopMistakes(options),
     ...deliveryMistakes(options),
     ...processingMistakes(options),
     ...queryMistakes(options),

@@ -34,13 +34,16 @@ function redacted(devices: Record<string, DeviceStatus>, redact: (text: string) 
 function sourceStatuses(gateway: GatewayParts) {
   const { config, activity } = gateway.core;
   return [...gateway.sources.current].map(([name, source]) => {
-    const { ready, address, problem, devices } = source.status();
+    const { ready, address, problem, devices, broker } = source.status();
+    const loop = gateway.core.loops.status(name);
     const { messages, refused, timedByArrival, lastMessageMs, lastRefusal } = activity.of(name);
     const status = {
       type: config.sources[name]?.type,
       ready,
       address: config.redact(address),
-      problem: problem && config.redact(problem),
+      problem: problem ? config.redact(problem) : loop.problem,
+      looped: loop.looped,
+      broker,
       devices: devices && redacted(devices, config.redact),
       messages,
       messagesPerSecond: rate(gateway, (sample) => sample.messages.get(name)),
@@ -125,6 +128,7 @@ export async function statusOf(
     },
     clock: gateway.core.ownClock.status(),
     sources: Object.fromEntries(sourceStatuses(gateway)),
+    commands: gateway.core.commands.status(),
     reload: gateway.reloader.status(),
     hubRules: gateway.hubRules.status(),
     drain: gateway.drain.status(),

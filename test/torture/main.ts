@@ -6,6 +6,7 @@ import { isClean } from "./audit.ts";
 import { failEachCall } from "./each-call.ts";
 import { control, type Outcome, type Plan, torture } from "./run.ts";
 import { STORES } from "./stores.ts";
+import { wasServed } from "./subscribers.ts";
 
 const COUNTS = {
   kills: [200, "SIGKILLs of the gateway"],
@@ -84,7 +85,7 @@ function skip(name: string, reason: string) {
 
 function report(
   title: string,
-  { dealt, skipped, acknowledged, blockingDisks, peakBytes, findings }: Outcome,
+  { dealt, skipped, acknowledged, blockingDisks, peakBytes, findings, subscribers }: Outcome,
   showsExamples: boolean,
 ) {
   const faults = Object.entries(dealt).map(([name, count]) => `${count} ${name}`);
@@ -101,6 +102,11 @@ function report(
     console.log(`  ${store}: ${grouped(rows)} rows, ${flaws}`);
     if (showsExamples) for (const example of examples) console.log(`    ${example}`);
   }
+  for (const [name, { received, lost, outOfOrder, repeated, late }] of Object.entries(subscribers)) {
+    console.log(
+      `  ${name}: ${grouped(received)} received, ${lost} lost, ${repeated} repeated at QoS 2, ${outOfOrder} out of order, ${late} late`,
+    );
+  }
 }
 
 function onProgress(done: number, total: number, acknowledged: number) {
@@ -109,9 +115,10 @@ function onProgress(done: number, total: number, acknowledged: number) {
 
 /** Gives what failed, if anything. */
 async function run(plan: Plan) {
-  const outcome = await torture({ ...plan, onProgress });
+  const outcome = await torture({ ...plan, hasSubscribers: true, onProgress });
   report(`Seed ${plan.seed}`, outcome, true);
   if (!Object.values(outcome.findings).every(isClean)) return "a store does not hold what was acknowledged";
+  if (!Object.values(outcome.subscribers).every(wasServed)) return "a subscriber did not get what was acknowledged";
   if (outcome.skipped["power-cuts"]) skip("the control", "it needs power cuts");
   if (!outcome.dealt["power-cuts"]) return undefined;
   const unsynced = await control(plan);

@@ -10,6 +10,7 @@ import { type FaultName, flowing, GATEWAY_FAULTS, type Rig, STORE_FAULTS } from 
 import { watchMemory } from "./memory-cap.ts";
 import { HttpSender, startLoad } from "./senders.ts";
 import { STORES, type Store } from "./stores.ts";
+import { COMMANDS, type SubscriberFindings, startSubscribers } from "./subscribers.ts";
 
 export interface Plan {
   counts: Partial<Record<FaultName, number>>;
@@ -22,6 +23,8 @@ export interface Plan {
   memoryCapBytes?: number;
   /** Makes every sink `live-first`, and one table's events urgent. */
   overtaking?: boolean;
+  /** Adds persistent subscribers, and commands. */
+  hasSubscribers?: boolean;
   /** For the control. */
   unsafeNoSync?: boolean;
   onProgress?(done: number, total: number, acknowledged: number): void;
@@ -37,6 +40,7 @@ export interface Outcome {
   /** Undefined where the system does not tell. */
   peakBytes: number | undefined;
   findings: Record<string, Findings>;
+  subscribers: Record<string, SubscriberFindings>;
 }
 
 /** The image is sparse, and takes only what is written. */
@@ -121,7 +125,7 @@ export async function torture(plan: Plan): Promise<Outcome> {
     },
     sinks: Object.fromEntries([...stores].map(([name, { sink }]) => [name, { ...sink, ...EAGER, order }])),
   };
-  const gateway = await TestGateway.start(config, { "rules.json": URGENT_RULES });
+  const gateway = await TestGateway.start({ ...config, commands: COMMANDS }, { "rules.json": URGENT_RULES });
   cleanUp.use(gateway);
   // An interrupted run skips the stack. The disk has its own handler, which runs before this one.
   const abandon = () => {
@@ -130,6 +134,8 @@ export async function torture(plan: Plan): Promise<Outcome> {
   };
   process.once("exit", abandon);
   cleanUp.defer(() => void process.off("exit", abandon));
+  const readers = plan.hasSubscribers ? cleanUp.use(await startSubscribers(gateway, mqttPort)) : undefined;
+  let subscribers = {};
   const load = cleanUp.use(startLoad(mqttPort, httpPort, plan.readingsPerSecond));
   const largeSender = new HttpSender("http-large", httpPort);
   const memory = cleanUp.use(watchMemory(gateway, plan.memoryCapBytes));
@@ -152,6 +158,7 @@ export async function torture(plan: Plan): Promise<Outcome> {
     await flowing(rig);
     load.stop();
     for (const name of stores.keys()) await gateway.drained(name, DRAIN_MS);
+    if (readers) subscribers = await readers.audit(load.senders);
     memory.check();
     await gateway.stop();
   } catch (error) {
@@ -171,10 +178,17 @@ export async function torture(plan: Plan): Promise<Outcome> {
     blockingDisks: disk && rig.blockingDisks,
     peakBytes: memory.peakBytes(),
     findings,
+    subscribers,
   };
 }
 
 /** Power cuts alone, with syncing off. Unless this loses events, the power cuts of a run prove nothing. */
 export function control(plan: Plan) {
-  return torture({ ...plan, counts: { "power-cuts": 3 }, unsafeNoSync: true, onProgress: undefined });
+  return torture({
+    ...plan,
+    counts: { "power-cuts": 3 },
+    unsafeNoSync: true,
+    hasSubscribers: false,
+    onProgress: undefined,
+  });
 }

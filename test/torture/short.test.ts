@@ -6,6 +6,7 @@ import { isRoot, skipWithout } from "../support/programs.ts";
 import { audit, isClean } from "./audit.ts";
 import { failEachCall } from "./each-call.ts";
 import { control, torture } from "./run.ts";
+import { wasServed } from "./subscribers.ts";
 
 const plan = { counts: {}, stores: ["postgres", "libsql"], seed: 1, folder: tmpdir(), readingsPerSecond: 2000 };
 // Deno holds the compiler and the source too.
@@ -16,10 +17,16 @@ test("a short torture run loses nothing, repeats nothing and keeps the order", o
   const ofStores = { "store-restarts": 2, "black-holes": 1, "lost-replies": 4 };
   const ofDisk = { "power-cuts": 4, "full-disks": 1, "full-starts": 1, "failing-fsyncs": 2 };
   const counts = { kills: 10, "large-messages": 2, ...ofDisk, ...ofStores };
-  const { skipped, acknowledged, findings } = await torture({ ...plan, counts, memoryCapBytes });
+  const { skipped, acknowledged, findings, subscribers } = await torture({
+    ...plan,
+    counts,
+    memoryCapBytes,
+    hasSubscribers: true,
+  });
   assert.ok(acknowledged > 500, `only ${acknowledged} readings were acknowledged`);
   for (const [store, found] of Object.entries(findings))
     assert.ok(isClean(found), `${store}: ${JSON.stringify(found)}`);
+  assert.deepEqual(Object.values(subscribers).map(wasServed), [true, true, true], JSON.stringify(subscribers));
   const missed = Object.entries(skipped).map(([name, reason]) => `${name} (${reason})`);
   if (missed.length > 0) context.skip(isRoot ? skipWithout(missed.join(), false) : `without ${missed}`);
 });
