@@ -29,6 +29,7 @@ const BENCHMARKS = new Map([
   ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],
   ["broker", "what sleeping sessions, retained topics and partial packets cost, and fan-out against Mosquitto"],
   ["spool", "reading files from a spool folder"],
+  ["overtaking", "how soon urgent and new events pass a backlog on a slow link"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
   ["entities", "memory with a million entities in dedupe, a deadband and a rollup"],

@@ -87,10 +87,7 @@ export interface Sink {
   readonly needsFixedBatches?: boolean;
   /** For a store that drops a repeat by its position, whatever it holds, though the sink has no `readMark`. */
   readonly dropsRepeats?: boolean;
-  /**
-   * Where the last write wins: what writing this event replaces, if that is less than its whole destination. Such a
-   * sink must not rely on the order of a stream.
-   */
+  /** Where the last write wins: what writing this event replaces, if that is less than its whole destination. */
   slotOf?(event: Event): string;
   /** Where the last write wins: a write leaves the attributes that its event lacks as they were. */
   readonly mergesAttributes?: boolean;

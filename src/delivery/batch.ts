@@ -17,6 +17,8 @@ export interface Batch {
   bytes: number;
   /** Set if it goes ahead of older events, and so in streams of its own. */
   priority?: Priority | undefined;
+  /** Names a stream for this batch alone, where it passes older events of its destination and has no priority. */
+  detour?: string | undefined;
   /** How many other events wait for the sink. */
   waiting?: number | undefined;
 }

@@ -15,8 +15,8 @@ const URGENT_SHARE = 0.03;
 /** A wait for the budget is looked at again this often, in case the clock was set. */
 const LONGEST_WAIT_MS = 600_000;
 /** Bytes that no transaction takes along, such as those of failed attempts, are written this seldom. */
-const WRITE_EVERY_MS = 60_000;
-const MOST_UNWRITTEN_BYTES = 100_000;
+const WRITE_EVERY_MS = 600_000;
+const MOST_UNWRITTEN_BYTES = 50_000;
 /** A month that began this far in the future was counted on a wrong clock. */
 const WRONG_CLOCK_MS = 62 * DAY_MS;
 
@@ -61,7 +61,7 @@ export class LinkUsage {
   private isLoaded = false;
   /** The meter's counts as of the last update. */
   private seen: ByteCounts = { sent: 0, received: 0, headers: 0 };
-  /** While the clock is unset, days pass by the time that the gateway has run. */
+  /** While the clock is unset or has been set back, days pass by the time that the gateway has run. */
   private runningFromMs = 0;
   private noted = { atMs: 0, bytes: 0 };
   /** On the link, for each byte of JSON. */
@@ -141,9 +141,8 @@ export class LinkUsage {
   private update(): number {
     const { clock, meter, isClockSet } = this.parts;
     const { usage, seen } = this;
-    const isSet = isClockSet?.() ?? true;
-    const nowMs = isSet ? clock.wallMs() : this.runningFromMs + clock.monotonicMs();
-    if (isSet) this.turnMonth(nowMs);
+    if (isClockSet?.() ?? true) this.followClock(clock.wallMs());
+    const nowMs = this.runningFromMs + clock.monotonicMs();
     const day = Math.floor(nowMs / DAY_MS);
     if (day > usage.day) Object.assign(usage, { day, bytesBeforeDay: usage.monthBytes });
     if (!meter) return nowMs;
@@ -155,14 +154,19 @@ export class LinkUsage {
     return nowMs;
   }
 
-  private turnMonth(nowMs: number): void {
+  private followClock(wallMs: number): void {
     const { usage } = this;
-    const today = Math.floor(nowMs / DAY_MS);
-    if (usage.monthSinceMs === undefined || usage.monthSinceMs > nowMs + WRONG_CLOCK_MS) {
-      Object.assign(usage, { monthSinceMs: nowMs, day: today });
-    } else if (nowMs >= monthAround(usage.monthSinceMs, this.parts.options).endMs) {
-      const monthSinceMs = monthAround(nowMs, this.parts.options).startMs;
-      Object.assign(usage, { monthSinceMs, monthBytes: 0, day: today, bytesBeforeDay: 0 });
+    const { options, clock } = this.parts;
+    const day = Math.floor(wallMs / DAY_MS);
+    const fromMs = wallMs - clock.monotonicMs();
+    this.runningFromMs = Math.max(this.runningFromMs, fromMs);
+    if (usage.monthSinceMs === undefined || usage.monthSinceMs > wallMs + WRONG_CLOCK_MS) {
+      Object.assign(usage, { monthSinceMs: wallMs, day });
+      this.runningFromMs = fromMs;
+    } else if (wallMs >= monthAround(usage.monthSinceMs, options).endMs) {
+      const monthSinceMs = monthAround(wallMs, options).startMs;
+      Object.assign(usage, { monthSinceMs, monthBytes: 0, day, bytesBeforeDay: 0 });
+      this.runningFromMs = fromMs;
     }
   }
 }

@@ -16,6 +16,7 @@ interface Search extends Run {
 }
 
 const SEARCH_STEP = { maxEvents: 5000, maxBytes: 4_000_000 };
+const noneSearched = () => new BoundedCache<number>(1_000_000, 100);
 
 export class Overtaking {
   private readonly queue: Queue;
@@ -23,7 +24,7 @@ export class Overtaking {
   /** Urgent events up to here could not be written early, and keep their place. */
   private passedThrough = 0;
   /** For each slot, a sequence up to which the main lane has none of its events. It spares reading a backlog twice. */
-  private searched = new BoundedCache<number>(1_000_000, 100);
+  private searched = noneSearched();
 
   constructor(
     private readonly parts: DeliveryParts,
@@ -37,7 +38,7 @@ export class Overtaking {
   forget(): void {
     this.search = undefined;
     this.passedThrough = 0;
-    this.searched = new BoundedCache(1_000_000, 100);
+    this.searched = noneSearched();
   }
 
   async readUrgent(limits: ReadLimits): Promise<Batch | undefined> {
@@ -115,6 +116,9 @@ export class Overtaking {
     }
     const found = step.events.filter((event) => slots.has(slotOf(event, this.parts)));
     search.after = found[0] ? found[0].sequence - 1 : (step.events.at(-1)?.sequence ?? through);
-    return found.length > 0 ? batchOf(step, found.slice(0, maxEvents), maxBytes) : undefined;
+    if (found.length === 0) return undefined;
+    // A slot that is a whole destination keeps the order of its stream.
+    const detour = this.parts.sink.slotOf && ` (ahead, up to ${through})`;
+    return batchOf({ ...step, detour }, found.slice(0, maxEvents), maxBytes);
   }
 }

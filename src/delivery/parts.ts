@@ -53,7 +53,7 @@ export function splitBatch(batch: Batch, sink: Sink, names: DeliveryOptions["nam
       const key = isParked ? laneKey(queue.lane) : destination.key + suffix;
       part = {
         destination,
-        stream: { epoch, sink: routedAs, destination: key },
+        stream: { epoch, sink: routedAs, destination: key + (batch.detour ?? "") },
         events: [],
         priority,
         waiting,

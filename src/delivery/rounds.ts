@@ -179,13 +179,7 @@ export class Rounds {
     if (result === "stuck" && isSearch) this.overtaking.giveUpSearch();
     if (result !== "gone") return;
     if (attempt.isComplete && behindParked.length === 0) this.superseded?.notePassed(batch.events);
-    if (isMain && schedule.size.most === limits.maxEvents && this.ahead === undefined) this.keepAhead(ahead, batch);
-  }
-
-  /** The batch that was read ahead is of use only while it would be the next. */
-  private keepAhead(ahead: Promise<Batch | undefined> | undefined, { bytes }: Batch): void {
-    const { keepsLinkFree, size } = this.schedule;
-    if (!keepsLinkFree || size.linkBytes < 2 * bytes || size.most <= size.linkEvents) this.ahead = ahead;
+    if (isMain && schedule.size.most === limits.maxEvents) this.ahead = ahead;
   }
 
   /** After a failure: how to find out cheaply whether the batch would get through. */

@@ -120,8 +120,13 @@ test("where the last write wins, an urgent event takes its entity's older ones a
   world.send(["pump", "pump"], { more: pump });
   assert.ok(await arrivesWithin(4000, { more: { ...pump, urgent: true } }, "pump"));
   assert.deepEqual(store.numbers("pump"), [5001, 5002, 5003]);
+  world.send(["room"], { more: { entityId: "r1", urgent: true } });
   await clock.advance(200_000);
   assert.deepEqual(rising(store.numbers()), world.acknowledged.store);
+  for (const rows of Map.groupBy(store.rows, ({ stream }) => stream).values()) {
+    const positions = rows.map(({ event }) => event.sequence);
+    assert.deepEqual(positions, rising(positions), "a receiver may drop what is below a stream's last position");
+  }
 });
 
 test("behind a hub, a value is left out once a newer one has overtaken it, also after a crash", async () => {

@@ -27,7 +27,7 @@ export class SimulatedStore {
   retryAfterMs: number | undefined;
   tableOf = (event: Event) => event.entityType;
 
-  readonly rows: { table: string; event: Event; priority?: Priority; atMs: number }[] = [];
+  readonly rows: { table: string; event: Event; priority?: Priority; stream: string }[] = [];
   readonly writes: { atMs: number; sizes: number[] }[] = [];
   mostAtOnce = 0;
   private readonly marks = new Map<string, number>();
@@ -117,7 +117,7 @@ export class SimulatedStore {
   }
 
   private apply({ destination: { key: table }, stream, events, priority }: SubBatch): Outcome {
-    const keep = (event: Event) => this.rows.push({ table, event, priority, atMs: this.clock.nowMs });
+    const keep = (event: Event) => this.rows.push({ table, event, priority, stream: stream.destination });
     if (this.denied.has(table)) return { kind: "failed", reason: `permission denied for ${table}` };
     if (this.kind === "objects") {
       const name = JSON.stringify([stream, events[0].sequence, events.at(-1).sequence]);
