@@ -13,6 +13,7 @@ from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 kind, place, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
+COUNTER = 300
 
 
 def registers(address, data):
@@ -29,7 +30,9 @@ def in_every_order(form, value):
     return big + word_swapped(big) + word_swapped(little) + little
 
 
-async def on_read(code, _start, address, count, _registers, _values):
+async def on_read(code, start, address, count, values, _written):
+    if (code, address) == (3, COUNTER):
+        values[COUNTER + 1 - start] += 5
     with open(folder / "requests", "a") as log:
         log.write(f"{code} {address} {count}\n")
     delay = folder / "delay"
@@ -48,6 +51,7 @@ def device(unit):
         # With addresses that it refuses between them.
         registers(200, struct.pack(">H", 111 * unit)),
         registers(205, struct.pack(">H", 222 * unit)),
+        registers(COUNTER, struct.pack(">I", 70000)),
         registers(1000, struct.pack(">300H", *range(300))),
     ]
     bits = lambda *values: [SimData(0, values=list(values) + [False] * (16 - len(values)), datatype=DataType.BITS)]
