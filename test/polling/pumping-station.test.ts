@@ -72,6 +72,8 @@ test("the pumping station's readings, flow and two alarms reach its hub", { skip
     [minute(5), false],
   ]);
 
+  assert.equal((await site.status()).refused, 0);
+
   const { code, stdout } = await runCygnet(["test"], { cwd: example, env });
   assert.equal(code, 0, stdout);
 });
