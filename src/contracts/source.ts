@@ -58,8 +58,8 @@ export interface Intake {
   observe(reading: Reading): Promise<void>;
   /** Counts a message that was turned away before it reached the intake, and logs it sparingly. */
   countRefused(reason: string): void;
-  /** Counts a message that could not be taken and that its sender won't repeat (QoS 0). */
-  countShed(): void;
+  /** Counts a message that could not be taken and that its sender won't repeat: by default one of QoS 0. */
+  countShed(what?: string): void;
   /** False while too many messages or bytes wait for their commit. Stop reading until `room` resolves. */
   readonly hasRoom: boolean;
   room(): Promise<void>;

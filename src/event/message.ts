@@ -49,6 +49,9 @@ export class Refusal extends Error {
   }
 }
 
+/** No fault of the sender's, so the message is kept as a dead letter even where the sender could be told no. */
+export class CodecFailure extends Refusal {}
+
 /** The channel can't store anything just now, or the gateway is stopping. Nothing was acknowledged. */
 export class NotAccepting extends Error {}
 

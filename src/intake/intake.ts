@@ -6,7 +6,15 @@ import type { MessageLetter } from "../channel/dead-letters.ts";
 import type { Submission } from "../channel/group.ts";
 import type { DecodedPart, Intake, Receipt } from "../contracts/source.ts";
 import type { Reading, Via } from "../event/event.ts";
-import { type Arrival, type Decoded, type Decoder, type Message, Refusal, type StateChange } from "../event/message.ts";
+import {
+  type Arrival,
+  CodecFailure,
+  type Decoded,
+  type Decoder,
+  type Message,
+  Refusal,
+  type StateChange,
+} from "../event/message.ts";
 import { type Call, Calls } from "./calls.ts";
 import type { LargeMessages } from "./large-messages.ts";
 import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, Submissions } from "./submissions.ts";
@@ -81,6 +89,7 @@ export class SourceIntake implements Intake {
       this.parts.onMessage?.(this.source, message, true);
       return receipt;
     } catch (error) {
+      if (error instanceof CodecFailure) return await this.keep(message, error, undefined, false);
       this.parts.onMessage?.(this.source, message, false);
       if (error instanceof Refusal) this.countRefused(error.message);
       throw error;
@@ -88,8 +97,12 @@ export class SourceIntake implements Intake {
   }
 
   submitRefused(message: Message, refusal: Refusal, state?: State): Promise<Receipt> {
+    return this.keep(message, refusal, state, true);
+  }
+
+  private keep(message: Message, refusal: Refusal, state: State, canWait: boolean): Promise<Receipt> {
     return this.calls.take({
-      ...this.messageCall(message, this.arrival(), state, true),
+      ...this.messageCall(message, this.arrival(), state, canWait),
       read() {
         throw refusal;
       },
@@ -142,9 +155,9 @@ export class SourceIntake implements Intake {
     this.log.warnRarely("refused", `refused a message: ${reason}`);
   }
 
-  countShed(): void {
+  countShed(what = "a QoS 0 message"): void {
     this.parts.committer.uncommitted.shed++;
-    this.log.warnRarely("shed", "lost a QoS 0 message, which came while nothing could be stored");
+    this.log.warnRarely("shed", `lost ${what}, since nothing could be stored`);
   }
 
   /** Stores what today's inputs and rules make of a dead letter, in its place. It keeps its time of arrival. */

@@ -96,8 +96,11 @@ test("a frame on which a codec fails is refused with the cause, and the next is 
 });
 
 test("a mended codec is taken up by itself, and its dead letters can be replayed", async () => {
-  const port = await freePort();
-  const sources = { lora: { type: "mqtt-listener", port, inputs: [{ match: "up/{entityId}", codec: "soil.js" }] } };
+  const [port, webPort] = [await freePort(), await freePort()];
+  const sources = {
+    web: { type: "http", port: webPort, inputs: [{ match: "/{entityId}", codec: "soil.js" }] },
+    lora: { type: "mqtt-listener", port, inputs: [{ match: "up/{entityId}", codec: "soil.js" }] },
+  };
   const examples = [
     {
       topic: "up/d1",
@@ -116,6 +119,8 @@ test("a mended codec is taken up by itself, and its dead letters can be replayed
   const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
   await client.publishAsync("up/d1", Buffer.from([200]), { qos: 1 });
   await client.endAsync();
+  const posted = await fetch(`http://127.0.0.1:${webPort}/d2`, { method: "POST", body: Buffer.from([100]) });
+  assert.deepEqual(await posted.json(), { accepted: 0 });
   assert.match((await gateway.command("dead-letters", "list")).stdout, /the codec soil\.js failed: not yet/);
 
   edit("function Decoder(");
@@ -127,6 +132,6 @@ test("a mended codec is taken up by itself, and its dead letters can be replayed
   await until("the new codec", async () => (await gateway.status()).reload.ok);
   assert.equal((await gateway.command("dead-letters", "replay")).code, 0);
   await gateway.drained("out");
-  assert.deepEqual(stored(gateway).map(valuesOf), [{ moisture: 200 }]);
+  assert.deepEqual(stored(gateway).map(valuesOf), [{ moisture: 200 }, { moisture: 100 }]);
   assert.equal((await gateway.command("test")).code, 0);
 });

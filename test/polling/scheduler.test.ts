@@ -10,7 +10,13 @@ function schedule(answer: (clock: SimulatedClock) => unknown = () => {}) {
   const clock = new SimulatedClock();
   clock.wallOffsetMs = 300;
   const [polledAt, submitted] = [[], []];
-  const intake = { hasRoom: true, blockedBy: undefined, submitPart: async (part) => submitted.push(part) };
+  const intake = {
+    hasRoom: true,
+    blockedBy: undefined,
+    countShed: () => intake.shed++,
+    shed: 0,
+    submitPart: async (part) => submitted.push(part),
+  };
   async function read() {
     polledAt.push(clock.wallMs() / 1000);
     await answer(clock);
@@ -63,5 +69,5 @@ test("the polls that a full channel costs are counted", async () => {
   await clock.advance(3000);
   intake.blockedBy = undefined;
   await clock.advance(1000);
-  assert.deepEqual([polledAt, status().shed], [[4], 3]);
+  assert.deepEqual([polledAt, status().shed, intake.shed], [[4], 3, 3]);
 });

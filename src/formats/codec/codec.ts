@@ -5,7 +5,7 @@ import { fileProblem, readText } from "../../base/document/document.ts";
 import { errorText, UsageError } from "../../base/errors.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
-import { Refusal } from "../../event/message.ts";
+import { CodecFailure } from "../../event/message.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export interface Frame {
@@ -42,7 +42,7 @@ export class Codec {
     public sandbox: Sandbox,
   ) {}
 
-  /** Gives the values. Throws a Refusal. */
+  /** Gives the values. Throws a CodecFailure. */
   decode({ bytes, fPort, recvTimeMs }: Frame): ValueObject {
     try {
       if (bytes.length > MOST_FRAME_BYTES) throw new Error(`it is given ${MOST_FRAME_BYTES} bytes at most`);
@@ -50,7 +50,7 @@ export class Codec {
       return dataOf(JSON.parse(this.sandbox.call(frame)));
     } catch (error) {
       const reason = errorText(error).slice(0, LONGEST_REASON);
-      throw new Refusal(`the codec ${placeOf(basename(this.path), error)} failed: ${reason}`);
+      throw new CodecFailure(`the codec ${placeOf(basename(this.path), error)} failed: ${reason}`);
     }
   }
 }

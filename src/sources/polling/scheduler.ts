@@ -82,12 +82,12 @@ export class Scheduler implements Source {
   }
 
   private onTick(each: Watched): void {
-    const { intake, log } = this.context;
+    const { intake } = this.context;
     if (each.isBusy) {
       each.status.skipped++;
     } else if (intake.blockedBy !== undefined || !intake.hasRoom) {
       each.status.shed++;
-      log.warnRarely("shed", `left out a poll: ${intake.blockedBy ?? "too much waits for the disk"}`);
+      intake.countShed("a poll");
     } else if (this.clock.monotonicMs() >= each.restsUntilMs) {
       void this.poll(each);
     }
