@@ -6,7 +6,7 @@ import * as v from "valibot";
 import { browseQuery } from "../src/admin/browse.ts";
 import { backupQuery, forgetQuery, moveQuery, skipQuery } from "../src/admin/channel-routes.ts";
 import { commandBody } from "../src/admin/command-routes.ts";
-import { letterFilterQuery, letterListQuery } from "../src/admin/dead-letter-routes.ts";
+import { letterFilterQuery, letterListQuery, letterReplayQuery } from "../src/admin/dead-letter-routes.ts";
 import { explainBody } from "../src/admin/playground.ts";
 import { fileQuery, importQuery, sourceQuery } from "../src/admin/site-routes.ts";
 import { tapQuery } from "../src/admin/tap.ts";
@@ -73,7 +73,7 @@ const OWN: Route[] = [
   ["POST /v1/sites/{site}/forget", "Removes a site", "`{forgotten}`", { query: sourceQuery }],
   ["GET /v1/queries/{name}", "Runs a named query, whose parameters are the URL's", "An array of rows"],
   ["GET /v1/dead-letters", "Lists dead letters, oldest first", "`{letters, nextAfter}`", { query: letterListQuery }],
-  ["POST /v1/dead-letters/replay", "Queues them again", "`{replayed, failed, failures}`", { query: letterFilterQuery }],
+  ["POST /v1/dead-letters/replay", "Queues them again", "`{replayed, failed, failures}`", { query: letterReplayQuery }],
   ["POST /v1/dead-letters/purge", "Discards them", "`{purged}`", { query: letterFilterQuery }],
   ["POST /v1/channel/verify", "Checks every checksum", "`{ok, segments, events, problems}`"],
   ["POST /v1/channel/backup", "Writes a copy of the channel", "`{path, bytes}`", { query: backupQuery }],

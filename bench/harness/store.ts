@@ -11,7 +11,7 @@ export function expectCount(what: string, counted: number, wanted: number) {
 }
 
 const LIST_TABLES = `SELECT oid::regclass::text AS name, pg_relation_size(oid) AS bytes FROM pg_class
-  WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace AND relname NOT LIKE 'cygnet%' ORDER BY 1`;
+  WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace AND relname !~ '^cygnet|_latest$' ORDER BY 1`;
 
 let databases = 0;
 

@@ -8,7 +8,7 @@ import { publicEvent, stringifyJson } from "../event/json.ts";
 import { instantFromMs } from "../event/time.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { eventOf, letterPages, purgeLetters } from "../intake/replay.ts";
-import { count, knownName, type Query, readQuery } from "../protocols/http/request.ts";
+import { count, knownName, type Query, readQuery, refuse } from "../protocols/http/request.ts";
 
 export const letterFilterQuery = {
   id: described("One letter's id.", v.optional(count)),
@@ -17,6 +17,18 @@ export const letterFilterQuery = {
   reason: described("Part of the reason, in any letter case.", v.optional(text)),
   olderThan: described("A duration such as `7d`.", v.optional(duration)),
   newerThan: described("A duration such as `1h`.", v.optional(duration)),
+};
+
+export const letterReplayQuery = {
+  ...letterFilterQuery,
+  rules: described(
+    "With `true`, rejected events go through today's rules.",
+    v.optional(v.picklist(["true", "false"], "true or false")),
+  ),
+  from: described(
+    "With `rules`, the source that the events came from, where the rules depend on it.",
+    v.optional(text),
+  ),
 };
 
 export const letterListQuery = {
@@ -78,8 +90,12 @@ export function deadLetterRoutes(gateway: GatewayApi): Hono {
   return new Hono()
     .get("/", list)
     .post("/replay", async (context) => {
-      const filter = filterOf(readQuery(context, letterFilterQuery));
-      return context.json(await mutex.run(() => gateway.replayLetters(filter)));
+      const query = readQuery(context, letterReplayQuery);
+      const filter = filterOf(query);
+      const throughRules = query.rules === "true";
+      if (query.from && !throughRules) refuse(400, '"from" is for the rules, so it needs "rules" too');
+      const from = query.from && knownName("source", query.from, Object.keys(gateway.config.sources));
+      return context.json(await mutex.run(() => gateway.replayLetters(filter, { throughRules, from })));
     })
     .post("/purge", async (context) => {
       const filter = filterOf(readQuery(context, letterFilterQuery));

@@ -18,9 +18,15 @@ export const help = `Usage: cygnet dead-letters list|replay|purge [--config FILE
 Filters, of which a letter must pass all:
   --sink NAME   --source NAME   --reason TEXT   --older-than 7d   --newer-than 1h   --id NUMBER
 
+For replay:
+  --rules       takes rejected events through today's rules too; no value is scaled, mapped or computed again
+  --from NAME   with --rules, the source that the events came from, where the rules depend on it
+
 Example: cygnet dead-letters replay --sink history --reason "check constraint"`;
 
 const FILTERS = { sink: TEXT, source: TEXT, reason: TEXT, "older-than": TEXT, "newer-than": TEXT, id: TEXT };
+
+const REPLAY_FLAGS = { rules: { type: "boolean" }, from: TEXT } as const;
 
 type Filter = Record<string, string | undefined>;
 
@@ -69,11 +75,14 @@ async function purge(ask: Ask, filter: Filter, json: boolean): Promise<number> {
 const actions = new Map(Object.entries({ list, replay, purge }));
 
 export function run(args: string[]): Promise<number> {
-  const { values, positionals } = parseCall(args, { ...CONFIG_FLAG, ...JSON_FLAG, ...FILTERS }, [
+  const { values, positionals } = parseCall(args, { ...CONFIG_FLAG, ...JSON_FLAG, ...FILTERS, ...REPLAY_FLAGS }, [
     "list, replay or purge",
   ]);
   const action = actions.get(positionals[0] ?? "");
   if (!action) throw new UsageError(`unknown action "${positionals[0]}": use list, replay or purge`);
-  const { config, json, "older-than": olderThan, "newer-than": newerThan, ...filter } = values;
-  return withGateway(config, (ask) => action(ask, { ...filter, olderThan, newerThan }, json));
+  const { config, json, rules, "older-than": olderThan, "newer-than": newerThan, ...filter } = values;
+  if (action !== replay && (rules || filter.from)) throw new UsageError("--rules and --from are only for replay");
+  return withGateway(config, (ask) =>
+    action(ask, { ...filter, olderThan, newerThan, rules: rules ? "true" : undefined }, json),
+  );
 }

@@ -2,7 +2,7 @@
 
 import type { Log, LogSettings } from "../base/log.ts";
 import type { LetterFilter } from "../channel/dead-letters.ts";
-import { replayLetters } from "../intake/replay.ts";
+import { type ReplayOptions, replayLetters } from "../intake/replay.ts";
 import type { Core } from "./core.ts";
 import type { DrainStatus } from "./drain.ts";
 import { confirmExport, exportBacklog } from "./exporting.ts";
@@ -28,7 +28,7 @@ export interface GatewayApi extends Pick<Core, "config" | "channel" | "queries" 
   status(): Promise<Status>;
   reload(): Promise<ReloadReport>;
   drain(): Promise<DrainStatus | undefined>;
-  replayLetters(filter: LetterFilter): ReturnType<typeof replayLetters>;
+  replayLetters(filter: LetterFilter, options?: ReplayOptions): ReturnType<typeof replayLetters>;
   exportBacklog(sink: string, path: string): ReturnType<typeof exportBacklog>;
   confirmExport(sink: string, receiptPath: string): ReturnType<typeof confirmExport>;
   /** Gives the size of the copy. */
@@ -62,9 +62,9 @@ export function apiOf(gateway: Gateway): GatewayApi {
     status: () => statusOf(gateway),
     reload: () => reloader.reload(),
     drain: () => drain.request(),
-    replayLetters(filter) {
-      const { sinks, redact } = core.config;
-      return replayLetters({ channel, committer, intakes, sinks: Object.keys(sinks), redact }, filter);
+    replayLetters(filter, options) {
+      const { sinks, redact, rules } = core.config;
+      return replayLetters({ channel, committer, intakes, sinks: Object.keys(sinks), redact, rules }, filter, options);
     },
     fleets: new Fleets(gateway),
     exportBacklog: (sink, path) => exportBacklog(gateway, sink, path),

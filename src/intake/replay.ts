@@ -7,7 +7,9 @@ import type { EventLetter, Letter, LetterFilter, LetterPage } from "../channel/d
 import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
 import { decodeSegment, entryOf } from "../event/segment-text.ts";
+import type { Rules } from "../rules/rules.ts";
 import type { SourceIntake } from "./intake.ts";
+import { reapplyRules } from "./reapply.ts";
 
 export interface ReplayParts {
   channel: Channel;
@@ -15,6 +17,14 @@ export interface ReplayParts {
   intakes: ReadonlyMap<string, SourceIntake>;
   sinks: readonly string[];
   redact(text: string): string;
+  rules: Rules;
+}
+
+export interface ReplayOptions {
+  /** Takes rejected events through today's rules. Unreadable messages always go through them. */
+  throughRules?: boolean | undefined;
+  /** The source that the rules are to take the events to have come from. */
+  from?: string | undefined;
 }
 
 export interface ReplayResult {
@@ -48,10 +58,16 @@ export async function purgeLetters(channel: Channel, filter: LetterFilter): Prom
   return purged;
 }
 
-function store(letter: Letter, { sinks, intakes, committer }: ReplayParts): Promise<unknown> {
+function store(
+  letter: Letter,
+  { sinks, intakes, committer, rules }: ReplayParts,
+  { throughRules, from }: ReplayOptions,
+): Promise<unknown> {
   if ("sink" in letter) {
     if (!sinks.includes(letter.sink)) throw new Error(`sink "${letter.sink}" is no longer configured`);
-    const entries = [{ ...entryOf(eventOf(letter)), to: [letter.sink] }];
+    const sources = from === undefined ? [...intakes.keys()] : [from];
+    const event = throughRules ? reapplyRules(eventOf(letter), letter.sink, rules, sources) : eventOf(letter);
+    const entries = [{ ...entryOf(event), to: [letter.sink] }];
     return committer.commit({ entries, bytes: letter.text.length, replayed: [letter.id] }, { canWait: false }, 0);
   }
   if (letter.isCut) throw new Error("only the start of this oversized message was kept");
@@ -61,12 +77,16 @@ function store(letter: Letter, { sinks, intakes, committer }: ReplayParts): Prom
 }
 
 /** A letter is removed in the commit that stores its events, so a crash neither loses nor repeats it. */
-export async function replayLetters(parts: ReplayParts, filter: LetterFilter): Promise<ReplayResult> {
+export async function replayLetters(
+  parts: ReplayParts,
+  filter: LetterFilter,
+  options: ReplayOptions = {},
+): Promise<ReplayResult> {
   const result: ReplayResult = { replayed: 0, failed: 0, failures: [] };
   let isBlocked = false;
   async function replay(letter: Letter): Promise<void> {
     try {
-      await store(letter, parts);
+      await store(letter, parts, options);
       result.replayed++;
     } catch (error) {
       isBlocked ||= error instanceof NotAccepting;

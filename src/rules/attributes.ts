@@ -75,6 +75,21 @@ export class AttributeChanger {
     return step.compute ? step.compute(changed, attrs) : changed;
   }
 
+  /** For attributes that rules have been through before: names, types and casts apply, and nothing is worked out twice. */
+  applyAgain({ key, change, computed = [] }: AttributeStep, attrs: Attribute[]): Attribute[] {
+    if (!change) return attrs;
+    const again: AttributeStep = {
+      key: `again/${key}`,
+      change(attribute) {
+        // Its value came after the changes the first time.
+        if (computed.includes(attribute.name)) return attribute;
+        const wanted = change(attribute);
+        return wanted === "drop" ? wanted : { name: wanted.name, type: wanted.type, convert: wanted.reconvert };
+      },
+    };
+    return this.changed(again, attrs);
+  }
+
   private changed(step: AttributeStep, attrs: Attribute[]): Attribute[] {
     const claims: Claim[] = [];
     let isChanged = false;

@@ -64,7 +64,8 @@ function compileAttributeRule(options: AttributeRuleOptions, path: KeyPath, oute
   if (drop && (convert || settings)) {
     mistakes.add([...path, "drop"], 'a dropped attribute has no value to change: remove "drop", or the changes');
   }
-  return { name, type, rename, retype, drop, convert, settings };
+  const reconvert = options.map ? undefined : compileConversion({ ...options, scale: undefined, offset: undefined });
+  return { name, type, rename, retype, drop, convert, reconvert, settings };
 }
 
 function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[]): (named: Named) => AttributeStep {
@@ -75,7 +76,7 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
   const stepFor = (outer: Named): AttributeStep => ({
     key: outer.size ? prefix + JSON.stringify([...outer.values()]) : prefix,
     change(attribute) {
-      for (const { name, type, rename, retype, drop, convert, settings } of rules) {
+      for (const { name, type, rename, retype, drop, convert, reconvert, settings } of rules) {
         const nameGroups = matchIfSet(name, attribute.name);
         const typeGroups = nameGroups && matchIfSet(type, attribute.type ?? "");
         if (!nameGroups || !typeGroups) continue;
@@ -85,6 +86,7 @@ function compileAttributeRules(rules: ReturnType<typeof compileAttributeRule>[])
           name: rename?.fill(nameGroups, named) || attribute.name,
           type: retype?.fill(typeGroups, named) || attribute.type,
           convert,
+          reconvert,
           settings,
         };
       }
@@ -105,8 +107,9 @@ function compileStep(rules: ReturnType<typeof compileAttributeRule>[], formulas:
     formulas,
     (computed) => rules.find(({ name, type }) => matchIfSet(name, computed) && matchIfSet(type, ""))?.settings,
   );
-  const alone = { key: newStepKey(), compute };
-  return (named) => (stepFor ? { ...stepFor(named), compute } : alone);
+  const computed = formulas.map(({ name }) => name);
+  const alone = { key: newStepKey(), compute, computed };
+  return (named) => (stepFor ? { ...stepFor(named), compute, computed } : alone);
 }
 
 /** Undefined if a pattern has a mistake. */

@@ -9,6 +9,8 @@ export interface AttributeNames {
 
 export interface AttributeChange extends AttributeNames {
   convert?: ((value: Value) => Value) | undefined;
+  /** The part of `convert` that does no harm to a value which may have been through it before. */
+  reconvert?: ((value: Value) => Value) | undefined;
   settings?: StepSettings | undefined;
 }
 
@@ -20,6 +22,8 @@ export interface AttributeStep {
   change?(attribute: AttributeNames): AttributeChange | "drop";
   /** Follows the changes. `before` is the attributes as they were without them. */
   compute?: ((attrs: Attribute[], before: Attribute[]) => Attribute[]) | undefined;
+  /** The names that `compute` gives values. */
+  computed?: readonly string[];
 }
 
 /** What happens to the events of one identity. Each rule set in turn adds to it. */

@@ -20,9 +20,10 @@ export interface Routed {
 export interface Rules {
   /**
    * Never changes the reading that it is given. `source` names the source that took the message. Throws a Refusal if a
-   * Cygnus pattern runs past its limit.
+   * Cygnus pattern runs past its limit. With `isRepeat`, the reading has been through rules before, so no value is
+   * scaled, mapped or computed.
    */
-  apply(reading: Reading, source?: string): Routed;
+  apply(reading: Reading, source?: string, isRepeat?: boolean): Routed;
 }
 
 /** One entry of the configuration's `rules`. */
@@ -88,26 +89,26 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
     return to.size === 0 ? byDefault : shared(sinkNames.filter((name) => to.has(name)));
   }
 
-  function afterSteps(steps: readonly AttributeStep[], given: Attribute[]): Attribute[] {
+  function afterSteps(steps: readonly AttributeStep[], given: Attribute[], isRepeat: boolean): Attribute[] {
     let attrs = given;
-    for (const step of steps) attrs = attributes.apply(step, attrs);
+    for (const step of steps) attrs = isRepeat ? attributes.applyAgain(step, attrs) : attributes.apply(step, attrs);
     return attrs;
   }
 
   /** Follows the cached questions to the plan that this reading's values lead to. */
-  function planOf(source: string, reading: Reading): RulePlan {
+  function planOf(source: string, reading: Reading, isRepeat: boolean): RulePlan {
     const origin = originOf(reading);
     const sender = origin === undefined ? source : `@${origin.length},${origin}${source}`;
     const firstKey = identityKey(sender, reading, ignoresIds ? "" : reading.entityId);
     let key = firstKey;
     for (let found = plans.get(key); found; found = plans.get(key)) {
       if (!found.condition) return found;
-      key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs)));
+      key = keyAfter(key, found.condition(afterSteps(found.steps, reading.attrs, isRepeat)));
     }
     key = firstKey;
     const plan = planFor(source, reading, (question) => {
       if (!plans.get(key)) plans.add(key, question);
-      const answer = question.condition(afterSteps(question.steps, reading.attrs));
+      const answer = question.condition(afterSteps(question.steps, reading.attrs, isRepeat));
       key = keyAfter(key, answer);
       return answer;
     });
@@ -145,11 +146,11 @@ export function createRules(stages: readonly Stage[], sinks: SinkRouting): Rules
   }
 
   return {
-    apply(given, source = "") {
-      const plan = planOf(source, given);
+    apply(given, source = "", isRepeat = false) {
+      const plan = planOf(source, given, isRepeat);
       const reading: Reading = plan.isUrgent ? { ...given, urgent: true } : given;
       const { matched } = plan;
-      const attrs = afterSteps(plan.steps, reading.attrs);
+      const attrs = afterSteps(plan.steps, reading.attrs, isRepeat);
       const filters = plan.filters ?? (attrs !== reading.attrs && attrs.some(isPending) ? NO_SETTINGS : undefined);
       // A reading that lost its last attribute has nothing left to store.
       const to = attrs.length === 0 && reading.attrs.length > 0 ? DROPPED : plan.to;

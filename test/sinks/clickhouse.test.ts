@@ -128,12 +128,14 @@ test(
     await using front = await startFront(
       place.port,
       (_request, body, response) =>
-        body.includes("version()") && replyJson(response, 200, { meta: [], data: [{ version }] }),
+        (body.includes("version()") && replyJson(response, 200, { meta: [], data: [{ version }] })) ||
+        (body.includes("DISTINCT") && replyJson(response, 200, { meta: [], data: [] })),
     );
     await using direct = await directSink(place.sink({ port: front.port }));
     const random = seededRandom(7);
-    const readings = [parseJson(AWKWARD_READING), ...range(0, 200).map(() => ({ fraction: random() * 1000 }))];
-    await direct.store(readings);
+    const readings = [parseJson(AWKWARD_READING), ...range(0, 1500).map(() => ({ fraction: random() * 1000 }))];
+    const events = direct.events(readings);
+    for (const _try of [1, 2]) assert.deepEqual(await direct.write([events]), WRITTEN);
     assert.deepEqual(
       (await place.read()).map(({ values }) => values),
       readings,

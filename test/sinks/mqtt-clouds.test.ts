@@ -68,6 +68,17 @@ test("a payload that fits the stated packet and is refused all the same holds up
   assert.match(rig.gateway.log, /takes less than it states/);
 });
 
+test("a source falls back to QoS 1 where its subscription with QoS 2 gets no answer", SLOW, async () => {
+  using broker = await startCloudBroker(AWS_IOT);
+  const cloud = { type: "mqtt-client", url: `mqtt://127.0.0.1:${broker.port}`, inputs: [{ match: "cmd/{entityId}" }] };
+  await using rig = await startRig({ type: "file", path: "archive" }, { sources: { cloud } });
+  await until("the warning", () => rig.gateway.log.includes("so this one has QoS 1"));
+  assert.deepEqual(
+    broker.subscriptions.map(({ topic, qos }) => [topic, qos]),
+    [["cmd/+", 1]],
+  );
+});
+
 test("Azure IoT Hub's recipe signs its tokens, and renews them before they expire", SLOW, async () => {
   const sharedAccessKey = btoa("a key of the device's own");
   function admits({ clientId, username, password }) {

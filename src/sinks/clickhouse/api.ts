@@ -139,9 +139,11 @@ export class ClickhouseApi {
       });
       return `{${fields}}\n`;
     });
-    const start = readsExactly ? quotedTable(dialect, table) : `${target(dialect, insert)} ${fromText(spellings)}`;
-    const settings = { ...INSERT_SETTINGS, insert_deduplication_token: token };
-    await this.run(`INSERT INTO ${start} FORMAT JSONEachRow\n${lines.join("")}`, signal, settings);
+    const sql = readsExactly
+      ? `INSERT INTO ${quotedTable(dialect, table)} FORMAT JSONEachRow\n${lines.join("")}`
+      : `INSERT INTO ${target(dialect, insert)} ${fromText(spellings, lines.join(""))}`;
+    const room = !readsExactly && { max_query_size: String(Buffer.byteLength(sql) + 1000) };
+    await this.run(sql, signal, { ...INSERT_SETTINGS, ...room, insert_deduplication_token: token });
   }
 
   close(): void {
@@ -150,9 +152,9 @@ export class ClickhouseApi {
 }
 
 /** Reads the cells of each `Float64` column as text, and the others as their columns' types. */
-function fromText(spellings: readonly string[]): string {
+function fromText(spellings: readonly string[], lines: string): string {
   const isDouble = (spelled: string) => columnType(spelled).kind === "double";
   const values = spellings.map((spelled, at) => (isDouble(spelled) ? `toFloat64(c${at})` : `c${at}`));
   const structure = spellings.map((spelled, at) => `c${at} ${isDouble(spelled) ? "Nullable(String)" : spelled}`);
-  return `SELECT ${values} FROM input(${dialect.literal(structure.join())})`;
+  return `SELECT ${values} FROM format(JSONEachRow, ${dialect.literal(structure.join())}, ${dialect.literal(lines)})`;
 }

@@ -25,7 +25,10 @@ const will = v.strictObject({
 });
 
 const sas = v.strictObject({
-  sharedAccessKey: described("The device's key.", v.pipe(text, v.base64("the key in base64, as Azure shows it"))),
+  sharedAccessKey: described(
+    "The device's key.",
+    v.pipe(text, v.regex(/^[\w+/-]+=*$/, "the key in base64, as Azure shows it")),
+  ),
   keyName: described("The policy's name, for a key that is a policy's.", v.optional(text)),
   resource: described("What the token is for. Unset, `HOST/devices/CLIENT_ID`.", v.optional(text)),
   validFor: described(

@@ -3,7 +3,7 @@ import { described, duration, lifetime, messageLimit, text } from "../../base/op
 import { captureNames } from "../../formats/match.ts";
 import { inputOptions } from "../../formats/options.ts";
 import { parseTemplate } from "../../formats/template.ts";
-import { brokerEntries, topicFilter } from "../../protocols/mqtt/options.ts";
+import { brokerEntries, keepaliveDuration, topicFilter } from "../../protocols/mqtt/options.ts";
 import { isTopicName } from "../../protocols/mqtt/topics.ts";
 import { perOrigin } from "../options.ts";
 
@@ -63,13 +63,7 @@ const entries = v.strictObject({
   ),
   keepalive: described(
     "A link that is silent for one and a half times this long is given up.",
-    v.optional(
-      v.pipe(
-        duration,
-        v.check((ms) => ms >= 1000 && ms <= 65_535_000, 'a duration from "1s" to "18h"'),
-      ),
-      "30s",
-    ),
+    v.optional(keepaliveDuration, "30s"),
   ),
   sessionExpiry: described(
     "How long an MQTT 5 broker keeps the session while cygnet is away. Unset, for ever.",

@@ -17,6 +17,7 @@ import { CommandSender } from "./command-sender.ts";
 import { Inbox } from "./inbox.ts";
 import { Line } from "./line.ts";
 import type { MqttClientOptions } from "./options.ts";
+import { subscribeAll } from "./subscribing.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
 
 const CLIENT_ID_KEY = "mqtt/clientId";
@@ -202,11 +203,7 @@ class BrokerReader implements Source {
     const stale = this.#subscribed.filter((filter) => !filters.includes(filter));
     this.#rememberFilters([...filters, ...stale]);
     try {
-      // rh is "retain handling", where 2 asks an MQTT 5 broker for no replays.
-      const { qos, retained } = this.options;
-      const outcomes = await Promise.allSettled(
-        filters.map((filter) => client.subscribeAsync(filter, { qos, rh: retained ? 0 : 2 })),
-      );
+      const outcomes = await subscribeAll(client, filters, this.options, this.context.log);
       const refused = filters.filter((_, index) => outcomes[index]?.status === "rejected");
       if (refused.length > 0) throw new Error(`the broker refuses the subscription to "${refused.join('", "')}"`);
       if (stale.length > 0) await client.unsubscribeAsync(stale);
