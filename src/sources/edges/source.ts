@@ -23,8 +23,6 @@ interface Login {
   gatewayId: string;
 }
 
-class WrongLogin extends Error {}
-
 const GREETING_TIMEOUT_MS = 30_000;
 const LONGEST_KEEPALIVE_MS = 86_400_000;
 /** A site that redials has two connections for a moment. */
@@ -112,7 +110,7 @@ class EdgesSource implements Source<EdgesOptions> {
   private async nameOf({ credentials, gatewayId }: Login): Promise<string> {
     const admitted = await admit(this.options, credentials);
     if (admitted) return this.fleet.nameOf(admitted, gatewayId);
-    throw new WrongLogin(credentials.certificate?.flaw ?? "wrong or missing credentials");
+    throw new Error(credentials.certificate?.flaw ?? "wrong or missing credentials");
   }
 
   private async greet(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
