@@ -11,7 +11,7 @@ const QUICK = [
   "test/cli/{channel,dead-letters}.test.ts",
   "test/cygnus/{import,mappings}.test.ts",
   "test/formats/{files,inputs,properties,sparkplug,times}.test.ts",
-  "test/processing/{filters,rollups,values}.test.ts",
+  "test/processing/{alarms,computed,filters,rollups,sites,values}.test.ts",
   "test/simulation",
   "test/sources/{commit-order,http,packets}.test.ts",
 ];

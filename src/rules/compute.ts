@@ -2,24 +2,12 @@
 // the entity's last event stays pending: it goes through the later rules without a value, and processing gives it one.
 import type { Attribute } from "../event/event.ts";
 import { type Expression, type Outcome, Unfit } from "./expressions/expression.ts";
-import { type MarkedAttribute, mergeSettings, type Pending, type StepSettings } from "./extension.ts";
+import { isPending, type MarkedAttribute, mergeSettings, type Pending, type StepSettings } from "./extension.ts";
 import type { AttributeStep } from "./rule-set.ts";
 
 export interface Formula {
   name: string;
   expression: Expression;
-}
-
-const named = (attrs: readonly MarkedAttribute[], wanted: string) => attrs.find(({ name }) => name === wanted);
-
-/** The rule's `attributes` come first, but an attribute that they renamed or dropped can still be read. */
-function inputsOf({ inputs }: Expression, attrs: readonly Attribute[], before: readonly Attribute[]) {
-  const found: MarkedAttribute[] = [];
-  for (const { attribute } of inputs) {
-    const input = named(attrs, attribute) ?? named(before, attribute);
-    if (input) found.push(input);
-  }
-  return found;
 }
 
 function pendingOf({ name, expression }: Formula, inputs: readonly Attribute[], replaced?: Attribute): Pending {
@@ -31,19 +19,19 @@ function pendingOf({ name, expression }: Formula, inputs: readonly Attribute[], 
   };
 }
 
+/** Undefined if it has no value. Of two attributes with one name in `readable`, the first counts. */
 function computed(
   formula: Formula,
-  attrs: readonly Attribute[],
-  before: readonly Attribute[],
+  readable: MarkedAttribute[],
+  replaced: Attribute | undefined,
 ): MarkedAttribute | undefined {
   const { name, expression } = formula;
-  const inputs = inputsOf(expression, attrs, before);
-  const mustWait = expression.looksBack || inputs.some((input) => input.pending);
-  const value: Outcome = mustWait ? undefined : expression.evaluate(inputs);
+  const inputs = () =>
+    expression.inputs.flatMap(({ attribute }) => readable.find((each) => each.name === attribute) ?? []);
+  const mustWait = expression.looksBack || (readable.some(isPending) && inputs().some(isPending));
+  const value: Outcome = mustWait ? undefined : expression.evaluate(readable);
   // One that failed is tried again in processing, which counts and logs such things.
-  if (mustWait || value instanceof Unfit) {
-    return { name, value: null, pending: pendingOf(formula, inputs, named(attrs, name)) };
-  }
+  if (mustWait || value instanceof Unfit) return { name, value: null, pending: pendingOf(formula, inputs(), replaced) };
   return value === undefined ? undefined : { name, value };
 }
 
@@ -56,10 +44,12 @@ export function compileCompute(
   return (given, before) => {
     const attrs: MarkedAttribute[] = given.slice();
     for (const { formula, settings } of all) {
-      const attribute = computed(formula, attrs, before);
+      const index = attrs.findIndex(({ name }) => name === formula.name);
+      const replaced = index < 0 ? undefined : attrs[index];
+      // The rule's `attributes` come first, but one that they renamed or dropped can still be read.
+      const attribute = computed(formula, given === before ? attrs : [...attrs, ...before], replaced);
       if (!attribute) continue;
-      const index = attrs.findIndex(({ name }) => name === attribute.name);
-      const merged = mergeSettings(attrs[index]?.settings, settings);
+      const merged = mergeSettings(replaced?.settings, settings);
       if (merged) attribute.settings = merged;
       attrs[index < 0 ? attrs.length : index] = attribute;
     }
