@@ -34,6 +34,8 @@ const BENCHMARKS = new Map([
   ["processing", "what dedupe, deadbands, rollups and enrichment cost"],
   ["entities", "memory with a million entities in dedupe, a deadband and a rollup"],
   ["queries", "a named query in MongoDB, against grouping in the gateway"],
+  ["dashboards", "reading 10 million rows with and without indexes and latest, and what those cost a write"],
+  ["new-tables", "what the thousandth table in a libSQL file costs, against the first"],
   ["rules", "what an event costs with one rule and with a thousand"],
 ]);
 

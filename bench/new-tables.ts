@@ -24,8 +24,8 @@ for (let round = 0; round < rounds; round++) {
     await rig.drained();
     const seconds = secondsSince(startedAtMs);
     const name = `tables ${first + 1} to ${first + STEP}`;
-    runs[name] = [...(runs[name] ?? []), { ...finish(STEP, seconds), value: (1000 * seconds) / STEP }];
+    runs[name] = [...(runs[name] ?? []), { value: finish(STEP, seconds).cpuMicrosAnEvent / 1000 }];
   }
 }
-const costs = Object.values(tabulate("ms a table", runs));
+const costs = Object.values(tabulate("CPU ms a table", runs));
 atMost("the last against the first", costs.at(-1) / costs[0], 1.5);
