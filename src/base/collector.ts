@@ -8,12 +8,6 @@ const SETTINGS = {
   // A heap grows to 1.8 times what is alive, whatever memory the machine has. Less makes most collections full ones.
   BUN_JSC_smallHeapGrowthFactor: "1.8",
   BUN_JSC_heapGrowthFunctionThresholdInMB: "1000000000",
-  // That is up to a quarter of the memory stated here. A heap of over 50 MB grows less, and one of over 100 MB less still.
-  BUN_JSC_forceRAMSize: "200000000",
-  BUN_JSC_mediumHeapGrowthFactor: "1.4",
-  BUN_JSC_largeHeapGrowthFactor: "1.2",
-  // Otherwise a process that outgrew the stated memory would do little but collect.
-  BUN_JSC_criticalGCMemoryThreshold: "100",
   // Under load no core is free, and a thread that collects would mostly wait for its helpers.
   BUN_JSC_numberOfGCMarkers: "1",
   BUN_JSC_useConcurrentGC: "0",

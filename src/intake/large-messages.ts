@@ -6,7 +6,7 @@
 // 3. Each slice goes through the rules and processing, in a commit that removes it. A start finishes what a crash cut off.
 
 import { sleep } from "../base/clock.ts";
-import { collectCopies } from "../base/collector.ts";
+import { collectCopies, collectIfCrowded } from "../base/collector.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { type Allowance, intakeBudget, MemoryBudget } from "../base/memory-budget.ts";
@@ -91,6 +91,7 @@ export class LargeMessages {
     let last: Decoded | undefined;
     let decoderBytes = 0;
     const step = async () => {
+      if (slicer.count > 0 || decoderBytes > SLICE_BYTES) collectIfCrowded();
       const { done, value } = await iterator.next();
       if (done) return false;
       last = value;
@@ -162,6 +163,7 @@ export class LargeMessages {
       try {
         const slice = await channel.store.nextSlice(message);
         if (slice) {
+          collectIfCrowded();
           const readings = await this.lateSteps.run(() => unpack(slice.data).slice(slice.done));
           await this.commitReadings(readings, slice, submissions, arrival);
         }
