@@ -4,11 +4,10 @@ import type { Value, ValueObject } from "../../event/event.ts";
 import { Refusal } from "../../event/message.ts";
 import type { DecodeContext } from "../context.ts";
 import { json } from "../json.ts";
-import { captureNames } from "../match.ts";
 import { DONE, type Steps } from "../steps.ts";
 import type { Codec } from "./codec.ts";
 
-const UPLINK_SIGN = /^\W*\{.*"(?:end_device_ids|deviceInfo|devEUI)"\s*:/s;
+const UPLINK_SIGN = /^[^\w{]*\{.*"(?:end_device_ids|deviceInfo|devEUI)"\s*:/s;
 const BASE64 = /^[\w+/-]*={0,2}$/;
 /** What most devices send their readings on. */
 const USUAL_PORT = 1;
@@ -39,7 +38,7 @@ export function decodeUplink(
 /** What the codec gives is read as a JSON message would be, so `fields` and `flatten` apply to it. */
 export function readFrame(codec: Codec, captures: readonly string[], context: DecodeContext): Steps {
   const { input, message, query, arrival } = context;
-  const port = captures[captureNames(input.options.match).indexOf("fPort")] ?? query?.get("fPort") ?? USUAL_PORT;
+  const port = captures[input.captureNames.indexOf("fPort")] ?? query?.get("fPort") ?? USUAL_PORT;
   const data = codec.decode({ bytes: message.body, fPort: portOf(port), recvTimeMs: arrival.receivedAtMs });
   return json.readDocument?.(data, context, String) ?? DONE;
 }
