@@ -4,14 +4,14 @@
 import { toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
 import { browseQuery } from "../src/admin/browse.ts";
-import { backupQuery, forgetQuery, moveQuery, skipQuery } from "../src/admin/channel-routes.ts";
+import { backupQuery, forgetQuery, moveQuery, seenQuery, skipQuery } from "../src/admin/channel-routes.ts";
 import { commandBody } from "../src/admin/command-routes.ts";
 import { letterFilterQuery, letterListQuery, letterReplayQuery } from "../src/admin/dead-letter-routes.ts";
+import { deviceHistoryQuery, deviceQuery, devicesQuery } from "../src/admin/device-routes.ts";
 import { explainBody } from "../src/admin/playground.ts";
 import { fileQuery, importQuery, sourceQuery } from "../src/admin/site-routes.ts";
 import { tapQuery } from "../src/admin/tap.ts";
 import { traceQuery } from "../src/admin/trace/trace.ts";
-import { devicesQuery } from "../src/admin/watch-routes.ts";
 import { described } from "../src/base/options.ts";
 import { VERSION } from "../src/base/version.ts";
 
@@ -47,7 +47,20 @@ const OWN: Route[] = [
     "`{state, replica, waiting, deadLetters, problem}`",
   ],
   ["GET /v1/history", "Rates and backlogs of the last 15 minutes", "`{stepSeconds, acceptedPerSecond, sinks}`"],
-  ["GET /v1/devices", "Entities with their last values", "`{devices, total, partial}`", { query: devicesQuery }],
+  [
+    "GET /v1/devices",
+    "Entities with their last values",
+    "`{devices, total, silent, partial}`",
+    { query: devicesQuery },
+  ],
+  ["GET /v1/devices/one", "One entity", "Its values, and when each was measured", { query: deviceQuery }],
+  [
+    "GET /v1/devices/history",
+    "An entity's numbers from a local store",
+    "`{sink, series}`",
+    { query: deviceHistoryQuery },
+  ],
+  ["GET /v1/samples", "A message that each source would take", "`{samples}`"],
   ["GET /v1/tap", "Waits for newly stored events", "`{events, missed, nextAfter}`", { query: tapQuery }],
   [
     "GET /v1/trace",
@@ -73,12 +86,19 @@ const OWN: Route[] = [
   ["POST /v1/sites/{site}/forget", "Removes a site", "`{forgotten}`", { query: sourceQuery }],
   ["GET /v1/queries/{name}", "Runs a named query, whose parameters are the URL's", "An array of rows"],
   ["GET /v1/dead-letters", "Lists dead letters, oldest first", "`{letters, nextAfter}`", { query: letterListQuery }],
-  ["POST /v1/dead-letters/replay", "Queues them again", "`{replayed, failed, failures}`", { query: letterReplayQuery }],
+  ["GET /v1/dead-letters/count", "Counts them", "`{count, through}`", { query: letterFilterQuery }],
+  [
+    "POST /v1/dead-letters/replay",
+    "Queues them again",
+    "`{replayed, failed, failures, outcome}`",
+    { query: letterReplayQuery },
+  ],
   ["POST /v1/dead-letters/purge", "Discards them", "`{purged}`", { query: letterFilterQuery }],
   ["POST /v1/channel/verify", "Checks every checksum", "`{ok, segments, events, problems}`"],
   ["POST /v1/channel/backup", "Writes a copy of the channel", "`{path, bytes}`", { query: backupQuery }],
   ["POST /v1/channel/move", "Hands a backlog to a renamed sink", BACKLOG, { query: moveQuery }],
   ["POST /v1/channel/forget", "Discards a removed sink's backlog", BACKLOG, { query: forgetQuery }],
+  ["POST /v1/channel/seen", "Takes down the notice of dropped events", "`{seen}`", { query: seenQuery }],
   ["POST /v1/channel/skip", "Makes a waiting event a dead letter", "`{skipped}`", { query: skipQuery }],
 ];
 

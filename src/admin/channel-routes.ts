@@ -1,17 +1,23 @@
 import { resolve } from "node:path";
 import { Hono } from "hono";
+import * as v from "valibot";
 import { errorText } from "../base/errors.ts";
 import { described, text } from "../base/options.ts";
 import type { Channel } from "../channel/channel.ts";
+import { overflowOf } from "../channel/dropping.ts";
 import type { VerifyStep } from "../channel/verifying.ts";
 import type { GatewayApi } from "../gateway/api.ts";
-import { knownName, readQuery, refuse } from "../protocols/http/request.ts";
+import { count, knownName, readQuery, refuse } from "../protocols/http/request.ts";
 
 const MOST_PROBLEMS = 100;
 
 export const backupQuery = { path: described("A new file on the gateway's machine.", text) };
 export const moveQuery = { from: described("The sink's old name.", text), to: described("Its new name.", text) };
 export const forgetQuery = { sink: described("A sink that left the configuration.", text) };
+export const seenQuery = {
+  sink: described("The sink whose events were dropped.", text),
+  events: described("How many were seen. Unset, all so far.", v.optional(count)),
+};
 export const skipQuery = {
   sink: described("The sink.", text),
   eventId: described("An event that waits for it.", text),
@@ -65,6 +71,13 @@ export function channelRoutes(gateway: GatewayApi): Hono {
       await sinks.setPaused(sink, false);
       gateway.log.warn(`forgot sink "${sink}", and with it ${queued + parked} events and ${dead} dead letters`);
       return context.json({ queued, parked, dead });
+    })
+    .post("/seen", async (context) => {
+      const query = readQuery(context, seenQuery);
+      const sink = knownName("sink", query.sink, sinks.names());
+      const seen = Math.min(query.events ?? Number.POSITIVE_INFINITY, overflowOf(channel.ledger, sink));
+      await channel.store.noteSeen(sink, seen);
+      return context.json({ seen });
     })
     .post("/skip", async (context) => {
       const { sink, eventId } = readQuery(context, skipQuery);

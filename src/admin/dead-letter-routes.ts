@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { type Context, Hono } from "hono";
 import * as v from "valibot";
+import { systemClock } from "../base/clock.ts";
 import { Mutex } from "../base/mutex.ts";
 import { described, duration, text } from "../base/options.ts";
 import type { Letter, LetterFilter } from "../channel/dead-letters.ts";
@@ -9,18 +10,25 @@ import { instantFromMs } from "../event/time.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { eventOf, letterPages, purgeLetters } from "../intake/replay.ts";
 import { count, knownName, type Query, readQuery, refuse } from "../protocols/http/request.ts";
+import { followReplay } from "./replay-outcome.ts";
 
 export const letterFilterQuery = {
   id: described("One letter's id.", v.optional(count)),
   sink: described("The sink that rejected the event.", v.optional(text)),
   source: described("The source that could not read the message.", v.optional(text)),
   reason: described("Part of the reason, in any letter case.", v.optional(text)),
+  search: described(
+    "Part of the reason, sink, source, topic, path, or the event's id, entity or type.",
+    v.optional(text),
+  ),
+  through: described("The highest id, such as `through` of a count.", v.optional(count)),
   olderThan: described("A duration such as `7d`.", v.optional(duration)),
   newerThan: described("A duration such as `1h`.", v.optional(duration)),
 };
 
 export const letterReplayQuery = {
   ...letterFilterQuery,
+  wait: described("How long to wait, up to 30s, for what the stores say to rejected events.", v.optional(duration)),
   rules: described(
     "With `true`, rejected events go through today's rules.",
     v.optional(v.picklist(["true", "false"], "true or false")),
@@ -39,6 +47,7 @@ export const letterListQuery = {
 
 type FilterQuery = Query<typeof letterFilterQuery>;
 
+const LONGEST_WAIT_MS = 30_000;
 const MOST_LISTED = 1000;
 const MOST_LISTED_BYTES = 4_000_000;
 
@@ -58,13 +67,15 @@ export function deadLetterRoutes(gateway: GatewayApi): Hono {
   // Two replays of one letter would deliver it twice.
   const mutex = new Mutex();
 
-  function filterOf({ olderThan, newerThan, id, sink, source, reason }: FilterQuery): LetterFilter {
-    const ago = (ms: number | undefined) => (ms === undefined ? undefined : Date.now() - ms);
+  function filterOf({ olderThan, newerThan, id, sink, source, reason, search, through }: FilterQuery): LetterFilter {
+    const ago = (ms: number | undefined) => (ms === undefined ? undefined : systemClock.wallMs() - ms);
     return {
       id,
       sink: sink && knownName("sink", sink, gateway.sinks.names()),
       source,
       reason,
+      search,
+      through,
       beforeMs: ago(olderThan),
       sinceMs: ago(newerThan),
     };
@@ -89,13 +100,25 @@ export function deadLetterRoutes(gateway: GatewayApi): Hono {
 
   return new Hono()
     .get("/", list)
+    .get("/count", async (context) => {
+      const through = gateway.channel.ledger.nextLetter - 1;
+      const filter = filterOf(readQuery(context, letterFilterQuery));
+      let found = 0;
+      for await (const letters of letterPages(gateway.channel, filter)) found += letters.length;
+      return context.json({ count: found, through });
+    })
     .post("/replay", async (context) => {
       const query = readQuery(context, letterReplayQuery);
       const filter = filterOf(query);
       const throughRules = query.rules === "true";
       if (query.from && !throughRules) refuse(400, '"from" is for the rules, so it needs "rules" too');
       const from = query.from && knownName("source", query.from, Object.keys(gateway.config.sources));
-      return context.json(await mutex.run(() => gateway.replayLetters(filter, { throughRules, from })));
+      const { wait } = query;
+      const [result, follow] = await mutex.run(async () => {
+        const follow = wait === undefined ? undefined : await followReplay(gateway.channel, filter);
+        return [await gateway.replayLetters(filter, { throughRules, from }), follow] as const;
+      });
+      return context.json({ ...result, outcome: await follow?.(Math.min(wait ?? 0, LONGEST_WAIT_MS)) });
     })
     .post("/purge", async (context) => {
       const filter = filterOf(readQuery(context, letterFilterQuery));

@@ -36,6 +36,12 @@ export function guard(options: AdminOptions, ownToken: string): MiddlewareHandle
     }
     const needs = `${options.tls?.clientCa ? "a client certificate, " : ""}"admin.token" or one of "admin.users"`;
     const error = shown.certificate?.flaw ?? `the admin API needs ${needs}`;
-    return context.json({ error }, 401, { "www-authenticate": 'Basic realm="cygnet"' });
+    const challenge = { "www-authenticate": 'Basic realm="cygnet"' };
+    if (!context.req.header("accept")?.includes("text/html")) return context.json({ error }, 401, challenge);
+    return context.text(
+      `The name or password is wrong or has changed: ${error}.\nReload to sign in.\n`,
+      401,
+      challenge,
+    );
   };
 }

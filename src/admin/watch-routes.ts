@@ -1,36 +1,12 @@
 // The routes that show what goes on, and change nothing.
 import { Hono } from "hono";
-import * as v from "valibot";
 import { Mutex } from "../base/mutex.ts";
-import { described, text } from "../base/options.ts";
 import type { GatewayApi } from "../gateway/api.ts";
 import { SAMPLE_SECONDS, type Sample, waitingIn } from "../gateway/watching/history.ts";
-import { count, exactJson, type Query, readQuery, refuse } from "../protocols/http/request.ts";
+import { exactJson, readQuery, refuse } from "../protocols/http/request.ts";
 import { METRICS_TYPE, metricsOf } from "./metrics.ts";
 import { tap, tapQuery } from "./tap.ts";
 import { trace, traceQuery } from "./trace/trace.ts";
-
-export const devicesQuery = {
-  search: described("Part of the id or the type, in any letter case.", v.optional(text)),
-  order: described("By id, or by when each was last seen.", v.optional(v.picklist(["id", "newest", "stalest"]), "id")),
-  limit: described("The most devices listed.", v.optional(count, "200")),
-};
-
-const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
-
-function devicesOf({ activity }: GatewayApi, { search = "", order, limit }: Query<typeof devicesQuery>) {
-  const { devices } = activity;
-  const wanted = search.toLowerCase();
-  const found = devices.list().filter((each) => `${each.entityId}\n${each.entityType}`.toLowerCase().includes(wanted));
-  if (order === "stalest") found.reverse();
-  if (order === "id")
-    found.sort((a, b) => naturalOrder(a.entityId, b.entityId) || naturalOrder(a.entityType, b.entityType));
-  const listed = found.slice(0, limit).map(({ names, values, order: _, ...device }) => ({
-    ...device,
-    values: Object.fromEntries(names.map((name, index) => [name, values[index]])),
-  }));
-  return { devices: listed, total: found.length, partial: devices.isPartial };
-}
 
 function historyOf(gateway: GatewayApi) {
   const samples = gateway.history.samples();
@@ -46,7 +22,6 @@ function historyOf(gateway: GatewayApi) {
   return { stepSeconds: SAMPLE_SECONDS, acceptedPerSecond, sinks: Object.fromEntries(sinks) };
 }
 
-export type DevicesView = ReturnType<typeof devicesOf>;
 export type HistoryView = ReturnType<typeof historyOf>;
 
 export function watchRoutes(gateway: GatewayApi): Hono {
@@ -60,7 +35,6 @@ export function watchRoutes(gateway: GatewayApi): Hono {
     )
     .get("/v1/status", async (context) => context.json(await gateway.status()))
     .get("/v1/history", (context) => context.json(historyOf(gateway)))
-    .get("/v1/devices", (context) => exactJson(context, devicesOf(gateway, readQuery(context, devicesQuery))))
     .get("/v1/tap", async (context) => {
       if (!gateway.isRunning) refuse(503, "the gateway is not running");
       return exactJson(context, await tap(gateway, readQuery(context, tapQuery)));

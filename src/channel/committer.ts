@@ -228,7 +228,10 @@ export class Committer {
       if (result.kind !== "stored") return { result };
       const { epoch, text, count } = commit;
       channel.appendedBytes += text.length;
-      return { result, appended: { submissions, epoch, text, count, first: channel.ledger.nextSequence - count } };
+      return {
+        result,
+        appended: { submissions, arrived: given, epoch, text, count, first: channel.ledger.nextSequence - count },
+      };
     } catch (error) {
       if (commit) throw error;
       // The fault is in a message and not in the disk, so waiting would hold up every source for ever.

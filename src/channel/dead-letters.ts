@@ -1,4 +1,6 @@
+import type { Event } from "../event/event.ts";
 import type { Message } from "../event/message.ts";
+import { decodeSegment } from "../event/segment-text.ts";
 import { parseStored, quote } from "./database.ts";
 import { type ChannelTables, countsOf } from "./ledger.ts";
 
@@ -32,6 +34,10 @@ export interface LetterFilter {
   source?: string | undefined;
   /** Part of the reason, in any letter case. */
   reason?: string | undefined;
+  /** Part of the reason, the sink, the source, the address, or the event's ids or type. */
+  search?: string | undefined;
+  /** The highest id. */
+  through?: number | undefined;
   beforeMs?: number | undefined;
   sinceMs?: number | undefined;
 }
@@ -105,6 +111,15 @@ export function discardLetter(tables: ChannelTables, id: number): boolean {
   return row !== undefined;
 }
 
+export function restateLetter(tables: ChannelTables, id: number, text: string): void {
+  const row = tables.db.first<LetterRow>("SELECT * FROM dead_letters WHERE id = ?", id);
+  const reason = quote(text.slice(0, LONGEST_REASON));
+  if (!row || row.reason === reason) return;
+  const grownBytes = Buffer.byteLength(reason) - Buffer.byteLength(row.reason);
+  tables.db.run("UPDATE dead_letters SET reason = ?, bytes = bytes + ? WHERE id = ?", reason, grownBytes, id);
+  tables.ledger.letters.bytes += grownBytes;
+}
+
 /** Makes room under the cap by discarding the oldest unreadable messages, but only if that is enough. */
 export function makeRoomForLetter(tables: ChannelTables, bytes: number, capBytes: number): boolean {
   const sql = "SELECT id, bytes FROM dead_letters WHERE sink IS NULL AND id > ? ORDER BY id LIMIT 1";
@@ -119,14 +134,25 @@ export function makeRoomForLetter(tables: ChannelTables, bytes: number, capBytes
   return true;
 }
 
-function passes(letter: Letter, { id, sink, source, reason, beforeMs, sinceMs }: LetterFilter): boolean {
+function wordsOf(letter: Letter): string[] {
+  if (!("sink" in letter)) return [letter.reason, letter.source, letter.message.address];
+  const { eventId, entityId, entityType, original } = decodeSegment(letter.text, "", [0])[0] as Event;
+  return [letter.reason, letter.sink, eventId, entityId, entityType, original?.entityId ?? ""];
+}
+
+function passes(
+  letter: Letter,
+  { id, through, sink, source, reason, search, beforeMs, sinceMs }: LetterFilter,
+): boolean {
   return (
+    (through === undefined || letter.id <= through) &&
     (id === undefined || letter.id === id) &&
     (sink === undefined || ("sink" in letter && letter.sink === sink)) &&
     (source === undefined || ("source" in letter && letter.source === source)) &&
     (reason === undefined || letter.reason.toLowerCase().includes(reason.toLowerCase())) &&
     (beforeMs === undefined || letter.timeMs <= beforeMs) &&
-    (sinceMs === undefined || letter.timeMs >= sinceMs)
+    (sinceMs === undefined || letter.timeMs >= sinceMs) &&
+    (search === undefined || wordsOf(letter).some((word) => word.toLowerCase().includes(search.trim().toLowerCase())))
   );
 }
 

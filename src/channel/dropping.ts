@@ -1,5 +1,5 @@
 import { dropHold, type Hold, holdersOf, MAIN_LANE } from "./holds.ts";
-import type { ChannelTables } from "./ledger.ts";
+import type { ChannelTables, Ledger } from "./ledger.ts";
 
 /** The oldest of a sink's holds in its main lane that no protected sink shares, and in its parked lanes. */
 function oldestDroppable({ db }: ChannelTables, sink: string, protectedSinks: string[], from: number): Hold[] {
@@ -7,6 +7,13 @@ function oldestDroppable({ db }: ChannelTables, sink: string, protectedSinks: st
     SELECT 1 FROM json_each(?) CROSS JOIN holds ON sink = value AND lane = '' AND last = own.last) ORDER BY last LIMIT 1`;
   const parked = "SELECT * FROM holds WHERE sink = ? AND lane > '' ORDER BY last LIMIT 1";
   return [...db.all<Hold>(main, sink, from, JSON.stringify(protectedSinks)), ...db.all<Hold>(parked, sink)];
+}
+
+export const overflowOf = ({ overflow = {} }: Ledger, sink: string) =>
+  (Object.hasOwn(overflow, sink) && overflow[sink]) || 0;
+
+export function countOverflow(ledger: Ledger, sink: string, events: number): void {
+  ledger.overflow = { ...ledger.overflow, [sink]: Math.max(0, overflowOf(ledger, sink) + events) || undefined };
 }
 
 /**
@@ -22,7 +29,10 @@ export function dropOldest(tables: ChannelTables, droppable: readonly string[], 
     const [oldest] = candidates.sort((a, b) => a.last - b.last);
     if (!oldest) break;
     if (oldest.lane === MAIN_LANE) from = oldest.last;
-    for (const hold of holdersOf(tables, oldest)) dropHold(tables, hold);
+    for (const hold of holdersOf(tables, oldest)) {
+      dropHold(tables, hold);
+      countOverflow(tables.ledger, hold.sink, hold.count);
+    }
   }
   return dropped;
 }

@@ -41,6 +41,8 @@ export interface Submission {
 /** A commit that is synced. */
 export interface StoredGroup extends Pick<Commit, "epoch" | "text" | "count"> {
   submissions: readonly Submission[];
+  /** The same before processing, which may have left out events and values. */
+  arrived?: readonly Submission[];
   /** The sequence of its first entry. */
   first: number;
 }

@@ -56,6 +56,8 @@ export interface Ledger extends Totals {
   letters: { bytes: number; unreadable: number; discarded: number };
   damage: Damage;
   sinks: Map<string, SinkCounts>;
+  /** By sink: the events that `drop-oldest` has discarded since an operator last said that they had seen it. */
+  overflow?: Record<string, number | undefined>;
   /** By sink: the newest sequence on its list of urgent events. */
   urgent?: Record<string, number | undefined>;
   usage?: Record<string, SinkUsage | undefined>;

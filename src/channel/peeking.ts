@@ -2,6 +2,7 @@
 
 import { decodeSegment } from "../event/segment-text.ts";
 import type { ChannelDb } from "./channel-db.ts";
+import { eventBytes } from "./event-bytes.ts";
 import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
 import { contentOf, findSegment, isIntact, type SegmentContent } from "./segments.ts";
 
@@ -22,6 +23,8 @@ export interface Peek {
 }
 
 export interface Outlook {
+  /** What one more event will take in a long backlog. Unset while too few wait to tell. */
+  eventBytes?: number | undefined;
   /** What intake may still use. */
   freeBytes: number;
   /** Roughly what the waiting events take. */
@@ -75,5 +78,6 @@ export function outlook(channelDb: ChannelDb): Outlook {
     freeBytes: Math.max(0, channelDb.freeBytes(channelDb.disk.plan())),
     backlogBytes: Math.max(0, channelDb.usedBytes() - channelDb.ledger.letters.bytes - EMPTY_FILE_BYTES),
     oldest,
+    eventBytes: oldest.size > 0 ? eventBytes(channelDb) : undefined,
   };
 }

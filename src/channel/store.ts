@@ -1,7 +1,8 @@
 import { append, type Commit } from "./appending.ts";
 import { forgetBacklog, moveBacklog } from "./backlogs.ts";
 import type { ChannelDb } from "./channel-db.ts";
-import { discardLetter, findLetters, type LetterFilter } from "./dead-letters.ts";
+import { discardLetter, findLetters, type LetterFilter, restateLetter } from "./dead-letters.ts";
+import { countOverflow } from "./dropping.ts";
 import { drainedEpochs } from "./epochs.ts";
 import { isEmpty, newestHeld, parkedLanes, type Queue } from "./holds.ts";
 import { mergeMainLane, mergeParkedLane } from "./merging.ts";
@@ -71,6 +72,16 @@ export class ChannelStore {
   letters(filter: LetterFilter, after: number) {
     const maxBytes = Math.min(MOST_LETTER_PAGE_BYTES, this.channelDb.disk.plan().transactionBytes / 4);
     return findLetters(this.channelDb, filter, after, maxBytes);
+  }
+
+  /** Gives a dead letter the reason for which its latest replay failed. */
+  restate(id: number, reason: string): void {
+    this.channelDb.transact(() => restateLetter(this.channelDb, id, reason));
+  }
+
+  /** An operator has seen that so many of a sink's events were dropped. */
+  noteSeen(sink: string, events: number): void {
+    this.channelDb.transact(() => countOverflow(this.channelDb.ledger, sink, -events));
   }
 
   purge(ids: readonly number[]): number {

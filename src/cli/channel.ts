@@ -11,6 +11,7 @@ export const help = `Usage: cygnet channel ACTION [--config FILE] [--json]
   backup FILE     writes a consistent copy to a new file
   move OLD NEW    hands the backlog, dead letters and progress marks of a renamed sink to its new name
   forget SINK     discards what is kept for a sink that left the configuration
+  seen SINK       takes down the notice that a full channel has dropped that sink's events
 
 Each works whether or not the gateway is running.
 
@@ -55,6 +56,13 @@ const actions = new Map<string, Action>(
       async run(ask, [sink]) {
         const result = await ask<Backlog>("POST", "/v1/channel/forget", { sink });
         return { result, lines: [`forgot "${sink}", and discarded ${describe(result)}`] };
+      },
+    },
+    seen: {
+      names: ["SINK"],
+      async run(ask, [sink]) {
+        const result = await ask<{ seen: number }>("POST", "/v1/channel/seen", { sink });
+        return { result, lines: [`took down the notice of ${result.seen} dropped events`] };
       },
     },
   } satisfies Record<string, Action>),

@@ -1,5 +1,6 @@
 // JSON text as devices write it.
 
+import { visit } from "jsonc-parser";
 import type { Value } from "../event/event.ts";
 import { parseJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
@@ -70,13 +71,28 @@ export function readLooseJsonIfValid(text: string): Value | undefined {
   return parseLoosely(text);
 }
 
+const MOST_SEARCHED_CHARACTERS = 256_000;
+
+/** The runtimes' own messages name no place. */
+function placeOfMistake(text: string): string {
+  if (text.length > MOST_SEARCHED_CHARACTERS) return "";
+  let place: string | undefined;
+  const onError = (_code: unknown, _offset: number, _length: number, line: number, column: number) => {
+    place ??= `, at line ${line + 1}, column ${column + 1}`;
+  };
+  visit(text, { onError }, { disallowComments: true });
+  return place ?? "";
+}
+
 export function invalidJson(text: string): Refusal {
   if (scanLimits(text)) return new Refusal(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
   try {
     JSON.parse(text);
   } catch (error) {
     if (error instanceof SyntaxError) {
-      return new Refusal(`invalid JSON: ${error.message.replace(/^JSON Parse error: /, "").slice(0, 160)}`);
+      return new Refusal(
+        `invalid JSON: ${error.message.replace(/^JSON Parse error: /, "").slice(0, 160)}${placeOfMistake(text)}`,
+      );
     }
   }
   return new Refusal("invalid JSON");

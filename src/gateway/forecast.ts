@@ -36,5 +36,6 @@ export function secondsUntilFull(history: History, backlogs: Backlog[], outlook:
   const growth = Math.max(0, ...growths);
   if (growth === 0) return undefined;
   const events = Math.max(1, ...backlogs.map(({ waiting }) => waiting));
-  return Math.floor(outlook.freeBytes / (growth * Math.max(LEAST_EVENT_BYTES, outlook.backlogBytes / events)));
+  const { freeBytes, backlogBytes, eventBytes = backlogBytes / events } = outlook;
+  return Math.floor(freeBytes / (growth * Math.max(LEAST_EVENT_BYTES, eventBytes)));
 }

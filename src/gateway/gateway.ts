@@ -14,6 +14,7 @@ import { Sinks } from "./sinks.ts";
 import { siteOf, type Wording } from "./site.ts";
 import { Sources } from "./sources.ts";
 import { statusOf } from "./status.ts";
+import { DeviceFile } from "./watching/device-file.ts";
 
 const UPKEEP_INTERVAL_MS = 1500;
 /** For each step of a stop. Together they stay within the ten seconds that Docker allows. */
@@ -38,12 +39,14 @@ export class Gateway {
   admin: AdminPort | undefined;
   private readonly upkeepAlarm = new Alarm(clock);
   private upkeep: Promise<void> | undefined;
+  private readonly deviceFile: DeviceFile;
 
   private constructor(
     readonly core: Core,
     readonly log: Log,
     readonly logSettings: LogSettings,
   ) {
+    this.deviceFile = new DeviceFile(`${core.config.channel.path}.devices`, core.activity.devices, log);
     this.sources = new Sources(core, log);
     this.sinks = new Sinks(core, log, (sink) => siteOf(this, sink, () => statusOf(this)));
     this.reloader = new Reloader(this, () => {
@@ -67,7 +70,7 @@ export class Gateway {
     this.admin = admin;
     this.hubRules.configured();
     await claimChannel(this.core.channel, this.core.config);
-    await this.startClock();
+    await Promise.all([this.startClock(), this.deviceFile.load()]);
     await this.sinks.start();
     await this.core.processing.fitChannel();
     await this.sources.start();
@@ -87,7 +90,12 @@ export class Gateway {
     await waitAtMost(clock, GRACE_MS, sourcesStopped);
     await committer.close(GRACE_MS);
     const runnersStopped = this.sinks.stop(GRACE_MS);
-    const othersStopped = Promise.allSettled([sourcesStopped, this.upkeep, this.admin?.close()]);
+    const othersStopped = Promise.allSettled([
+      sourcesStopped,
+      this.upkeep,
+      this.admin?.close(),
+      this.upkeep && this.deviceFile.save(),
+    ]);
     await Promise.all([runnersStopped, waitAtMost(clock, GRACE_MS, othersStopped)]);
     await waitAtMost(clock, GRACE_MS, this.core.ownClock.stop());
     await this.core.close();
@@ -107,6 +115,7 @@ export class Gateway {
       if (wasWaiting) for (const runner of this.sinks.current.values()) runner.wake();
       wasWaiting = wallClock.waitMs > 0;
       heartbeat.tick();
+      this.deviceFile.tick();
       this.reloader.pollRuleFiles();
       await this.core.upkeep(() => this.isStopping);
       if (!this.isStopping) await this.upkeepAlarm.sleep(UPKEEP_INTERVAL_MS);

@@ -2,14 +2,17 @@ import { systemClock } from "../base/clock.ts";
 import { replicaText } from "../base/replica.ts";
 import { VERSION } from "../base/version.ts";
 import { databaseBytes } from "../channel/disk.ts";
+import { overflowOf } from "../channel/dropping.ts";
 import { usageOf } from "../channel/usage.ts";
 import { isLocalSink, sinkDescriptor } from "../config/sinks.ts";
+import type { SiteStatus } from "../contracts/fleet.ts";
 import type { DeviceStatus } from "../contracts/polling.ts";
 import { linkStatus, noUsage } from "../delivery/link-usage.ts";
 import { pausedSinks } from "../delivery/pauses.ts";
 import type { SinkStatus } from "../delivery/status.ts";
 import { instantFromMs, instantToMs } from "../event/time.ts";
 import type { Drain } from "./drain.ts";
+import { Fleets } from "./fleets.ts";
 import { type Backlog, RATE_SECONDS, secondsToDrain, secondsUntilFull } from "./forecast.ts";
 import type { HubRules } from "./hub-rules.ts";
 import type { GatewayParts } from "./parts.ts";
@@ -76,6 +79,8 @@ function sinkStatus(gateway: GatewayParts, name: string, oldest: string | undefi
     type: options?.type,
     ...delivery,
     ...counts,
+    whenFull: options?.whenFull ?? config.channel.whenFull,
+    droppedUnseen: Math.min(counts.dropped, overflowOf(channel.ledger, name)) || undefined,
     superseded: options && sinkDescriptor(options).lastWriteWins?.(options) ? usage.superseded : undefined,
     link: options && !isLocalSink(options) ? linkStatus(usage, options, systemClock.wallMs()) : undefined,
     deliveredPerSecond: rate(gateway, (sample) => sample.sinks.get(name)?.delivered),
@@ -88,6 +93,13 @@ function sinkStatus(gateway: GatewayParts, name: string, oldest: string | undefi
 function ruleHits({ core: { config, activity } }: GatewayParts): Record<string, number> {
   const unused = config.rules.files.flatMap(({ ruleSet }) => ruleSet.ruleNames ?? []).map((name) => [name, 0]);
   return Object.fromEntries([...unused, ...activity.ruleHits]);
+}
+
+function sitesOf(sites: readonly SiteStatus[]) {
+  if (sites.length === 0) return undefined;
+  const offline = sites.filter(({ connected }) => !connected).length;
+  const troubled = sites.filter(({ connected, troubles, alarms }) => connected && troubles.length + alarms.length > 0);
+  return { total: sites.length, offline, troubled: troubled.length };
 }
 
 export async function statusOf(
@@ -134,6 +146,7 @@ export async function statusOf(
     drain: gateway.drain.status(),
     ruleHits: ruleHits(gateway),
     alarms,
+    sites: sitesOf(await new Fleets(gateway).list()),
     processing,
     sinks: Object.fromEntries(sinks.map(({ backlog, status }) => [backlog.sink, status])),
   };

@@ -6,6 +6,7 @@ import type { Committer } from "../channel/committer.ts";
 import type { EventLetter, Letter, LetterFilter, LetterPage } from "../channel/dead-letters.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
+import { Refusal } from "../event/message.ts";
 import { decodeSegment, entryOf } from "../event/segment-text.ts";
 import type { Rules } from "../rules/rules.ts";
 import type { SourceIntake } from "./intake.ts";
@@ -90,8 +91,11 @@ export async function replayLetters(
       result.replayed++;
     } catch (error) {
       isBlocked ||= error instanceof NotAccepting;
-      if (result.failed++ < MOST_FAILURES_SHOWN)
-        result.failures.push({ id: letter.id, reason: parts.redact(errorText(error)) });
+      const reason = parts.redact(errorText(error));
+      if (result.failed++ < MOST_FAILURES_SHOWN) result.failures.push({ id: letter.id, reason });
+      const hasNewReason = error instanceof Refusal && reason !== letter.reason;
+      // A full disk only leaves the old reason.
+      if (hasNewReason) await parts.channel.store.restate(letter.id, reason).catch(() => {});
     }
   }
   for await (const letters of letterPages(parts.channel, filter)) {

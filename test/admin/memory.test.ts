@@ -28,11 +28,11 @@ test("a device's values are merged and cut, and a replay does not turn them back
 
 test("a flood of new ids stays within the limit, and a device that keeps sending stays listed", () => {
   const devices = new Devices();
-  for (let index = 0; index < 40_000; index++) {
+  for (let index = 0; index < 3 * MOST_DEVICES; index++) {
     devices.see(entry(index % 100 === 0 ? "steady" : `flood${index}`, { n: index }));
   }
   assert.ok(devices.list().length <= MOST_DEVICES && devices.isPartial);
-  assert.equal(devices.list().find(({ entityId }) => entityId === "steady").events, 400);
+  assert.equal(devices.list().find(({ entityId }) => entityId === "steady").events, (3 * MOST_DEVICES) / 100);
 });
 
 test("recent events keep their own routes and exact values, and the oldest commits make room", () => {

@@ -3,8 +3,9 @@ import type { Identity } from "../../event/event.ts";
 import type { Status } from "../../gateway/status.ts";
 
 export type { Identity as IdentityView } from "../../event/event.ts";
+export type { DeviceHistoryView, DevicesView, DeviceView } from "../device-routes.ts";
 export type { Explanation as ExplanationView } from "../explaining.ts";
-export type { DevicesView, HistoryView } from "../watch-routes.ts";
+export type { HistoryView } from "../watch-routes.ts";
 export type StatusView = Status;
 export type SinkView = Status["sinks"][string];
 export type SourceView = Status["sources"][string];

@@ -1,6 +1,7 @@
 // Finds a source that can read the demo fleet's messages, and sends to it as a device would.
 
 import { explainMessage } from "../../admin/explaining.ts";
+import { addressFor } from "../../admin/samples.ts";
 import { UsageError } from "../../base/errors.ts";
 import type { Config } from "../../config/load.ts";
 import { inputsOf, sourceDescriptor } from "../../config/sources.ts";
@@ -21,16 +22,11 @@ export interface Sender {
   close(): Promise<void>;
 }
 
-function addressOf(match: string, { entityId, entityType }: DemoDevice): string {
-  const fillings: Record<string, string> = { "{entityId}": entityId, "{entityType}": entityType, "#": entityId };
-  return match.replace(/\{\w+\}|[+*#]+/g, (wildcard) => fillings[wildcard] ?? "demo");
-}
-
 async function isReadable(config: Config, { source, kind, match }: Target): Promise<boolean> {
   const device = demoDevice(0);
   const message = {
     kind,
-    address: addressOf(match, device),
+    address: addressFor(match, device),
     body: Buffer.from(JSON.stringify(device.read())),
   } as const;
   const explained = await explainMessage(config, new Map(), message, source).catch(() => undefined);
@@ -56,7 +52,7 @@ export async function findTarget(config: Config, wanted: string | undefined): Pr
 function httpSender({ listener, match }: Target): Sender {
   return {
     async send(device) {
-      const path = encodeURI(addressOf(match, device));
+      const path = encodeURI(addressFor(match, device));
       const { status, text } = await callListener(listener, "POST", path, JSON.stringify(device.read()));
       return status === 200 ? undefined : `${status} ${text}`;
     },
@@ -78,7 +74,7 @@ async function mqttSender({ listener, match }: Target): Promise<Sender> {
       new Promise((resolve, reject) => {
         failures.add(reject);
         if (!client.connected) failAll();
-        client.publish(addressOf(match, device), JSON.stringify(device.read()), { qos: 1 }, (error) => {
+        client.publish(addressFor(match, device), JSON.stringify(device.read()), { qos: 1 }, (error) => {
           failures.delete(reject);
           if (error) reject(error);
           else resolve(undefined);

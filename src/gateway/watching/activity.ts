@@ -1,4 +1,4 @@
-// What the intakes and the committer tell of the traffic. It is all in bounded memory, and ends with the process.
+// What the intakes and the committer tell of the traffic. It is all in bounded memory.
 import type { StoredGroup } from "../../channel/group.ts";
 import { Devices } from "./devices.ts";
 import { RecentEvents } from "./recent.ts";
@@ -58,6 +58,13 @@ export class Activity {
 
   stored(group: StoredGroup): void {
     this.recent.add(group);
-    for (const { entries } of group.submissions) for (const entry of entries) this.devices.see(entry);
+    const { submissions, arrived = submissions } = group;
+    for (const { entries, replayed } of arrived) {
+      // A rejected event that is replayed was seen when it first came.
+      for (const entry of entries) if (!replayed || entry.source !== undefined) this.devices.see(entry);
+    }
+    for (const { entries, needsProcessing } of submissions) {
+      if (needsProcessing) for (const entry of entries) this.devices.addValues(entry);
+    }
   }
 }
