@@ -12,9 +12,9 @@ const QUICK_WRITE_MS = 2000;
 
 /** As JSON. About a second of a 64 kbit/s link, for a sink that does not compress. */
 export const SMALL_BATCH_BYTES = 16_000;
-const LEAST_BATCH_BYTES = 2000;
+const LEAST_BATCH_BYTES = 8000;
 /** How much longer than the quickest write a batch may hold the link, when other events may have to get past it. */
-const LINK_TURN_MS = 1500;
+const LINK_TURN_MS = 2000;
 
 export interface BatchMeasure {
   events: number;
@@ -52,8 +52,9 @@ export class BatchSize {
 
     this.eventBytes = bytes / events;
     const growth = tookMs < LINK_TURN_MS / 4 ? 4 : Math.min(2, LINK_TURN_MS / (tookMs - this.quickestMs));
-    // A small batch that went well says nothing against a large one.
-    const fitting = growth < 1 ? bytes * growth : Math.max(this.linkBytes, bytes * growth);
+    // A small batch says nothing against a large one: if it was slow, it had to connect or to make a table.
+    const isTelling = growth < 1 && bytes >= this.linkBytes / 2;
+    const fitting = isTelling ? bytes * growth : Math.max(this.linkBytes, bytes * growth);
     this.linkBytes = Math.max(LEAST_BATCH_BYTES, Math.min(fitting, this.options.batch.maxBytes));
   }
 
