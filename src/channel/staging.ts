@@ -1,5 +1,6 @@
 // The slices of large messages, which are in the file but are not events yet. See intake/large-messages.ts.
 import { crc32 } from "node:zlib";
+import { collectIfCrowded } from "../base/collector.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import type { ChannelTables } from "./ledger.ts";
 import { loadState } from "./state.ts";
@@ -54,6 +55,8 @@ function firstSlice({ db }: ChannelTables, message: string): StagedSlice | undef
 
 /** The message's first slice that is left. One that is damaged is set aside and counted instead. */
 export function nextSlice(channelDb: ChannelDb, message: string): StagedSlice | undefined {
+  // This thread has a heap of its own, which the slices pass through too.
+  collectIfCrowded();
   for (;;) {
     const slice = firstSlice(channelDb, message);
     if (!slice || isIntactSlice(slice)) return slice;
