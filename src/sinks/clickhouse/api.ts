@@ -33,7 +33,7 @@ const isSigned = ({ headers }: HttpReply) => Object.keys(headers).some((name) =>
 
 export class ClickhouseApi {
   private readonly client: HttpClient;
-  /** Learnt anew after any failure, since another server may answer then. A proxy may strip the server's headers. */
+  /** A proxy may strip the server's headers. */
   private server: { version: number; signsReplies: boolean } | undefined;
 
   constructor(
@@ -53,8 +53,6 @@ export class ClickhouseApi {
     const query = new URLSearchParams({ wait_end_of_query: "1", ...settings });
     const content = await packed(sql, "text/plain; charset=utf-8", gzip && sql.length > 300);
     const request = { method: "POST", url: below(url, `/?${query}`), ...content, maxReplyBytes: 16_000_000 };
-    const { server } = this;
-    this.server = undefined;
     const reply = await this.client.send(request, signal).catch(unreachable(url));
     const cause = String(replyObject(reply).exception ?? reply.text);
     const number = Number(reply.headers["x-clickhouse-exception-code"] ?? /^Code: (\d+)/.exec(cause)?.[1]);
@@ -64,8 +62,7 @@ export class ClickhouseApi {
     const verdict = verdictOf(reply);
     if (verdict.kind !== "written")
       throw new Halt(verdict.kind === "rejected" && !verdict.tooLarge ? { ...verdict, kind: "unavailable" } : verdict);
-    if (server?.signsReplies && !isSigned(reply)) throw new Error(FOREIGN_REPLY);
-    this.server ??= server;
+    if (this.server?.signsReplies && !isSigned(reply)) throw new Error(FOREIGN_REPLY);
     return reply;
   }
 
@@ -84,9 +81,13 @@ export class ClickhouseApi {
     if (status !== 200 || text.trim() !== "") throw new Error(FOREIGN_REPLY);
   }
 
-  /** Throws unless a ClickHouse answers that is new enough. */
   async version(signal: AbortSignal): Promise<number> {
-    if (this.server) return this.server.version;
+    return this.server?.version ?? (await this.greet(signal));
+  }
+
+  /** Throws unless a ClickHouse answers that is new enough. After an outage, that may be another than before. */
+  async greet(signal: AbortSignal): Promise<number> {
+    this.server = undefined;
     const reply = await this.send("SELECT version() FORMAT JSON", signal);
     const text = String(listOr(this.rowsOf(reply)[0])[0]);
     const [year = 0, month = 0] = text.split(".").map(Number);

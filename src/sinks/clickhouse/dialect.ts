@@ -25,11 +25,14 @@ const FAULTS: [Fault, number[]][] = [
   ],
 ];
 
+export const isOfView = (error: unknown) =>
+  error instanceof ServerError && error.message.includes("while pushing to view");
+
 function fault(error: unknown): Fault {
   if (!(error instanceof ServerError)) return "unavailable";
   const known = FAULTS.find(([, numbers]) => numbers.includes(error.number))?.[0] ?? "failed";
-  // The table has the rows by the time that a materialized view fails on them.
-  return known === "rejected" && error.message.includes("while pushing to view") ? "failed" : known;
+  // The table may have the rows by the time that a materialized view fails on them.
+  return known === "rejected" && isOfView(error) ? "failed" : known;
 }
 
 /** JSON is kept as text, which leaves large integers exact. The comment tells such a column from one for text. */

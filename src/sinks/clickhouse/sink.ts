@@ -16,7 +16,7 @@ import { quotedTable, tableLabel } from "../sql/statements.ts";
 import { tableNames } from "../sql/table-names.ts";
 import type { TableName } from "../sql/table-types.ts";
 import { ClickhouseApi } from "./api.ts";
-import { clickhouseDialect as dialect, ServerError } from "./dialect.ts";
+import { clickhouseDialect as dialect, isOfView, ServerError } from "./dialect.ts";
 import type { ClickhouseSinkOptions } from "./options.ts";
 
 const MOST_PLANNING_ROUNDS = 10;
@@ -111,6 +111,8 @@ export function createClickhouseSink(options: ClickhouseSinkOptions, { baseFolde
       if (error instanceof OutcomeError) return error.outcome;
       const fault = dialect.fault(error);
       if (fault === "unavailable") throw error;
+      // The table itself may have the rows, and then the next try finds them and adds nothing to the view.
+      if (isOfView(error)) log.warnRarely("view", `a materialized view misses some rows: ${errorText(error)}`);
       // The table may have been dropped or altered.
       catalog.forget([tableOf(batch)]);
       if (!isReplanned) return await write(batch, signal, true);
@@ -122,9 +124,9 @@ export function createClickhouseSink(options: ClickhouseSinkOptions, { baseFolde
     needsFixedBatches: true,
     destination,
     write: (batches, signal) => writeInTurn(batches, options.timeout, (batch) => write(batch, signal)),
-    probe: (signal) => api.version(signal),
+    probe: (signal) => api.greet(signal),
     async check(signal) {
-      await api.version(signal);
+      await api.greet(signal);
       return [];
     },
     close: async () => api.close(),

@@ -16,6 +16,8 @@ import { preparePipeline } from "./query.ts";
 /** Each sub-batch is a round trip and a wait for the journal, which the server shares between those in flight. */
 const SUB_BATCHES_AT_ONCE = 8;
 const LONGEST_SELECTION_MS = 3000;
+/** The driver asks after the server every ten seconds, which on a metered link soon costs more than a new connection. */
+const LONGEST_IDLE_MS = 120_000;
 
 async function newClient(
   options: MongodbSinkOptions,
@@ -49,6 +51,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
   const collections = new Collections(options, layout, log);
   let link: Promise<MongoClient> | undefined;
   let readLink: Promise<MongoClient> | undefined;
+  let usedAtMs = 0;
 
   async function drop(used: Promise<MongoClient> | undefined): Promise<void> {
     if (link === used) link = undefined;
@@ -61,6 +64,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
     signal.throwIfAborted();
     link ??= newClient(options, baseFolder, { monitorCommands: true }).then((client) => meterClient(client, meter));
     const used = link;
+    usedAtMs = performance.now();
     const deadline = Promise.withResolvers<never>();
     using _listener = addAbortListener(signal, () => deadline.reject(signal.reason));
     try {
@@ -120,6 +124,9 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
         await client.db("admin").command({ listDatabases: 1, nameOnly: true, authorizedDatabases: true });
         return [];
       }),
+    async maintain() {
+      if (link && performance.now() - usedAtMs > options.timeout + LONGEST_IDLE_MS) await drop(link);
+    },
     query: (plan) => preparePipeline(plan, plan.schema ?? databaseOf(options.url), reader),
     async close() {
       await Promise.all([drop(link), drop(readLink)]);
