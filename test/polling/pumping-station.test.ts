@@ -37,7 +37,9 @@ test("the pumping station's readings, flow and two alarms reach its hub", { skip
   const rowsWhen = (table: string, isEnough: (rows) => unknown) =>
     until(`rows of ${table} at the hub`, async () => {
       const rows = await (await hub.admin(`/v1/queries/${table}`)).json();
-      return isEnough(rows) && rows;
+      if (isEnough(rows)) return rows;
+      const { sources, sinks } = await site.status();
+      throw new Error(JSON.stringify({ rows, plc: sources.plc, hub: sinks.hub }));
     });
 
   const pump = await rowsWhen("pump", (rows) => rows.length >= 4);
