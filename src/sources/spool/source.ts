@@ -19,6 +19,7 @@ import { forget, type Spool, takeBatch } from "./taking.ts";
 const PROBLEM_SHOWN_MS = 15_000;
 /** While files wait, a new listing comes no sooner than this many times what the last one took. */
 const RELISTING_FACTOR = 20;
+const LONG_LISTING_MS = 1000;
 /** A larger file starts in its turn, but the files after it do not wait for its end. */
 const OVERTAKEN_ABOVE_BYTES = 16 * 2 ** 20;
 
@@ -106,7 +107,8 @@ class SpoolSource implements Source {
         return { taken: 0, listingMs: 0 };
       });
       delayMs = taken > 0 ? poll.min : Math.min(delayMs * 2, poll.max);
-      if (taken === 0 && delayMs === poll.max) await this.spool.handlers.shrink(1);
+      // A long listing takes much memory, which idle threads should not add to.
+      if ((taken === 0 && delayMs === poll.max) || listingMs > LONG_LISTING_MS) await this.spool.handlers.shrink(1);
       await sleep(taken > 0 ? delayMs : Math.max(delayMs, listingMs), undefined, { signal }).catch(() => {});
     }
   }
