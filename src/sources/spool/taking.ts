@@ -1,5 +1,6 @@
 // Takes a batch of files: reads them, stores their events, and only then has them removed.
 
+import { addAbortListener } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../../base/clock.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
@@ -75,7 +76,11 @@ async function readJob(
       if (job.refusal) return "mayBeCut";
       if (ending && opened.rested < REST_FOR[ending]) return ending;
       if (ending && ending !== "empty") job.mayBeCut = true;
-      if (needsBytes) await memory.resize(needsBytes);
+      if (needsBytes) {
+        using _endsTheWait = addAbortListener(spool.signal, memory.release);
+        await memory.resize(needsBytes);
+        spool.signal.throwIfAborted();
+      }
       await writer.add(job, entries);
       if (spool.clock.monotonicMs() - turnMs < LONGEST_TURN_MS) continue;
       await setImmediate();

@@ -2,6 +2,7 @@
 // ones do, and there neither they nor the sorting of a long listing stall a socket.
 
 import { systemClock } from "../../../base/clock.ts";
+import { collectCopies } from "../../../base/collector.ts";
 import type { Ending } from "../../../formats/file/entries.ts";
 import type { Stamp } from "../version.ts";
 import type { DiskSettings } from "./listing.ts";
@@ -12,6 +13,7 @@ import { FileQueue } from "./queue.ts";
 import { REST_FOR, Readiness } from "./readiness.ts";
 import { Writers } from "./writers.ts";
 
+const LISTED_FILE_BYTES = 200;
 /** A file that is held open for longer is reported, since it may be a log that is never closed. */
 const OPEN_REPORTED_AFTER_MS = 60_000;
 
@@ -55,6 +57,8 @@ export class SpoolDisk {
       }
       return !writer;
     });
+    // This thread allocates little until its next listing, so the garbage of a long one would stay all that time.
+    collectCopies(this.queue.length * LISTED_FILE_BYTES);
     return { queued: this.queue.length, problem };
   }
 

@@ -1,5 +1,6 @@
 import { readdirSync, type Stats } from "node:fs";
 import { crc32 } from "node:zlib";
+import { collectIfCrowded } from "../../../base/collector.ts";
 import { errorCode, errorText } from "../../../base/errors.ts";
 import type { Replica } from "../../../base/replica.ts";
 import { isShareOf } from "../../../base/replica.ts";
@@ -8,6 +9,8 @@ import { compileMatch } from "../../../formats/match.ts";
 import type { Folders } from "../folders.ts";
 import type { SpoolOptions } from "../options.ts";
 import { statsIfPresent } from "./moving.ts";
+
+const COLLECTED_EVERY = 20_000;
 
 export interface DiskSettings {
   options: SpoolOptions;
@@ -58,7 +61,10 @@ export function createLister({ options, folders, replica, only }: DiskSettings):
   return (visitor) => {
     const pending = [""];
     for (let prefix = pending.pop(); prefix !== undefined; prefix = pending.pop()) {
-      for (const name of namesIn(prefix, visitor)) {
+      const names = namesIn(prefix, visitor);
+      // Taken off the list one by one, so that those which are not queued can be collected.
+      for (let name = names.pop(); name !== undefined; name = names.pop()) {
+        if (names.length % COLLECTED_EVERY === COLLECTED_EVERY - 1) collectIfCrowded();
         try {
           visit(prefix + name, pending, visitor);
         } catch (error) {
