@@ -82,7 +82,7 @@ async function live(stores) {
   for (let second = 0; second < WARM_UP_SECONDS + seconds; second++) {
     if (second === WARM_UP_SECONDS) passed = site.meter();
     await site.send(readingAt((second % LIVE_DEVICES) + DEVICES * Math.floor(second / LIVE_DEVICES)));
-    await sleep(startedMs + 1000 * (second + 1) - performance.now());
+    await sleep(Math.max(0, startedMs + 1000 * (second + 1) - performance.now()));
   }
   const figures = passed(() => seconds);
   // A sink that had fallen behind would look cheap.
@@ -101,7 +101,7 @@ async function idle(stores) {
 }
 
 function attemptsADay(bytes: number) {
-  const parts = { options: v.parse(deliveryOptions, {}), random: () => 0.5 };
+  const parts = { options: v.parse(deliveryOptions, { retry: { backOff: true } }), random: () => 0.5 };
   let attempts = 1;
   for (let ms = 0; ms < DAY_MS; attempts++) ms += retryDelayMs(parts, attempts, { bytes, wasAnswered: true });
   return attempts;
