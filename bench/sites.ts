@@ -1,5 +1,6 @@
 // One hub with 1,000 sites, each with its own password, over TLS: connected, and then all coming back with backlogs.
 // The sites are real `hub` sinks, which all run in this process.
+import { setTimeout as sleep } from "node:timers/promises";
 import * as v from "valibot";
 import { createLog } from "../src/base/log.ts";
 import { instantFromMs } from "../src/event/time.ts";
@@ -71,8 +72,10 @@ const never = new AbortController().signal;
 const connected = async () =>
   (await (await hub.admin("/v1/sites")).json()).sites.filter((site) => site.connected).length;
 for (const sink of sinks) void sink.maintain(never);
-await until("every site to connect", async () => (await connected()) === count, PATIENCE_MS);
+// Asking is work for the hub too, so it is done seldom.
+await until("every site to connect", async () => (await sleep(1000).then(connected)) === count, PATIENCE_MS);
 const connectedBytes = residentBytes(hub.process.child.pid);
+atMost("MB with all connected", connectedBytes / 1e6, 512);
 
 await hub.stop("SIGKILL");
 await hub.start();
@@ -84,13 +87,11 @@ const batch = {
 };
 const isWritten = async (sink) => (await sink.write([batch], new AbortController().signal))[0].kind === "written";
 await Promise.all(sinks.map((sink) => until("a site's backlog", () => isWritten(sink), PATIENCE_MS)));
-const tookSeconds = secondsSince(startedMs);
+console.log(`After a restart of the hub, all backlogs were synced there in ${shown(secondsSince(startedMs))} s.`);
 await hub.drained("history", PATIENCE_MS);
 expectCount("rows", await database.countRows(), count * readings);
 expectCount("connected sites", await connected(), count);
 const peak = peakBytes(hub.process.child.pid);
 await Promise.all(sinks.map((sink) => sink.close()));
 
-console.log(`After a restart of the hub, all backlogs were synced there in ${shown(tookSeconds)} s.`);
-atMost("MB with all connected", connectedBytes / 1e6, 512);
 atMost("peak MB while all come back with their backlogs", peak / 1e6, 512);
