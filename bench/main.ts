@@ -28,6 +28,8 @@ const BENCHMARKS = new Map([
   ["limits", "memory, and the wait of other senders, with large messages of each format"],
   ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],
   ["broker", "what sleeping sessions, retained topics and partial packets cost, and fan-out against Mosquitto"],
+  ["bytes", "the bytes that each kind of sink puts on the link: live, from a backlog, idle and refused"],
+  ["sites", "one hub with 1,000 sites, which all come back at once with backlogs"],
   ["spool", "reading files from a spool folder"],
   ["overtaking", "how soon urgent and new events pass a backlog on a slow link"],
   ["backlog", "memory, start-up and disk use with a large backlog"],
