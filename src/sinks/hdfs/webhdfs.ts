@@ -61,8 +61,7 @@ export class WebHdfs {
     const headers = { "content-type": "application/octet-stream" };
     const stored = checked(await this.follow(reply, { method, body, headers }, signal));
     // HttpFS answers with the file's address in JSON, and a DataNode with nothing.
-    if (stored.text.trim() !== "" && !replyObject(stored).Location)
-      throw new Error("a web page answered in place of the DataNode");
+    if (!/^\s*($|\{)/.test(stored.text)) throw new Error("a web page answered in place of the DataNode");
   }
 
   /** Tries each server once, starting with the one that answered last. */
