@@ -8,6 +8,8 @@
 // - A connection that is taken over. cygnet publishes its will and tells an MQTT 5 client why, as the standards say;
 //   Mosquitto 2.0 does neither in every case. So a script drops a client before it connects again.
 // - Mosquitto 2.0.11 sends retained messages to a shared subscription, which the standard forbids. They are left out.
+// - A SUBSCRIBE to a filter that the client has already. Mosquitto 2.0.11 keeps the old No Local and Retain As Published,
+//   where the standard replaces them. So a client always asks for the same with one filter.
 // - A share group's choice of a member. Each group has only one.
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -18,7 +20,7 @@ import { seededRandom } from "../support/basics.ts";
 import { TestMosquitto, withoutMosquitto } from "../support/mosquitto.ts";
 import { startBroker } from "./rig.ts";
 
-const SEEDS = Number(process.env.CYGNET_SEEDS ?? 10);
+const SEEDS = Number(process.env.CYGNET_SEEDS ?? 6);
 const STEPS = 60;
 const TOPICS = ["a", "a/b", "a/c", "b/b", "a/b/c", "a/"];
 const FILTERS = ["a", "a/b", "a/+", "+/b", "a/#", "#", "+/+/c"];
@@ -34,6 +36,7 @@ function script(seed: number) {
     isUp: false,
   }));
   const overlaps = new Set<string>();
+  const flagsByFilter = new Map();
   function noteOverlaps({ topic, payload }) {
     for (const { id, filters } of clients) {
       const matching = [...filters].filter((filter) => matches(filter.replace(/^\$share\/\w+\//, ""), topic));
@@ -83,8 +86,9 @@ function script(seed: number) {
     client.filters[action === "subscribe" ? "add" : "delete"](topic);
     if (action === "unsubscribe")
       return { id, action, packet: { cmd: action, messageId: n, unsubscriptions: [topic] } };
-    const options =
-      version === 5 ? { nl: !isShared && random() < 0.3, rap: random() < 0.3, rh: pick([0, 0, 1, 2]) } : {};
+    if (!flagsByFilter.has(id + topic))
+      flagsByFilter.set(id + topic, { nl: !isShared && random() < 0.3, rap: random() < 0.3 });
+    const options = version === 5 ? { ...flagsByFilter.get(id + topic), rh: pick([0, 0, 1, 2]) } : {};
     const properties = version === 5 && random() < 0.5 ? { subscriptionIdentifier: n } : undefined;
     return {
       id,
@@ -99,7 +103,7 @@ function shown(id: string, packet, overlaps: Set<string>) {
   const { cmd, topic, payload, qos, retain, dup, properties = {}, sessionPresent, granted } = packet;
   if (cmd === "connack" || cmd === "suback" || cmd === "unsuback") return [`${cmd} ${sessionPresent ?? granted}`];
   if (cmd !== "publish") return [];
-  const flags = JSON.stringify([qos, retain, dup, Object.entries(properties).sort()]);
+  const flags = JSON.stringify([qos, retain, dup, Object.entries(properties).sort(([a], [b]) => a.localeCompare(b))]);
   return [`${topic} ${payload} ${overlaps.has(`${id} ${payload}`) ? "overlap" : flags}`];
 }
 

@@ -13,6 +13,7 @@ import {
   readUnsubscribe,
 } from "../../protocols/mqtt/requests.ts";
 import { isTopicName } from "../../protocols/mqtt/topics.ts";
+import { roomForBody } from "../mqtt/large-bodies.ts";
 import { Receiver } from "../mqtt/receiver.ts";
 import type { Admission } from "./admission.ts";
 import type { Answers } from "./answers.ts";
@@ -137,7 +138,7 @@ export class Client {
     const receiver = this.#receiver;
     const canRefuse = this.#isVersion5 && qosOf(frame) > 0;
     const blockedBy = canRefuse ? context.intake.blockedBy : undefined;
-    const room = this.broker.roomForMessage();
+    const room = this.broker.roomForMessage() ?? roomForBody(frame.end - frame.start);
     if (room && blockedBy === undefined) {
       if (!receiver.sheds(frame, isPeerGone)) return room;
       // A message that is lost may still set an alias.

@@ -41,7 +41,11 @@ export function published(sequence: number, content: Content, phase: Published["
 }
 
 /** The original is a view that would keep all the bytes that came with it alive. */
-const copyOf = (bytes: Uint8Array) => Buffer.from(new Uint8Array(bytes).buffer);
+function copyOf(bytes: Uint8Array): Buffer {
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
+}
 
 export function contentOf({ topic, payload, qos, properties }: Publication): Content {
   const { passedOn, messageExpiry } = properties ?? {};

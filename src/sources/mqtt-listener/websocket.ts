@@ -42,7 +42,7 @@ function budgetFrames(socket: Socket, webSocket: WebSocket, stream: Duplex, maxP
   socket.on("data", ({ length }: Buffer) => {
     heldBytes = hasEndedFrame ? 0 : heldBytes + length;
     hasEndedFrame = false;
-    if (!partial.holds(heldBytes, Math.max(heldBytes, maxPacketBytes))) webSocket.pause();
+    if (!partial.holds(heldBytes, maxPacketBytes)) webSocket.pause();
   });
   socket.once("close", () => partial.release());
 }

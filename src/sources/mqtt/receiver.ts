@@ -10,6 +10,7 @@ import type { Link } from "../../protocols/mqtt/link.ts";
 import { type Publication, type Publish, qosOf } from "../../protocols/mqtt/publish.ts";
 import { Reason } from "../../protocols/mqtt/reasons.ts";
 import type { HeldIds } from "./held-ids.ts";
+import { holdBody } from "./large-bodies.ts";
 
 /** What a message means to subscribers. */
 export interface Routed {
@@ -90,6 +91,7 @@ export class Receiver {
     const message = messageOf(publish, this.settings);
     const canWait = qos === 0 || !refuse;
     const stored = refusal ? intake.submitRefused(message, refusal, state) : intake.submit(message, state, canWait);
+    holdBody(publish.payload.length, stored);
     this.#latest = stored.then(
       ({ replies }) => {
         if (qos > 0) link.acknowledge(acknowledgementOf(publish), packetId);
