@@ -26,6 +26,8 @@ export class BatchSize {
   linkBytes = SMALL_BATCH_BYTES;
   /** The time that a write takes whatever its size, as far as is known. */
   quickestMs: number | undefined;
+  /** It starts low, since a destination's first write may take many round trips to set it up. */
+  linkDestinations = 1;
   private adapted = FIRST_SIZE;
   private eventBytes = 300;
 
@@ -50,6 +52,7 @@ export class BatchSize {
     const largest = this.quickestMs < FAR_WRITE_MS ? LARGEST_SIZE : LARGEST_FAR_SIZE;
     if (wasQuick && events >= this.adapted) this.adapted = Math.min(largest, this.adapted * 2);
 
+    this.linkDestinations *= 2;
     this.eventBytes = bytes / events;
     const growth = tookMs < LINK_TURN_MS / 4 ? 4 : Math.min(2, LINK_TURN_MS / (tookMs - this.quickestMs));
     // A small batch says nothing against a large one: if it was slow, it had to connect or to make a table.

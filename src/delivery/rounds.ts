@@ -142,9 +142,10 @@ export class Rounds {
     const isMain = lane === schedule.main;
     const fixedLimits = this.fixed?.limitsOf(lane);
     const limits = fixedLimits ?? this.limitsOf(lane, newest);
-    const whole = await this.read(lane, limits, newest);
+    const read = await this.read(lane, limits, newest);
     // With a bound, it only means that the batch being retried is gone.
-    if (!whole) return concluding.finishBatch(lane, !fixedLimits && lane.failures === 0);
+    if (!read) return concluding.finishBatch(lane, !fixedLimits && lane.failures === 0);
+    const whole = fixedLimits || lane.failures > 0 ? read : this.withFewDestinations(read);
     if (!fixedLimits) await this.fixed?.fix([{ lane: lane.priority ?? lane.id, events: whole.events }]);
     const last = whole.events.at(-1)?.sequence ?? 0;
     if (isMain) schedule.liveStream.close(last);
@@ -180,6 +181,17 @@ export class Rounds {
     if (result !== "gone") return;
     if (attempt.isComplete && behindParked.length === 0) this.superseded?.notePassed(batch.events);
     if (isMain && schedule.size.most === limits.maxEvents) this.ahead = ahead;
+  }
+
+  /** Keeps a runner's first batches short, where other events may have to get past them. */
+  private withFewDestinations(batch: Batch): Batch {
+    const { sink, options } = this.parts;
+    const { keepsLinkFree, size } = this.schedule;
+    if (!keepsLinkFree || batch.events.length <= size.linkDestinations) return batch;
+    const end = splitBatch(batch, sink, options.names)[size.linkDestinations]?.events[0]?.sequence;
+    if (end === undefined) return batch;
+    const events = batch.events.filter(({ sequence }) => sequence < end);
+    return batchOf(batch, events, batch.bytes);
   }
 
   /** After a failure: how to find out cheaply whether the batch would get through. */

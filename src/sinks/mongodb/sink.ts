@@ -16,6 +16,7 @@ import { preparePipeline } from "./query.ts";
 /** Each sub-batch is a round trip and a wait for the journal, which the server shares between those in flight. */
 const SUB_BATCHES_AT_ONCE = 8;
 const LONGEST_SELECTION_MS = 3000;
+const HEARTBEAT_MS = 600_000;
 /** The driver asks after the server every ten seconds, which on a metered link soon costs more than a new connection. */
 const LONGEST_IDLE_MS = 120_000;
 
@@ -34,6 +35,8 @@ async function newClient(
     ...(tls && { tls: true, ...(await readCertificates(tls, baseFolder)) }),
     // Only what is in the journal of a majority survives both a crash and an election.
     ...(!/[?&]w=/i.test(rest) && { w: "majority" }),
+    // At the driver's 10 s, an idle link costs 270 MB a month. A failed write finds the servers anew in any case.
+    ...(!/[?&]heartbeatFrequencyMS=/i.test(rest) && { heartbeatFrequencyMS: HEARTBEAT_MS }),
     journal: true,
     readPreference: "primary",
     retryWrites: false,
