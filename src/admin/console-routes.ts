@@ -6,6 +6,7 @@ const TYPES: Record<string, string> = {
   ".html": "text/html",
   ".css": "text/css",
   ".svg": "image/svg+xml",
+  ".js": "text/javascript",
   ".ts": "text/javascript",
 };
 

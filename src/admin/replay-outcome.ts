@@ -10,9 +10,10 @@ export interface ReplayOutcome {
   delivered: number;
   /** Still in their queues when the wait ended. */
   waiting: number;
-  /** Dead letters once more, with the first one's reason. */
+  /** Dead letters once more, with the first one's reason and new id. */
   rejected: number;
   reason?: string | undefined;
+  firstLetterId?: number | undefined;
 }
 
 const MOST_FOLLOWED = 100_000;
@@ -68,6 +69,7 @@ export async function followReplay(channel: Channel, filter: LetterFilter) {
         if (letter.id < nextLetter) continue;
         outcome.rejected++;
         outcome.reason ??= letter.reason;
+        outcome.firstLetterId ??= letter.id;
       }
     }
     return { ...outcome, delivered: Math.max(0, gone - outcome.waiting) };

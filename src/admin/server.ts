@@ -10,7 +10,7 @@ import { cannotListen, hostAndPort } from "../protocols/listening/options.ts";
 import { type Caller, type HttpServer, serveWeb } from "../protocols/listening/web-server.ts";
 import { leaveAdminToken, removeAdminToken } from "./admin-token.ts";
 import { createAdminApp } from "./app.ts";
-import { troublesOf } from "./console/wording.ts";
+import { troublesOf } from "./console/troubles.ts";
 
 export class AdminServer {
   readonly ownToken = randomBytes(32).toString("base64url");

@@ -1,3 +1,4 @@
+import { troublesOf } from "../admin/console/troubles.ts";
 import {
   ago,
   amount,
@@ -8,7 +9,6 @@ import {
   perSecond,
   size,
   span,
-  troublesOf,
 } from "../admin/console/wording.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { errorText } from "../base/errors.ts";

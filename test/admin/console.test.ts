@@ -1,36 +1,17 @@
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import mqtt from "mqtt";
 import { Rig } from "../channel/rig.ts";
-import { chromiumPath, startBrowser } from "../support/browser.ts";
-import { skipWithout } from "../support/programs.ts";
+import { until } from "../support/basics.ts";
 import { post, startWithRules } from "./support.ts";
+import { open, withoutChromium } from "./tab.ts";
 
-const options = { skip: skipWithout("Chromium", chromiumPath), timeout: 180_000 };
+const options = { skip: withoutChromium, timeout: 180_000 };
 const MARKUP = "<img src=x><b>bold";
-
-let browser;
-after(async () => (await browser)?.close());
-
-/** Also collects what the browser complains of, which includes breaches of the page's policy. */
-async function open(rig: Rig, settings = {}) {
-  browser ??= startBrowser();
-  const page = await (await browser).newPage(settings);
-  const origin = `http://127.0.0.1:${rig.gateway.adminPort}`;
-  const complaints: string[] = [];
-  page.setDefaultTimeout(60_000);
-  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
-  page.on("pageerror", (error) => complaints.push(error.message));
-  page.on("request", (request) => request.url().startsWith(origin) || complaints.push(request.url()));
-  const response = await page.goto(origin);
-  const sees = (text: string | RegExp, within = page.locator("body")) => within.filter({ hasText: text }).waitFor();
-  const click = (name: string, role = "button") => page.getByRole(role, { name }).first().click();
-  return { page, response, complaints, sees, click, [Symbol.asyncDispose]: () => page.close() };
-}
 
 test("the console shows an outage and its end, pauses a sink, and replays a dead letter", options, async () => {
   await using rig = await Rig.start({}, { cloud: { retry: { intervals: ["1h"] } } });
-  await using tab = await open(rig);
+  await using tab = await open(rig.gateway);
   const { page, sees, click } = tab;
   const [sink, health] = [page.getByRole("article", { name: "sink cloud" }), page.getByRole("status")];
   await sees("healthy", health);
@@ -40,9 +21,15 @@ test("the console shows an outage and its end, pauses a sink, and replays a dead
   await sees(/waiting.*queued3.*not draining/, sink);
   await sees(/sink cloud waits: .*503.*The next retry is in \d+ min/);
   await sees("1 problem", health);
-  await page.waitForFunction(() =>
-    /,25\.0$/.test(document.querySelector("[aria-label=Backlog] polyline")?.getAttribute("points")),
-  );
+  // The legend gives the value of the point under the pointer.
+  const backlog = page.locator("section", { has: page.getByRole("img", { name: "Backlog" }) });
+  await until("the backlog's line", async () => {
+    const { width } = await backlog.locator(".u-over").boundingBox();
+    await backlog.locator(".u-over").hover({ position: { x: width - 1, y: 9 } });
+    return (
+      (await page.evaluate(() => document.querySelector("[aria-label=Backlog] + .legend").textContent)) === "cloud 3"
+    );
+  });
 
   rig.up.add("cloud");
   await click("Retry now");
@@ -81,17 +68,28 @@ test("on a phone and behind a token, every view fits and shows devices' text as 
   await client.endAsync();
 
   const httpCredentials = { username: "anyone", password: "let-me-in" };
-  await using tab = await open(rig, { httpCredentials, viewport: { width: 360, height: 700 }, colorScheme: "dark" });
+  await using tab = await open(rig.gateway, {
+    httpCredentials,
+    viewport: { width: 320, height: 700 },
+    colorScheme: "dark",
+  });
   const { page, sees, click } = tab;
   async function fits(text: string | RegExp) {
     await sees(text);
     assert.equal(await page.locator("main img").count(), 0);
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320);
+    for (const control of await page.locator("nav a:visible, button:visible").all()) {
+      const { x, width, height } = await control.boundingBox();
+      assert.ok(x + width <= 320 && height >= 44, await control.textContent());
+    }
   }
   assert.match(tab.response.headers()["content-security-policy"], /^default-src 'none'; script-src 'self';/);
   await fits(/source devices refused a message.*short names 1/);
   await click("Devices", "link");
   await fits(`${MARKUP}Roomn 1${MARKUP} ${MARKUP}serial 9007199254740993`);
+  await click(MARKUP, "link");
+  await fits(/sending.*Values.*9007199254740993.*Latest events.*cloud: queued/);
+  await page.goBack();
   await page.getByLabel("Search").fill("nothing");
   await sees("No device matches");
   await click("Dead letters", "link");
@@ -107,6 +105,14 @@ test("on a phone and behind a token, every view fits and shows devices' text as 
   await fits(new RegExp(`Room · city.*temperature ${MARKUP}.*short names.*Goes tocloud`));
   await page.getByLabel("Message").fill("{");
   await sees(/Refused: .*JSON/, result);
+  await page.getByLabel("Message").fill('{\n"a": 1,\n"b" 2}');
+  await sees(/Refused: .*line 3, column 5/, result);
   const status = await rig.gateway.admin("/v1/status", { headers: { authorization: "Bearer let-me-in" } });
   assert.deepEqual([(await status.json()).accepted, tab.complaints], [1, []]);
+
+  rig.configure({}, undefined, { rules: "rules.json", admin: { token: "another" } });
+  await rig.gateway.command("reload");
+  await sees(/signed out.*no longer accepts this name or password/s);
+  await page.reload();
+  await sees(/^The name or password is wrong or has changed/);
 });

@@ -3,6 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { connectAsync } from "mqtt";
+import { open, withoutChromium } from "../admin/tab.ts";
 import { freePort, scratchFolder, until } from "../support/basics.ts";
 import { TestPostgres, withoutPostgres } from "../support/postgres.ts";
 import { TestProxy } from "../support/proxy.ts";
@@ -56,7 +57,7 @@ async function startSteeredSite(name: string, hubPort: number, cleanUp: AsyncDis
 
 test("a hub shows and steers three sites, through an outage, bad rules and restarts", {
   ...SLOW,
-  skip: withoutPostgres,
+  skip: withoutPostgres || withoutChromium,
 }, async () => {
   await using cleanUp = new AsyncDisposableStack();
   const postgres = cleanUp.use(await TestPostgres.start());
@@ -75,8 +76,15 @@ test("a hub shows and steers three sites, through an outage, bad rules and resta
   for (const name of NAMES) await hub.siteWhere(name, ({ troubles }) => /the hub has no rules for it/.test(troubles));
   assert.match((await north.command("status")).stdout, /no rules have come from the hub/);
 
+  const tab = cleanUp.use(await open(hub));
+  const shows = (name: string, text: RegExp) =>
+    tab.sees(text, tab.page.getByRole("listitem", { name: `site ${name}` }));
+  await tab.click("Sites", "link");
+  await shows("west", /no rules for it.*connected$/);
+
   west.goOffline();
   await hub.siteWhere("west", ({ connected }) => !connected);
+  await shows("west", /As it last reported.offline for/);
   await west.send(0, 5);
   publish("default.json", renaming("Good"));
   const { rulesHash: good } = await hub.siteWhere("north", hasRules);
@@ -91,18 +99,31 @@ test("a hub shows and steers three sites, through an outage, bad rules and resta
     ],
   );
 
+  await shows("north", new RegExp(`rules${good.slice(0, 8)}connected$`));
+  await shows("west", new RegExp(`not yet ${good.slice(0, 8)}`));
+
   publish("north.json", renaming("Bad", "Other"));
   publish("south.json", { rules: [{ sett: {} }] });
   const refusing = await hub.siteWhere("north", ({ troubles }) => /refuses.*"entityType" to be "Other"/.test(troubles));
   assert.deepEqual([refusing.rulesHash, refusing.wantedRulesHash === good], [good, false]);
   await hub.siteWhere("south", ({ troubles }) => /refuses.*line 1.*sett/.test(troubles));
+  await shows("south", new RegExp(`rules${good.slice(0, 8)} not yet.*refuses.*sett`));
   const alarms = () => postgres.query("SELECT entity_id, active FROM alarm WHERE entity_id = 'west' ORDER BY time");
   await until("the alarm for the silent site", async () => (await alarms()).length === 1);
+
+  await tab.click("south", "link");
+  await tab.page.getByLabel("Topic").fill("cmd/lamp");
+  await tab.page.getByLabel("Payload").fill("on");
+  await tab.click("Send");
+  await tab.sees("deliveredcmd/lamp", tab.page.getByRole("log"));
+  assert.deepEqual(south.received.splice(0), ["cmd/lamp on"]);
+  await tab.click("Sites", "link");
 
   const [valve, stale] = [await command(hub, "west", "cmd/valve"), await command(hub, "west", "cmd/stale", "1s")];
   const forbidden = await command(hub, "west", "firmware/update");
   await stale.becomes("expired");
   await Promise.all([hub.stop("SIGKILL"), north.stop("SIGKILL"), west.stop("SIGKILL")]);
+  await tab.sees("no answer", tab.page.getByRole("status"));
   await Promise.all([north.start(), west.start()]);
   await north.send(5, 1);
   assert.match(

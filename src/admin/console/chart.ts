@@ -1,62 +1,75 @@
-// A line chart. Its text is HTML, so that it keeps its size when the drawing stretches.
-import { html, svg } from "./dom.ts";
-import { span } from "./wording.ts";
+// A line chart over time, drawn by uPlot, which the page loads as a script of its own.
+import type UPlot from "uplot";
+import { html, show } from "./dom.ts";
+import { heading } from "./parts.ts";
+
+declare const uPlot: typeof UPlot;
 
 export interface Series {
   name: string;
-  /** A class that gives its colour. */
-  colour: string;
-  values: number[];
-  present: string;
+  /** One for each of the chart's times. */
+  values: (number | null)[];
+  present?: string;
 }
 
-const [WIDTH, HEIGHT] = [600, 100];
-const WINDOWS_SECONDS = [60, 120, 300, 900];
+const HEIGHT = 150;
+const COLOURS = 6;
 
-const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 }).format;
+const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 }).format;
+const colourOf = (name: string) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const lineColour = (index: number) => `line-${index % COLOURS}`;
 
-/** A round figure at or above the highest value, whose half is whole too. */
-function ceilingOf(highest: number): number {
-  const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, highest)));
-  return magnitude * ([2, 4, 6, 8].find((factor) => factor * magnitude >= highest) ?? 10);
-}
+/** `firstColour` keeps a sink's colour alike in charts that begin with other lines. */
+export function chart(title: string, unit: string, { firstColour = 0, startsAtZero = true } = {}) {
+  const [area, legend] = [html("div", { class: "chart", role: "img", "aria-label": title }), html("div", "legend")];
+  let plot: UPlot | undefined;
+  let shown: Series[] = [];
 
-export function chart(title: string, unit: string, stepSeconds: number, series: Series[]): HTMLElement {
-  const knownSeconds = stepSeconds * Math.max(0, ...series.map(({ values }) => values.length - 1));
-  const seconds = WINDOWS_SECONDS.find((each) => each >= knownSeconds) ?? knownSeconds;
-  const top = ceilingOf(Math.max(0, ...series.flatMap(({ values }) => values)));
-
-  function drawing({ colour, values }: Series) {
-    const x = (index: number) => (WIDTH * (1 - ((values.length - 1 - index) * stepSeconds) / seconds)).toFixed(1);
-    const line = values.map((value, index) => `${x(index)},${(HEIGHT * (1 - value / top)).toFixed(1)}`).join(" ");
-    const area = `${x(0)},${HEIGHT} ${line} ${WIDTH},${HEIGHT}`;
-    return (
-      values.length > 1 &&
-      svg("g", { class: colour }, svg("polygon", { points: area }), svg("polyline", { points: line }))
-    );
+  function showLegend(index?: number | null): void {
+    const key = ({ name, values, present }: Series, line: number) => {
+      const text = typeof index === "number" ? String(values[index] ?? "–") : present;
+      return html("span", "", html("i", lineColour(firstColour + line)), name, " ", html("b", "", text));
+    };
+    show(legend, shown.map(key));
   }
 
-  const grid = [0, HEIGHT / 2, HEIGHT].map((y) => svg("line", { x1: 0, x2: WIDTH, y1: y, y2: y }));
-  const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": title };
-  const labels = (axis: string, texts: string[]) =>
-    html(
-      "div",
-      axis,
-      texts.map((text) => html("span", "", text)),
-    );
-  const key = ({ name, colour, present }: Series) =>
-    html("span", "", html("i", colour), name, " ", html("b", "", present));
-  return html(
-    "section",
-    "card",
-    html("h3", "", title, " ", html("span", "dim", unit)),
-    html(
-      "div",
-      "chart",
-      labels("y-axis", [top, top / 2, 0].map(compact)),
-      svg("svg", frame, grid, series.map(drawing).reverse()),
-      labels("x-axis", [`${span(seconds)} ago`, "now"]),
-    ),
-    html("div", "legend", series.map(key)),
+  function create(): UPlot {
+    const line = { stroke: colourOf("line"), width: 1 };
+    const axis = { stroke: colourOf("dim"), font: "11px system-ui", grid: line, ticks: { show: false } };
+    const fromZero: UPlot.Range.Function = (_, _least, most) => uPlot.rangeNum(0, Math.max(1, most), 0.1, true);
+    const lines = shown.map((_, index) => ({
+      stroke: colourOf(lineColour(firstColour + index)),
+      width: 2,
+      spanGaps: true,
+    }));
+    const options: UPlot.Options = {
+      width: area.clientWidth,
+      height: HEIGHT,
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false } },
+      scales: { y: startsAtZero ? { range: fromZero } : {} },
+      axes: [
+        { ...axis, size: 36, space: 70, grid: { show: false } },
+        { ...axis, size: 46, values: (_, ticks) => ticks.map((tick) => compact(tick)) },
+      ],
+      series: [{}, ...lines],
+      hooks: { setCursor: [({ cursor }) => showLegend(cursor.idx)] },
+    };
+    return new uPlot(options, [[], ...shown.map(() => [])], area);
+  }
+
+  new ResizeObserver(() => area.clientWidth > 0 && plot?.setSize({ width: area.clientWidth, height: HEIGHT })).observe(
+    area,
   );
+  return {
+    element: html("section", "card", heading(title, unit), area, legend),
+    draw(timesMs: number[], series: Series[]): void {
+      const hasOtherLines = series.length !== shown.length;
+      shown = series;
+      if (hasOtherLines) plot?.destroy();
+      if (hasOtherLines || !plot) plot = create();
+      plot.setData([timesMs.map((ms) => ms / 1000), ...series.map(({ values }) => values)]);
+      showLegend(plot.cursor.idx);
+    },
+  };
 }

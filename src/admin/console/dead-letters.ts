@@ -1,17 +1,19 @@
-import { ask, type Page, type View, withQuery } from "./api.ts";
-import { identity } from "./devices.ts";
-import { blank, chips, html, onButton, show } from "./dom.ts";
-import type { LetterView } from "./replies.ts";
+import { bind, changeSettings, currentSettings, type Settings } from "./address.ts";
+import { get, type Page, post, type View } from "./api.ts";
+import { type Child, html, onButton, show } from "./dom.ts";
+import { attributeChips, blank, identity, pager, rows, searchBox } from "./parts.ts";
+import type { LetterView, OutcomeView, ReplayView } from "./replies.ts";
 import { ago, amount, counted, deadLetterCount } from "./wording.ts";
 
 const PAGE_LETTERS = "50";
 const LONGEST_BODY = 600;
+const STORES_WAIT = "6s";
 
 function row({ id, time, reason, sink, event, source, message }: LetterView, now: string): HTMLElement {
   const address = html("div", "identity", html("b", "", message?.topic ?? message?.path ?? message?.file));
   const body = message?.body ?? `base64: ${message?.bodyBase64}`;
   const content = event
-    ? chips(Object.entries(event.attrs).map(([name, { value }]) => [name, value]))
+    ? attributeChips(event)
     : html("pre", "", body.length > LONGEST_BODY ? `${body.slice(0, LONGEST_BODY)}…` : body);
   const origin = `${event ? `rejected by sink ${sink}` : `unreadable to source ${source}`}, ${ago(time, now)}`;
   const buttons = [
@@ -21,71 +23,105 @@ function row({ id, time, reason, sink, event, source, message }: LetterView, now
   return html(
     "li",
     "",
-    event ? identity(event) : address,
+    event ? identity(event, ["events", { search: event.eventId }]) : address,
     html("div", "letter", html("p", "reason", reason), content, html("span", { class: "dim", title: time }, origin)),
     html("div", "buttons", buttons),
   );
 }
 
-async function change(action: string, query: Record<string, string>): Promise<string | undefined> {
-  const path = withQuery(`v1/dead-letters/${action}`, query);
-  if (action === "purge") {
-    if (!confirm(`Discard ${query.id ? "this dead letter" : "all these dead letters"} for good?`)) return undefined;
-    return `Discarded ${counted((await ask<{ purged: number }>("POST", path)).purged, "dead letter")}.`;
-  }
-  const result = await ask<{ replayed: number; failed: number; failures: { reason: string }[] }>("POST", path);
-  const done = `Replayed ${counted(result.replayed, "dead letter")}.`;
-  if (result.failed > 0) throw new Error(`${done} Kept ${amount(result.failed)}: ${result.failures[0]?.reason}`);
-  return done;
+/** Takes exactly the letters that the question counted, and none that came after it. */
+async function discard(filter: Settings): Promise<Child> {
+  const { count, through } = await get<{ count: number; through: number }>("v1/dead-letters/count", filter);
+  if (count === 0 || !confirm(`Discard ${counted(count, "dead letter")} for good?`)) return undefined;
+  const { purged } = await post<{ purged: number }>("v1/dead-letters/purge", { ...filter, through: String(through) });
+  return html("p", "banner", `Discarded ${counted(purged, "dead letter")}.`);
 }
 
 export function deadLettersView(page: Page): View {
-  const search = html("input", { type: "search", placeholder: "Filter by reason", "aria-label": "Filter by reason" });
-  const summary = html("span", "dim summary");
+  const search = searchBox("Search by reason, device, sink or topic");
+  const [summary, result, list, pages] = [
+    html("span", "dim summary"),
+    html("div", "stack"),
+    html("div", "card flush"),
+    html("div", "buttons"),
+  ];
   const forAll = [
     html("button", { name: "replay", class: "primary" }, "Replay all"),
     html("button", { name: "purge" }, "Discard all"),
   ];
-  const [list, pager] = [html("div", "card flush"), html("div", "buttons")];
-  const element = html("div", "stack", html("div", "toolbar", search, summary, forAll), list, pager);
-  let after = "";
+  const element = html("div", "stack", html("div", "toolbar", search, summary, forAll), result, list, pages);
+  /** Finds the letters that the last replay's events have become again. */
+  let rejectedAgain: Settings = {};
 
-  function turnTo(cursor: string): void {
-    after = cursor;
-    page.refresh();
+  async function replay(filter: Settings, rules?: string): Promise<void> {
+    show(result, html("p", "banner", "Replaying, and waiting for the stores to answer…"));
+    const reply = await post<ReplayView & { outcome?: OutcomeView }>("v1/dead-letters/replay", {
+      ...filter,
+      rules,
+      wait: STORES_WAIT,
+    }).finally(() => show(result));
+    const { replayed, failed, failures, outcome } = reply;
+    const sentences = [
+      `Replayed ${counted(replayed, "dead letter")}.`,
+      failed > 0 && `Kept ${amount(failed)}: ${failures[0]?.reason}.`,
+      outcome?.delivered && `${amount(outcome.delivered)} delivered.`,
+      outcome?.waiting && `${amount(outcome.waiting)} not yet answered by the store.`,
+      outcome?.rejected && `${amount(outcome.rejected)} rejected again: ${outcome.reason}`,
+    ];
+    rejectedAgain = filter.id ? { id: String(outcome?.firstLetterId) } : filter;
+    const offer =
+      Boolean(outcome?.rejected) && !rules && html("button", { name: "rules" }, "Replay through today's rules");
+    const tone = failed > 0 || outcome?.rejected ? "bad" : "";
+    show(
+      result,
+      html(
+        "div",
+        { class: `banner ${tone}`, role: "alert" },
+        html("p", "", sentences.filter(Boolean).join(" ")),
+        offer,
+      ),
+    );
   }
 
-  search.addEventListener("input", () => turnTo(""));
-  onButton(element, (action, value) => {
-    if (action === "page") turnTo(value);
-    else page.act(() => change(action, { id: value, reason: search.value }));
-  });
+  onButton(element, (action, id) =>
+    page.act(async () => {
+      const filter = id ? { id } : { search: currentSettings().search };
+      if (action === "purge") return await discard(filter);
+      await (action === "rules" ? replay(rejectedAgain, "true") : replay(filter));
+      return undefined;
+    }),
+  );
+  const fill = bind({ search }, page.refresh);
   return {
     element,
+    enter() {
+      fill();
+      show(result);
+    },
     async update(status) {
-      const path = withQuery("v1/dead-letters", { after, limit: PAGE_LETTERS, reason: search.value });
-      const { letters, nextAfter } = await ask<{ letters: LetterView[]; nextAfter: number | null }>("GET", path);
-      if (letters.length === 0 && after) return turnTo("");
+      const settings = currentSettings();
+      const query = { after: settings.from, limit: PAGE_LETTERS, search: settings.search };
+      const { letters, nextAfter } = await get<{ letters: LetterView[]; nextAfter: number | null }>(
+        "v1/dead-letters",
+        query,
+      );
+      if (letters.length === 0 && settings.from) {
+        changeSettings({ from: undefined });
+        return page.refresh();
+      }
       for (const button of forAll) button.disabled = letters.length === 0;
       show(summary, `${counted(deadLetterCount(status), "dead letter")} in all, oldest first`);
-      const nothing = search.value
-        ? blank("No dead letter matches", "The filter looks at the reason.")
+      const nothing = settings.search
+        ? blank("No dead letter matches", "The search looks at reasons, devices, event ids, sinks, sources and topics.")
         : blank("No dead letters", "An event that a store rejects, or a message that can't be read, would wait here.");
       show(
         list,
-        letters.length > 0
-          ? html(
-              "ul",
-              "rows",
-              letters.map((letter) => row(letter, status.time)),
-            )
-          : nothing,
+        rows(
+          letters.map((letter) => row(letter, status.time)),
+          nothing,
+        ),
       );
-      show(
-        pager,
-        after && html("button", { name: "page" }, "First page"),
-        nextAfter !== null && html("button", { name: "page", value: nextAfter }, "Next page"),
-      );
+      show(pages, pager("dead-letters", settings, nextAfter));
     },
   };
 }

@@ -1,48 +1,50 @@
-import { ask, type Page, type View, withQuery } from "./api.ts";
-import { blank, chips, choice, html, show } from "./dom.ts";
-import type { DevicesView, IdentityView } from "./replies.ts";
-import { ago, amount, counted } from "./wording.ts";
+import { bind, currentSettings } from "./address.ts";
+import { get, type Page, type View } from "./api.ts";
+import { html, show } from "./dom.ts";
+import { blank, chips, choice, identity, link, pager, pill, rows, searchBox, toDevice, when } from "./parts.ts";
+import type { DevicesView, DeviceView } from "./replies.ts";
+import { amount, counted } from "./wording.ts";
 
-export function identity({ entityId, entityType, service, servicePath }: IdentityView): HTMLElement {
-  const scope = [entityType, service !== "default" && service, servicePath !== "/" && servicePath].filter(Boolean);
-  return html("div", "identity", html("b", "", entityId), html("span", "dim", scope.join(" · ")));
-}
+const PAGE_DEVICES = 100;
 
-function row(device: DevicesView["devices"][number], now: string): HTMLElement {
-  const seen = html("time", { datetime: device.lastSeen, title: device.lastSeen }, ago(device.lastSeen, now));
-  const side = html("div", "side", seen, html("span", "dim", counted(device.events, "event")));
-  return html("li", "", identity(device), chips(Object.entries(device.values)), side);
+function row(device: DeviceView, now: string): HTMLElement {
+  const state = device.silent ? pill("warn", "silent") : html("span", "dim", counted(device.events, "event"));
+  const side = html("div", "side", when(device.lastSeen, now), state);
+  return html("li", "", identity(device, toDevice(device)), chips(Object.entries(device.values)), side);
 }
 
 export function devicesView(page: Page): View {
-  const search = html("input", { type: "search", placeholder: "Search by id or type", "aria-label": "Search" });
+  const search = searchBox("Search by id, type or site");
   const order = choice("Order", { id: "By id", newest: "Last seen first", stalest: "Longest silent first" });
-  const summary = html("span", "dim summary");
-  const list = html("div", "card flush");
-  for (const control of [search, order]) control.addEventListener("input", page.refresh);
+  const silent = choice("Which", { "": "All", true: "Only silent ones" });
+  const [summary, list, pages] = [html("span", "dim summary"), html("div", "card flush"), html("div", "buttons")];
   return {
-    element: html("div", "stack", html("div", "toolbar", search, order, summary), list),
+    element: html("div", "stack", html("div", "toolbar", search, order, silent, summary), list, pages),
+    enter: bind({ search, order, silent }, page.refresh),
     async update({ time }) {
-      const path = withQuery("v1/devices", { search: search.value, order: order.value });
-      const { devices, total, partial } = await ask<DevicesView>("GET", path);
-      const shown = devices.length < total ? `${amount(devices.length)} of ` : "";
-      show(
-        summary,
-        `${shown}${counted(total, "device")} ${partial ? "(more were seen than it keeps)" : "since the start"}`,
-      );
-      const nothing = search.value
-        ? blank("No device matches", "The search looks at ids and types.")
-        : blank("No device has sent anything yet", ["For a demo fleet, run ", html("code", "", "cygnet simulate")]);
+      const settings = currentSettings();
+      const { from = "0", ...filter } = settings;
+      const found = await get<DevicesView>("v1/devices", { ...filter, offset: from, limit: String(PAGE_DEVICES) });
+      const end = Number(from) + found.devices.length;
+      const part = found.devices.length < found.total ? `${amount(Number(from) + 1)} to ${amount(end)} of ` : "";
+      const lack = found.partial ? " (more were seen than it keeps)" : "";
+      show(summary, `${part}${counted(found.total, "device")}${lack}, ${amount(found.silent)} silent`);
+      const nothing =
+        settings.search || settings.silent
+          ? blank("No device matches", "The search looks at ids, types and sites.")
+          : blank("No device has sent anything yet", [
+              "The ",
+              link("overview", {}, "overview"),
+              " has a line to paste.",
+            ]);
       show(
         list,
-        total > 0
-          ? html(
-              "ul",
-              "rows",
-              devices.map((device) => row(device, time)),
-            )
-          : nothing,
+        rows(
+          found.devices.map((device) => row(device, time)),
+          nothing,
+        ),
       );
+      show(pages, pager("devices", settings, end < found.total ? end : null));
     },
   };
 }

@@ -6,25 +6,18 @@ type Attributes = Record<string, string | number | undefined>;
 const nodesOf = (child: Child): (Node | string)[] =>
   Array.isArray(child) ? child.flatMap(nodesOf) : child ? [child as Node | string] : [];
 
-function filled<T extends Element>(element: T, attributes: Attributes | string, children: Child[]): T {
-  for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
-    if (value !== undefined && value !== "") element.setAttribute(name, String(value));
-  }
-  element.append(...nodesOf(children));
-  return element;
-}
-
 /** A text in place of the attributes is the class. */
 export function html<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   attributes: Attributes | string = "",
   ...children: Child[]
 ) {
-  return filled(document.createElement(tag), attributes, children);
-}
-
-export function svg(tag: string, attributes: Attributes, ...children: Child[]) {
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
+    if (value !== undefined && (value !== "" || name === "value")) element.setAttribute(name, String(value));
+  }
+  element.append(...nodesOf(children));
+  return element;
 }
 
 function patch(shown: ChildNode, wanted: ChildNode): void {
@@ -50,30 +43,10 @@ export function show(parent: Element, ...children: Child[]): void {
 }
 
 /** `show` reuses elements, so a button carries its meaning as a value, and has no handler of its own. */
-export function onButton(parent: Element, act: (name: string, value: string) => void): void {
-  parent.addEventListener("click", ({ target }) => {
-    const button = target instanceof Element && target.closest("button");
-    if (button) act(button.name, button.value);
+export function onButton(parent: HTMLElement, act: (name: string, value: string) => void): void {
+  parent.addEventListener("click", ({ target, detail }) => {
+    const button = target instanceof Element ? target.closest("button") : null;
+    // By the second click of a double click, another row's button may have moved under the pointer.
+    if (button?.name && detail < 2) act(button.name, button.value);
   });
-}
-
-export function choice(label: string, options: Record<string, string>): HTMLSelectElement {
-  const items = Object.entries(options).map(([value, text]) => html("option", { value }, text));
-  return html("select", { "aria-label": label }, items);
-}
-
-export const pill = (tone: string, text: string) => html("span", `pill ${tone}`, text);
-export const blank = (title: string, hint: Child) =>
-  html("div", "blank", html("strong", "", title), html("p", "", hint));
-
-export function chips(values: [name: string, value: unknown][]): HTMLElement {
-  const chip = ([name, value]: [string, unknown]) =>
-    html(
-      "span",
-      "chip",
-      html("bdi", "dim", name),
-      " ",
-      html("bdi", "", typeof value === "string" ? value : JSON.stringify(value)),
-    );
-  return html("div", "chips", values.map(chip));
 }

@@ -1,5 +1,6 @@
 // Sources, the channel and sinks, side by side.
-import { type Child, html, pill } from "./dom.ts";
+import { type Child, html } from "./dom.ts";
+import { figures, heading, link, pill } from "./parts.ts";
 import type { SinkView, SourceView, StatusView } from "./replies.ts";
 import { ago, amount, drainText, fullText, perSecond, size, span } from "./wording.ts";
 
@@ -17,12 +18,7 @@ const wire = (rate: number, isBroken: boolean) =>
   html("div", `wire ${isBroken ? "broken" : rate > 0 ? "moving" : ""}`, html("span", "", perSecond(rate)));
 
 const title = (name: string, type: string | undefined, state: Child) =>
-  html("div", "title", html("h3", "", name, " ", html("span", "dim", type)), state);
-
-function figures(items: [label: string, value: string | false][]): HTMLElement {
-  const shown = items.map(([label, value]) => value && html("div", "", html("dt", "", label), html("dd", "", value)));
-  return html("dl", "", shown);
-}
+  html("div", "title", heading(name, type), state);
 
 function sourceNode(name: string, source: SourceView, now: string): HTMLElement {
   const card = html(
@@ -48,11 +44,12 @@ function sinkNode(name: string, sink: SinkView): HTMLElement {
     title(name, sink.type, pill(TONES[state] ?? "", state)),
     figures([
       ["delivered", amount(sink.delivered)],
-      ["queued", amount(queued)],
-      ["parked", parked > 0 && amount(parked)],
-      ["dead", dead > 0 && amount(dead)],
+      ["queued", queued > 0 ? link("queue", { sink: name }, amount(queued)) : "0"],
+      ["parked", parked > 0 && link("queue", { sink: name }, amount(parked))],
+      ["dead", dead > 0 && link("dead-letters", { search: name }, amount(dead))],
       ["dropped", dropped > 0 && amount(dropped)],
       ["oldest", oldestSeconds > 1 && span(oldestSeconds)],
+      ["this month", sink.link && size(sink.link.monthBytes)],
     ]),
     html(
       "div",
@@ -90,7 +87,7 @@ function channelCard(status: StatusView): HTMLElement {
 export function flow(status: StatusView): HTMLElement {
   const sources = Object.entries(status.sources).map(([name, source]) => sourceNode(name, source, status.time));
   const sinks = Object.entries(status.sinks).map(([name, sink]) => sinkNode(name, sink));
-  const column = (heading: string, nodes: Child) =>
-    html("section", heading.toLowerCase(), html("h2", "", heading), html("div", "nodes", nodes));
+  const column = (name: string, nodes: Child) =>
+    html("section", name.toLowerCase(), html("h2", "", name), html("div", "nodes", nodes));
   return html("div", "flow", column("Sources", sources), column("Buffer", channelCard(status)), column("Sinks", sinks));
 }

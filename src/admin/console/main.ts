@@ -1,12 +1,17 @@
 // Shows one view, and keeps it fresh while the tab is visible.
-import { ask, messageOf, type Page, type View } from "./api.ts";
+import { currentViewName } from "./address.ts";
+import { get, messageOf, NoAnswer, type Page, SignedOut, type View } from "./api.ts";
 import { deadLettersView } from "./dead-letters.ts";
+import { deviceView } from "./device.ts";
 import { devicesView } from "./devices.ts";
-import { html, show } from "./dom.ts";
+import { type Child, html, show } from "./dom.ts";
+import { eventsView, queueView } from "./events.ts";
 import { overview } from "./overview.ts";
 import { playground } from "./playground.ts";
 import type { StatusView } from "./replies.ts";
-import { amount, counted, deadLetterCount, span, troublesOf } from "./wording.ts";
+import { sitesView, siteView } from "./sites.ts";
+import { troublesOf } from "./troubles.ts";
+import { amount, counted, deadLetterCount, span } from "./wording.ts";
 
 const REFRESH_MS = 2000;
 const NOTICE_MS = 8000;
@@ -17,66 +22,92 @@ let refreshTimer = 0;
 let noticeTimer = 0;
 let isRefreshing = false;
 let isWantedAgain = false;
+let isActing = false;
+let isSignedOut = false;
 
-function tell(tone: string, text: string | undefined): void {
-  show(part("#notice"), text && html("p", `banner ${tone}`, text));
+function tell(notice: Child): void {
+  show(part("#notice"), notice);
   clearTimeout(noticeTimer);
   noticeTimer = window.setTimeout(() => show(part("#notice")), NOTICE_MS);
 }
 
 const page: Page = {
   refresh: () => void refresh(),
-  act(work) {
-    work()
-      .then(
-        (text) => tell("info", text),
-        (error) => tell("bad", messageOf(error)),
-      )
-      .then(refresh);
+  async act(work) {
+    if (isActing) return;
+    isActing = true;
+    tell(await work().catch((error: unknown) => html("p", "banner bad", messageOf(error))));
+    await refresh();
+    isActing = false;
   },
 };
 
 const home = overview(page);
 const views = new Map<string, View>([
-  ["#overview", home],
-  ["#devices", devicesView(page)],
-  ["#playground", playground()],
-  ["#dead-letters", deadLettersView(page)],
+  ["sites", sitesView(page)],
+  ["site", siteView(page)],
+  ["devices", devicesView(page)],
+  ["device", deviceView(page)],
+  ["events", eventsView(page)],
+  ["queue", queueView(page)],
+  ["playground", playground()],
+  ["dead-letters", deadLettersView(page)],
 ]);
-const currentView = () => views.get(location.hash) ?? home;
+const currentView = () => views.get(currentViewName()) ?? home;
 
 function showHealth(tone: string, text: string): void {
   part("#health").className = `pill ${tone}`;
   show(part("#health"), text);
 }
 
+function healthOf(status: StatusView): [tone: string, text: string] {
+  const troubles = troublesOf(status);
+  const problems = troubles.filter(({ isSerious }) => isSerious).length;
+  if (problems > 0) return ["bad", counted(problems, "problem")];
+  if (status.alarms.length > 0) return ["bad", counted(status.alarms.length, "alarm")];
+  if (Object.values(status.sinks).some(({ state }) => state === "paused")) return ["warn", "paused"];
+  return troubles.length > 0 ? ["warn", counted(troubles.length, "warning")] : ["good", "healthy"];
+}
+
 function showFrame(status: StatusView): void {
-  const problems = troublesOf(status).filter(({ isSerious }) => isSerious).length;
+  const [tone, text] = healthOf(status);
   const letters = deadLetterCount(status);
-  if (problems > 0) showHealth("bad", counted(problems, "problem"));
-  else if (Object.values(status.sinks).some(({ state }) => state === "paused")) showHealth("warn", "paused");
-  else showHealth("good", "healthy");
-  document.title = `${problems > 0 ? `(${problems}) ` : ""}${status.gatewayId} · cygnet`;
+  showHealth(tone, text);
+  document.title = `${tone === "bad" ? `(${text}) ` : ""}${status.gatewayId} · cygnet`;
+  part('nav a[href="#sites"]').hidden = !status.sites;
   show(part("#gateway"), status.gatewayId);
   show(part("#letter-count"), letters > 0 && amount(letters));
   show(part("footer"), `cygnet ${status.version}, running for ${span(status.uptimeSeconds)}`);
 }
 
+function showFailure(error: unknown): void {
+  // Asking again would bring up the browser's sign-in box every two seconds.
+  isSignedOut = error instanceof SignedOut;
+  let text = messageOf(error);
+  if (isSignedOut) {
+    showHealth("bad", "signed out");
+    text += " Reload the page to sign in again.";
+  } else if (error instanceof NoAnswer) {
+    showHealth("bad", "no answer");
+    text = `The gateway does not answer, so these figures are old: ${text}`;
+  }
+  show(part("#failure"), html("p", "banner bad", text));
+  part("main").classList.add("stale");
+}
+
 async function refresh(): Promise<void> {
   isWantedAgain = isRefreshing;
-  if (isRefreshing || document.hidden) return;
+  if (isRefreshing || isSignedOut || document.hidden) return;
   isRefreshing = true;
   clearTimeout(refreshTimer);
   try {
-    const status = await ask<StatusView>("GET", "v1/status");
+    const status = await get<StatusView>("v1/status");
     showFrame(status);
     await currentView().update(status);
-    if (part("main").classList.contains("stale")) tell("info", undefined);
+    show(part("#failure"));
     part("main").classList.remove("stale");
   } catch (error) {
-    showHealth("bad", "no answer");
-    tell("bad", `The gateway does not answer, so these figures are old: ${messageOf(error)}`);
-    part("main").classList.add("stale");
+    showFailure(error);
   }
   isRefreshing = false;
   refreshTimer = window.setTimeout(refresh, isWantedAgain ? 0 : REFRESH_MS);
@@ -84,10 +115,13 @@ async function refresh(): Promise<void> {
 
 function navigate(): void {
   const view = currentView();
+  const tab = view === home ? "overview" : (view.tab ?? currentViewName());
   for (const link of document.querySelectorAll<HTMLAnchorElement>("nav a")) {
-    link.ariaCurrent = views.get(link.hash) === view ? "page" : null;
+    link.ariaCurrent = link.hash === `#${tab}` ? "page" : null;
   }
   part("main").replaceChildren(view.element);
+  view.enter?.();
+  scrollTo(0, 0);
   void refresh();
 }
 

@@ -1,7 +1,9 @@
-import { ask, messageOf, type View } from "./api.ts";
-import { identity } from "./devices.ts";
-import { blank, type Child, chips, choice, html, pill, show } from "./dom.ts";
-import type { ExplanationView } from "./replies.ts";
+import { bind } from "./address.ts";
+import { messageOf, post, type View } from "./api.ts";
+import { type Child, html, show } from "./dom.ts";
+import { samplesFor } from "./first-steps.ts";
+import { attributeChips, blank, chips, choice, field, heading, identity, pill } from "./parts.ts";
+import type { ExplanationView, SampleView } from "./replies.ts";
 
 interface Reply {
   source?: string;
@@ -10,11 +12,7 @@ interface Reply {
   events: ExplanationView[];
 }
 
-const SAMPLES: Record<string, string> = { topic: "site/Room/room1", path: "/ingest/Room/room1", file: "room1.json" };
-const KINDS: Record<string, string> = { http: "path", spool: "file" };
 const TYPING_MS = 250;
-
-const field = (label: string, ...content: Child[]) => html("div", "field", html("span", "dim", label), content);
 
 function eventCard({
   event,
@@ -36,7 +34,7 @@ function eventCard({
     "article",
     "card",
     html("div", "title", identity(event), html("span", "dim", `${event.time}, from ${timeSource}`)),
-    field("Attributes", chips(Object.entries(event.attrs).map(([name, { value }]) => [name, value]))),
+    field("Attributes", attributeChips(event)),
     field("Rules", rules.join(" → ") || "none applies"),
     processing && field("When running, also", processing.join(", ")),
     field("Goes to", sinks.length > 0 ? sinks : "no sink: it is acknowledged, and counted as filtered"),
@@ -65,40 +63,43 @@ export function playground(): View {
   const source = choice("Source", {});
   const address = html("input", { "aria-label": "Address", spellcheck: "false", autocapitalize: "off" });
   const headers = html("textarea", { "aria-label": "Headers", rows: 2, placeholder: "Fiware-Service: city" });
-  const body = html(
-    "textarea",
-    { "aria-label": "Message", rows: 10, spellcheck: "false" },
-    '{ "temperature": 21.5, "humidity": 48 }',
-  );
+  const body = html("textarea", { "aria-label": "Message", rows: 10, spellcheck: "false" });
   const addressLabel = html("span", "dim");
   const headerField = field("Headers", headers);
   const result = html("div", { class: "stack", "aria-label": "Result", role: "region" });
   const form = html(
     "div",
     "card",
-    html("h3", "", "Try a message ", html("span", "dim", "nothing is stored or sent")),
+    heading("Try a message", "nothing is stored or sent"),
     field("Source", source),
     html("div", "field", addressLabel, address),
     headerField,
     field("Message", body),
   );
-  let kinds = new Map<string, string>();
+  let samples: SampleView[] = [];
+  /** What the form was last filled with. The operator's own text is never replaced. */
+  let filled = { address: "", body: "" };
   let [timer, latest] = [0, 0];
 
   async function explain(): Promise<void> {
     const turn = ++latest;
-    const kind = kinds.get(source.value) ?? "topic";
-    if (Object.values(SAMPLES).includes(address.value) || turn === 1) address.value = SAMPLES[kind] ?? "";
-    show(addressLabel, { topic: "Topic", path: "Path" }[kind] ?? "File name");
+    const sample = samples.find((each) => each.source === source.value);
+    if (!sample)
+      return show(
+        result,
+        html("div", "card", blank("No source reads messages", 'To try a polled one, see "cygnet poll".')),
+      );
+    const { kind } = sample;
+    if (address.value === filled.address) address.value = sample.address;
+    if (body.value === filled.body) body.value = sample.body;
+    filled = sample;
+    show(addressLabel, { topic: "Topic", path: "Path", file: "File name" }[kind]);
     headerField.hidden = kind !== "path";
     let content: Child;
     try {
       const message = { source: source.value, [kind]: address.value, body: body.value };
       content = outcome(
-        await ask<Reply>("POST", "v1/explain", {
-          ...message,
-          headers: headersIn(kind === "path" ? headers.value : ""),
-        }),
+        await post<Reply>("v1/explain", {}, { ...message, headers: headersIn(kind === "path" ? headers.value : "") }),
       );
     } catch (error) {
       content = html("p", "banner warn", messageOf(error));
@@ -110,16 +111,20 @@ export function playground(): View {
     clearTimeout(timer);
     timer = window.setTimeout(explain, TYPING_MS);
   });
+  const fillSource = bind({ source }, () => {});
   return {
     element: html("div", "pair", form, result),
-    async update({ sources }) {
-      const entries = Object.entries(sources);
-      kinds = new Map(entries.map(([name, { type = "" }]) => [name, KINDS[type] ?? "topic"]));
+    async update(status) {
+      // Until the samples are fetched anew, neither the configuration nor the result can have changed.
+      const known = samples;
+      samples = await samplesFor(status);
+      if (samples === known) return;
       show(
         source,
-        entries.map(([value, { type }]) => html("option", { value }, `${value} (${type})`)),
+        samples.map(({ source: value }) => html("option", { value }, `${value} (${status.sources[value]?.type})`)),
       );
-      if (latest === 0) await explain();
+      fillSource();
+      await explain();
     },
   };
 }
