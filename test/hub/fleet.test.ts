@@ -133,12 +133,15 @@ test("a hub shows and steers three sites, through an outage, bad rules and resta
   await hub.start();
   assert.equal((await hub.siteWhere("west", ({ lastSeenAt }) => lastSeenAt)).connected, false);
   assert.equal((await valve.status()).state, "queued");
+  await shows("west", /offline for/);
+  await shows("north", /connected$/);
 
   west.link.heal();
   await valve.becomes("delivered");
   assert.match((await forbidden.becomes("refused")).reason, /commands\.allow/);
   assert.deepEqual([north.received, south.received, west.received], [[], [], ["cmd/valve for west"]]);
   await hub.siteWhere("west", (site) => hasRules(site) && site.queued === 0 && site.monthBytes > 0);
+  await shows("west", /^westbacklog0.*connected$/);
   await until("the alarm to clear", async () => (await alarms()).at(-1).active === false);
   await north.drained("hub");
   await hub.drained("store");

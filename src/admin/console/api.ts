@@ -15,7 +15,7 @@ export interface View {
 /** What a view may ask of the page. */
 export interface Page {
   refresh(): void;
-  /** Runs what a button started, shows what it gives or its error, and refreshes. One runs at a time. */
+  /** Runs what a button started, shows what it gives or its error, and refreshes. One runs at a time in a view. */
   act(work: () => Promise<Child>): void;
 }
 

@@ -18,11 +18,11 @@ const NOTICE_MS = 8000;
 
 const part = (selector: string) => document.querySelector(selector) as HTMLElement;
 
+const acting = new Set<View>();
 let refreshTimer = 0;
 let noticeTimer = 0;
 let isRefreshing = false;
 let isWantedAgain = false;
-let isActing = false;
 let isSignedOut = false;
 
 function tell(notice: Child): void {
@@ -34,11 +34,12 @@ function tell(notice: Child): void {
 const page: Page = {
   refresh: () => void refresh(),
   async act(work) {
-    if (isActing) return;
-    isActing = true;
+    const view = currentView();
+    if (acting.has(view)) return;
+    acting.add(view);
     tell(await work().catch((error: unknown) => html("p", "banner bad", messageOf(error))));
     await refresh();
-    isActing = false;
+    acting.delete(view);
   },
 };
 
