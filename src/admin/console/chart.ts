@@ -17,6 +17,21 @@ const COLOURS = 6;
 
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 }).format;
 const colourOf = (name: string) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+
+function timeLabels(_plot: UPlot, ticks: number[], _axis: number, _space: number, stepSeconds: number): string[] {
+  const clock = {
+    hour: "2-digit",
+    minute: "2-digit",
+    second: stepSeconds < 60 ? "2-digit" : undefined,
+    hourCycle: "h23",
+  } as const;
+  const { format } = new Intl.DateTimeFormat(
+    "en-GB",
+    stepSeconds < 86_400 ? clock : { day: "numeric", month: "short" },
+  );
+  return ticks.map((seconds) => format(1000 * seconds));
+}
+
 const lineColour = (index: number) => `line-${index % COLOURS}`;
 
 /** `firstColour` keeps a sink's colour alike in charts that begin with other lines. */
@@ -41,6 +56,7 @@ export function chart(title: string, unit: string, { firstColour = 0, startsAtZe
       stroke: colourOf(lineColour(firstColour + index)),
       width: 2,
       spanGaps: true,
+      points: { filter: (_: UPlot, line: number) => (shown[line - 1]?.values.length === 1 ? [0] : null), show: false },
     }));
     const options: UPlot.Options = {
       width: area.clientWidth,
@@ -49,7 +65,7 @@ export function chart(title: string, unit: string, { firstColour = 0, startsAtZe
       cursor: { y: false, drag: { x: false } },
       scales: { y: startsAtZero ? { range: fromZero } : {} },
       axes: [
-        { ...axis, size: 36, space: 70, grid: { show: false } },
+        { ...axis, size: 26, space: 80, values: timeLabels, grid: { show: false } },
         { ...axis, size: 46, values: (_, ticks) => ticks.map((tick) => compact(tick)) },
       ],
       series: [{}, ...lines],

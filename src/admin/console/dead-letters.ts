@@ -38,7 +38,7 @@ async function discard(filter: Settings): Promise<Child> {
 }
 
 export function deadLettersView(page: Page): View {
-  const search = searchBox("Search by reason, device, sink or topic");
+  const search = searchBox("Reason, device, sink or topic");
   const [summary, result, list, pages] = [
     html("span", "dim summary"),
     html("div", "stack"),

@@ -33,7 +33,8 @@ function eventCard({
   return html(
     "article",
     "card",
-    html("div", "title", identity(event), html("span", "dim", `${event.time}, from ${timeSource}`)),
+    identity(event),
+    field("Time", `${event.time}, from ${timeSource}`),
     field("Attributes", attributeChips(event)),
     field("Rules", rules.join(" → ") || "none applies"),
     processing && field("When running, also", processing.join(", ")),

@@ -26,7 +26,7 @@ const KINDS: [entityType: string, sensors: () => Record<string, () => unknown>][
     }),
   ],
   ["Meter", () => ({ power: drifting(3.5, 2, 2), voltage: drifting(230, 3, 1) })],
-  ["SocketListener", () => ({ open: () => Math.random() < 0.2, battery: drifting(3, 0.1, 2) })],
+  ["Door", () => ({ open: () => Math.random() < 0.2, battery: drifting(3, 0.1, 2) })],
 ];
 
 export function demoDevice(index: number): DemoDevice {
