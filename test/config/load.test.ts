@@ -48,7 +48,7 @@ test("each mistake names its file, its line, its key and what would be right", (
     /^cygnet.json:5: "sources.web.hots": unknown key: did you mean "host"\?$/,
     /^cygnet.json:5: "sources.web.zzz": unknown key: the keys here are "type", "host"/,
     /^cygnet.json:5: "sources.web.port": expected a whole number from 0 to 65535, found "80"$/,
-    /^cygnet.json:6: "sources.bus.type": expected "http" or .*did you mean "mqtt-listener"\?$/,
+    /^cygnet.json:6: "sources.bus.type": expected "edges" or "http" or .*did you mean "mqtt-listener"\?$/,
     /^cygnet.json:7: "sources.up.url": this key is missing/,
     /^cygnet.json:9: "sinks.db.urll": unknown key: did you mean "url"\?$/,
     /^cygnet.json:9: "sinks.db.retry.intervals\[1\]": expected a duration such as .*, found "soon"$/,
