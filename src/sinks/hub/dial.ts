@@ -8,14 +8,11 @@ import { errorCode, errorText } from "../../base/errors.ts";
 import { BUILT_AT_MS } from "../../base/version.ts";
 import { wallClock } from "../../base/wall-clock.ts";
 import type { SinkContext } from "../../contracts/sink.ts";
-import { bareHost, basicAuthorization, failOnProxyRefusal, proxyFor, tunnelAgent } from "../../protocols/http/proxy.ts";
+import { bareHost, basicAuthorization, proxyFor, tunnelAgent } from "../../protocols/http/proxy.ts";
 import { HEADERS, MOST_HUB_NOTE_BYTES, VERSIONS } from "../../protocols/hub/messages.ts";
 import { checkChainAndName, checkDates, type Validity } from "../../protocols/hub/server-certificate.ts";
 import { readCertificates } from "../../protocols/tls.ts";
 import type { HubSinkOptions } from "./options.ts";
-
-/** The hub, or something before it, answered and said no. */
-export class TurnedAway extends Error {}
 
 export interface Dialled {
   /** Paused, so that no message is missed. */
@@ -35,10 +32,11 @@ export function loginOf({ url, user, password, token }: HubSinkOptions) {
   };
 }
 
-function refusalOf({ statusCode, statusMessage, headers }: IncomingMessage): TurnedAway {
+function refusalOf({ statusCode, statusMessage, headers }: IncomingMessage, proxy: URL | undefined): Error {
+  if (proxy) return new Error(`the proxy ${proxy.host} answered ${statusCode} ${statusMessage}`);
   const reason = headers[HEADERS.reason];
   const cause = reason ? percentDecoded(String(reason)).slice(0, 300) : 'is "url" that of an "edges" source?';
-  return new TurnedAway(`the hub answered ${statusCode} ${statusMessage}: ${cause}`);
+  return new Error(`the hub answered ${statusCode} ${statusMessage}: ${cause}`);
 }
 
 const isNotYetValid = (error: unknown) =>
@@ -82,6 +80,7 @@ export class Dialler {
     signal.throwIfAborted();
     const { promise, resolve, reject } = Promise.withResolvers<Dialled>();
     let validity: Validity | undefined;
+    let refusingProxy: URL | undefined;
 
     // The request holds the password, so it leaves only once the certificate has passed.
     const onSocket = (request: ClientRequest, socket: Duplex) => {
@@ -94,7 +93,8 @@ export class Dialler {
         });
         request.end();
       };
-      if (!checksItself) return ask();
+      // Ending the request within its "socket" event would leave the socket corked on Deno.
+      if (!checksItself) return void setImmediate(ask);
       socket.once("secureConnect", () => {
         try {
           validity = checkChainAndName(socket as TLSSocket, bareHost(url), certificates.ca);
@@ -114,11 +114,16 @@ export class Dialler {
       perMessageDeflate: false,
       maxPayload: MOST_HUB_NOTE_BYTES,
       finishRequest(request) {
-        if (proxy) failOnProxyRefusal(request, proxy);
+        // The agent passes a proxy's refusal on as if the hub had sent it.
+        request.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
+          if (statusCode !== 200) refusingProxy = proxy;
+        });
         request.once("socket", (socket) => onSocket(request, socket));
       },
     });
-    webSocket.on("error", reject).on("unexpected-response", (_request, response) => reject(refusalOf(response)));
+    webSocket
+      .on("error", reject)
+      .on("unexpected-response", (_request, response) => reject(refusalOf(response, refusingProxy)));
     const giveUp = () => reject(signal.reason);
     signal.addEventListener("abort", giveUp);
     try {
