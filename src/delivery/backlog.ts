@@ -8,6 +8,8 @@ import { storedRuns } from "./live-stream.ts";
 import { type Part, splitBatch } from "./parts.ts";
 
 const STEP = { maxEvents: 5000, maxBytes: 4_000_000 };
+/** As on a link. A hub allows for urgent and live events that come early, and would take late ones for the newest. */
+const FIRST_TO_LAST = ["urgent", "live", undefined] as const;
 
 /**
  * Gives each stream's events in rising order, up to those that are there at the call. For the streams to be final, no
@@ -33,8 +35,8 @@ export async function* backlogOf(
         if (urgent) return "urgent";
         return runs.some((run) => sequence > run.after && sequence <= run.through) ? "live" : undefined;
       });
-      const parts = [...groups].flatMap(([priority, events]) =>
-        splitBatch({ ...batch, events, priority }, sink, names),
+      const parts = FIRST_TO_LAST.flatMap((priority) =>
+        splitBatch({ ...batch, events: groups.get(priority) ?? [], priority }, sink, names),
       );
       yield { queue, parts };
     }

@@ -15,14 +15,14 @@ async function carrierOf({ core: { config, channel }, log }: GatewayParts, name:
     await sink?.close();
     throw new UsageError(`sink "${name}" cannot be exported: only a "hub" sink can`);
   }
-  return { carrier: sink.carrier, backlog: () => backlogOf(channel, name, sink, options) };
+  return { carrier: sink.carrier, backlog: (through?: number) => backlogOf(channel, name, sink, options, through) };
 }
 
 export async function exportBacklog(gateway: GatewayParts, name: string, path: string) {
   const { carrier, backlog } = await carrierOf(gateway, name);
   let events = 0;
-  async function* batches(): AsyncGenerator<SubBatch> {
-    for await (const { parts } of backlog()) {
+  async function* batches(through: number): AsyncGenerator<SubBatch> {
+    for await (const { parts } of backlog(through)) {
       for (const part of parts) {
         events += part.events.length;
         yield { ...part, events: part.events.map((event) => withTrueTimes(event, name, gateway.core.ownClock)) };
@@ -31,7 +31,8 @@ export async function exportBacklog(gateway: GatewayParts, name: string, path: s
   }
   const bytes = await gateway.sinks.betweenBatches(name, () => {
     gateway.sinks.current.get(name)?.fixStreams();
-    return carrier.write(path, batches());
+    // A later event may yet join the live stream, where the hub would not know it for a repeat.
+    return carrier.write(path, batches(gateway.core.channel.ledger.nextSequence - 1));
   });
   return { path, events, bytes };
 }

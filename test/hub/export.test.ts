@@ -1,9 +1,15 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
+import { freePort } from "../support/basics.ts";
 import { TestProxy } from "../support/proxy.ts";
 import { range, SLOW, startHub, startSite } from "./rig.ts";
+
+const exportRoute = (file: string) => `/v1/sinks/hub/export?path=${encodeURIComponent(file)}`;
 
 async function succeeds(gateway, ...args: string[]) {
   const { code, stdout, stderr } = await gateway.command(...args, "--json");
@@ -52,6 +58,51 @@ test("a backlog travels in a file, and neither a second import nor the link repe
     hub.numbers().sort((a, b) => a - b),
     range(0, 3110),
   );
+});
+
+test("events that arrive while an export is written are not repeated by a live-first link", SLOW, async () => {
+  await using hub = await startHub();
+  await using link = await TestProxy.start(hub.port);
+  link.blackHole();
+  await using site = await startSite("plant-7", link.port, { sink: { order: "live-first", timeout: "1s" } });
+  const file = join(site.folder.path, "backlog.cygnet");
+  await site.send(0, 3000);
+  await site.command("pause", "hub");
+  let [sent, isSending] = [3000, true];
+  const senders = range(0, 4).map(async () => {
+    while (isSending) await site.send(sent++, 1);
+  });
+  // The second has to read the first before it replaces it, which leaves more time for events to arrive.
+  for (let round = 0; round < 2; round++) await (await site.admin(exportRoute(file), { method: "POST" })).text();
+  isSending = false;
+  await Promise.all(senders);
+  assert.ok((await succeeds(hub, "import", file)).events >= 3000);
+
+  link.heal();
+  await site.command("resume", "hub");
+  await site.drained("hub");
+  await hub.drained("store");
+  assert.equal(hub.numbers().length, sent);
+});
+
+test("an imported urgent event is not written over newer ones where the last write wins", SLOW, async () => {
+  const written: number[] = [];
+  await using store = createServer(async (request, response) => {
+    written.push((await json(request)).n);
+    response.end();
+  }).listen(0, "127.0.0.1");
+  await once(store, "listening");
+  const url = `http://127.0.0.1:${store.address().port}/{entityId}`;
+  const put = { type: "http", method: "PUT", url, eventsPerRequest: 1, body: { n: "{values.n}" } };
+  await using hub = await startHub({ sinks: { store: put } });
+  const rules = JSON.stringify({ rules: [{ when: { attrs: { n: { eq: 2 } } }, urgent: true }] });
+  await using site = await startSite("plant-7", await freePort(), { rules: "rules.json" }, { "rules.json": rules });
+  const file = join(site.folder.path, "backlog.cygnet");
+  await site.send(0, 5);
+  await succeeds(site, "export", "hub", file);
+  await succeeds(hub, "import", file);
+  await hub.drained("store");
+  assert.deepEqual(written, [2, 3, 4]);
 });
 
 test("a damaged file or receipt is refused with the cause, and nothing of it counts", SLOW, async () => {
