@@ -62,13 +62,14 @@ function eventMaker(seed: number) {
         ...maybe("metadata", () => [{ name: "unit", value: value(), ...maybe("type", () => "Text") }], 0.02),
       })),
       ...maybe("urgent", () => true),
+      ...maybe("overtook", () => true),
     };
   };
 }
 
-function asDecoded({ sequence: _, eventId, gateway, receivedAt, ...reading }) {
+function asDecoded({ sequence: _, eventId, gateway, receivedAt, overtook, ...reading }) {
   const origin = { eventId, receivedAt, site: "plant", gateway: gateway === "box" ? "plant" : `plant/${gateway}` };
-  return { ...reading, origin };
+  return { ...reading, origin: overtook ? { ...origin, overtook } : origin };
 }
 
 test("any events come back exactly, over many batches and across new dictionaries", () => {

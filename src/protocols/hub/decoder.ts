@@ -15,6 +15,7 @@ import {
   MOST_BATCH_BYTES,
   MOST_BATCH_EVENTS,
   newNames,
+  OVERTOOK_EARLIER,
   type Series,
   type StreamState,
   textBytes,
@@ -113,6 +114,7 @@ export class BatchDecoder {
       });
       if (more.details) for (const [index, each] of reading.attrs.entries()) Object.assign(each, more.details[index]);
       if (flag & IS_URGENT) reading.urgent = true;
+      if (flag & OVERTOOK_EARLIER && reading.origin) reading.origin.overtook = true;
       return reading;
     });
     expect(input.isAtEnd, "it goes on after its last event");

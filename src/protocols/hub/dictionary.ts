@@ -14,7 +14,7 @@ const HISTORY_BYTES = 8192;
 const ENTRY_BYTES = 150;
 
 /** The bits of an event's flags. A reader passes over those it doesn't know. */
-export const [IS_URGENT, HAS_TIME, HAS_EXTRAS] = [1, 2, 4];
+export const [IS_URGENT, HAS_TIME, HAS_EXTRAS, OVERTOOK_EARLIER] = [1, 2, 4, 8];
 
 /** Ids and streams become keys, here and in stores. */
 export const id = v.pipe(v.string(), v.regex(/^[!-~]{1,200}$/));

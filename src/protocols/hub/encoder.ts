@@ -11,6 +11,7 @@ import {
   type Layout,
   MOST_BATCH_EVENTS,
   type NewNames,
+  OVERTOOK_EARLIER,
   type Scope,
   type Series,
   type StreamState,
@@ -85,8 +86,11 @@ export class BatchEncoder {
     const arrivals = events.map(({ receivedAt }) => instantToMs(receivedAt));
     const extras = events.map((event) => extrasOf(event, stream.epoch));
     const flags = events.map(
-      ({ urgent, time, receivedAt }, at) =>
-        (urgent ? IS_URGENT : 0) | (time === receivedAt ? 0 : HAS_TIME) | (extras[at] ? HAS_EXTRAS : 0),
+      ({ urgent, overtook, time, receivedAt }, at) =>
+        (urgent ? IS_URGENT : 0) |
+        (overtook ? OVERTOOK_EARLIER : 0) |
+        (time === receivedAt ? 0 : HAS_TIME) |
+        (extras[at] ? HAS_EXTRAS : 0),
     );
     // Counted round the list, so that devices that report in turn all have the same step.
     const known = dictionary.series.length;
