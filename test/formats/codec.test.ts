@@ -95,6 +95,17 @@ test("a frame on which a codec fails is refused with the cause, and the next is 
   await assert.rejects(codec("var a = 1;"), /defines none of decodeUplink/);
 });
 
+test("a loop around a slow built-in function is stopped when its time is up", async () => {
+  const decode = await codec(`function decodeUplink(input) {
+    if (!input.bytes[0]) return { data: { turns: Math.turns } };
+    var numbers = new Float64Array(1e6);
+    for (Math.turns = 0; ; Math.turns++) for (var until = Date.now() + 5; Date.now() < until; ) numbers.sort();
+  }`);
+  assert.throws(() => decode([1]), /ran too long/);
+  const { turns } = decode([0]);
+  assert.ok(turns <= 250, `${turns} turns of at least 5 ms each`);
+});
+
 test("a mended codec is taken up by itself, and its dead letters can be replayed", async () => {
   const [port, webPort] = [await freePort(), await freePort()];
   const sources = {

@@ -10,6 +10,7 @@ import {
 } from "quickjs-emscripten-core";
 import { errorText } from "../../base/errors.ts";
 import { HARNESS, wrapped } from "./harness.ts";
+import { checkOften, STEPS_A_CHECK } from "./pacing.ts";
 
 const PAGE_BYTES = 65_536;
 /** What the build needs to start. Pages that it never touches take no memory. */
@@ -19,13 +20,11 @@ const MOST_BYTES = 32 * 2 ** 20;
 /** Small enough that QuickJS reports deep recursion before the runtime's own stack runs out. */
 const STACK_BYTES = 128 * 1024;
 
-/** QuickJS asks whether to go on at every 10,000th call or turn of a loop. Counting those is fair on a busy machine. */
-const MOST_CHECKS = 500;
+/** A step is a call or a turn of a loop, and counting those is fair on a busy machine. The time is for slow steps. */
+const USUAL_LIMITS = { steps: 5_000_000, ms: 1000 };
 /** Just after a frame has overrun. A flood of such frames must not stall the gateway. */
-const MOST_CHECKS_AFTER_OVERRUN = 5;
+const LIMITS_AFTER_OVERRUN = { steps: 50_000, ms: 200 };
 const AFTER_OVERRUN_MS = 10_000;
-/** For steps that are few but slow. */
-const LONGEST_MS = 1000;
 const LONGEST_RESULT = 1_000_000;
 
 let engine: QuickJSWASMModule | undefined;
@@ -83,11 +82,13 @@ export class Sandbox {
   /** Takes and gives JSON. Throws a ScriptError. */
   call(frame: string | undefined): string {
     if (!engine) throw new ScriptError("the sandbox was restarting after another frame had broken it");
-    const nowMs = performance.now();
-    this.checksLeft = nowMs - this.overranAtMs < AFTER_OVERRUN_MS ? MOST_CHECKS_AFTER_OVERRUN : MOST_CHECKS;
-    this.deadlineMs = nowMs + LONGEST_MS;
+    const { steps, ms } = performance.now() - this.overranAtMs < AFTER_OVERRUN_MS ? LIMITS_AFTER_OVERRUN : USUAL_LIMITS;
+    this.checksLeft = steps / STEPS_A_CHECK;
+    this.deadlineMs = Number.POSITIVE_INFINITY;
     try {
       if (this.compiled?.engine !== engine) this.compiled = this.compile(engine);
+      // Compiling a large file on a slow machine is not held against the frame.
+      this.deadlineMs = performance.now() + ms;
       const { context, run } = this.compiled;
       using argument = frame === undefined ? undefined : context.newString(frame);
       using result = this.unwrap(context, context.callFunction(run, context.undefined, argument ?? context.undefined));
@@ -117,7 +118,7 @@ export class Sandbox {
   private compile(current: QuickJSWASMModule): Compiled {
     const context = current.newContext();
     context.runtime.setMaxStackSize(STACK_BYTES);
-    context.runtime.setInterruptHandler(() => --this.checksLeft < 0 || this.isPastDeadline());
+    checkOften(context, current.getWasmMemory(), () => --this.checksLeft < 0 || this.isPastDeadline());
     try {
       using harness = this.unwrap(context, context.evalCode(HARNESS, "harness", { type: "global" }));
       using file = this.unwrap(context, context.evalCode(wrapped(this.source), FILE_NAME, { type: "global" }));
