@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { timeOf } from "../../src/sources/opcua/values.ts";
 import { until } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
 import { TestOpcua, withoutPlc } from "../support/plc.ts";
@@ -110,4 +111,10 @@ test("SignAndEncrypt needs the pinned certificate and the right password", { ski
     assert.deepEqual([code, stdout], [1, ""]);
     assert.match(stderr, cause);
   }
+});
+
+test("a server's clock that counts up from 1970 gives no time", () => {
+  const [unset, set] = [new Date("1970-01-03T04:00:00Z"), new Date("2026-05-11T10:00:00Z")];
+  assert.equal(timeOf({ sourceTimestamp: unset, serverTimestamp: unset }), undefined);
+  assert.equal(timeOf({ sourceTimestamp: unset, serverTimestamp: set }), set.toISOString());
 });

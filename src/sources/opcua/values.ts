@@ -6,15 +6,17 @@ import { exactInteger, finiteOrNull } from "../../event/values.ts";
 import { shortFloat } from "../../formats/values.ts";
 
 const LAST_MS = Date.parse("9999-12-31T23:59:59Z");
+/** A server whose clock is not set counts up from the start of 1970. */
+const FIRST_SET_MS = Date.UTC(1971, 0);
 
-/** A server that has no time for a value sends the start of its calendar, in 1601, and one with no clock that of 1970. */
-function instantOf(date: Date | null): Instant | undefined {
+/** A server that has no time for a value sends the start of its calendar, in 1601, or that of 1970. */
+function instantOf(date: Date | null, afterMs = 0): Instant | undefined {
   const ms = date?.getTime() ?? 0;
-  return ms > 0 && ms < LAST_MS ? instantFromMs(ms) : undefined;
+  return ms > afterMs && ms < LAST_MS ? instantFromMs(ms) : undefined;
 }
 
 export const timeOf = ({ sourceTimestamp, serverTimestamp }: DataValue) =>
-  instantOf(sourceTimestamp) ?? instantOf(serverTimestamp);
+  instantOf(sourceTimestamp, FIRST_SET_MS) ?? instantOf(serverTimestamp, FIRST_SET_MS);
 
 /** The library gives a 64-bit integer as its high and low halves. */
 const joined = ([high = 0, low = 0]: number[]) => (BigInt(high >>> 0) << 32n) | BigInt(low >>> 0);
