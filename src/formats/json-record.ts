@@ -87,12 +87,17 @@ function guessTime(
 ) {
   const ownName = timeNameIn(own);
   const isOwnUsable = ownName !== undefined && context.times.looksLikeTime(String(own?.[ownName]));
+  let unset: { name: string; time: undefined } | undefined;
   for (const holder of isOwnUsable ? [own, record] : [record]) {
     for (const name in holder) {
       if (!isTimeName(name)) continue;
-      const time = context.time(spelt(holder[name], spell), name, entityId, "guessed");
-      if (time !== NOT_A_TIME) return { name, time };
+      const value = spelt(holder[name], spell);
+      if (unset && !context.times.readIfValid(value, entityId, "guessed")) continue;
+      const time = context.time(value, name, entityId, "guessed");
+      if (time === undefined) unset ??= { name, time };
+      else if (time !== NOT_A_TIME) return { name, time };
     }
+    if (unset) return unset;
   }
   return undefined;
 }

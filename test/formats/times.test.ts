@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { decode, refusal } from "./support.ts";
+import { createDecoder } from "../../src/formats/decoder.ts";
+import { decode, inputsOf, messageOf, refusal } from "./support.ts";
 
 const timesOf = async (literals, input?) => {
   const body = `[${literals.map((literal) => `{"time":${literal},"n":1}`)}]`;
@@ -83,4 +84,34 @@ test("a stated time format reads what would be misread without it", async () => 
   await assert.rejects(decode(serial), refusal(/line 2: .*"spreadsheet"/));
   assert.equal((await decode(serial, { timeFormat: "spreadsheet", timeZone: "Europe/Rome" }))[0].time, eight[0]);
   assert.equal((await decode("time,n\n46183.416667,1\n", { timeFormat: "epoch" }))[0].time, undefined);
+});
+
+test("an empty time gives way to another member that holds one", async () => {
+  for (const time of ["", null, 0]) {
+    const [event] = await decode(JSON.stringify({ time, timestamp: 1781078400, n: 1 }));
+    assert.equal(event.time, "2026-06-10T08:00:00.000Z");
+    assert.deepEqual(Object.keys(event.attrs), ["time", "n"]);
+  }
+});
+
+test("under an unset clock, an epoch whose digits spell a date of long ago is an epoch", async () => {
+  const decoder = await createDecoder(inputsOf({ match: "{entityId}" }), "topic", new Map());
+  const timeOf = (ts) =>
+    decoder.decode(messageOf({ body: `{"ts":${ts},"n":1}` }), { receivedAtMs: 5000 }).readings[0].time;
+  assert.equal(timeOf(1801011200), "2027-01-27T00:53:20.000Z");
+  assert.throws(() => timeOf(2026030207), refusal(/date in digits/));
+});
+
+test("a column of clock times is joined only to dates that have none", async () => {
+  const timesIn = async (...rows) =>
+    (await decode(`timestamp,time,n\n${rows.join("\n")}\n`)).map(({ time }) => time.slice(11, 16));
+  assert.deepEqual(await timesIn("2026-05-11 10:00:00,12:00,1"), ["10:00"]);
+  assert.deepEqual(await timesIn("2026-05-11 00:00:00,02:00,1", "2026-05-11 00:15:00,02:15,1"), ["00:00", "00:15"]);
+  assert.deepEqual(await timesIn("2026-05-11 00:00:00,02:00,1", "2026-05-11 00:00:00,02:15,1"), ["02:00", "02:15"]);
+});
+
+test("a first column named for the zone is judged by its cells", async () => {
+  const table = (zone) => decode(`timezone,time,n\n${zone},2026-05-11 10:00,1\n`);
+  assert.equal((await table("UTC"))[0].time, "2026-05-11T10:00:00.000Z");
+  await assert.rejects(table("Europe/Berlin"), refusal(/set "timeZone"/));
 });

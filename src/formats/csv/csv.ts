@@ -11,7 +11,7 @@ import { DONE, type Steps } from "../steps.ts";
 import { refuseXml } from "../text.ts";
 import { cellsOf, isRule, repeatsHeader, rowSpan, rowsOf, sampleOf, widthOf } from "./cells.ts";
 import { findHeader, type Header } from "./header.ts";
-import { isNumeric, isTimeHeading, isWords, kindOfColumn } from "./kinds.ts";
+import { isNumeric, isTimeHeading, isWords, kindOfColumn, MIDNIGHT } from "./kinds.ts";
 import { RowReader } from "./rows.ts";
 import { applyHeadings, type Survey, type TimeColumns, timeColumnsOf } from "./time-columns.ts";
 
@@ -38,7 +38,12 @@ function surveyOf({ names, length, delimiter }: Header, lines: readonly string[]
     .take(Math.min(SURVEYED_ROWS, Math.ceil(SURVEYED_CELLS / names.length)))
     .toArray();
   const columns = names.map((_, index) => rows.map(({ cells }) => cells[index]));
-  return { names, kinds: columns.map(kindOfColumn), firstCells: columns.map((cells) => cells.find(Boolean)) };
+  return {
+    names,
+    kinds: columns.map(kindOfColumn),
+    firstCells: columns.map((cells) => cells.find(Boolean)),
+    atMidnight: columns.map((cells) => cells.every((cell) => !cell || MIDNIGHT.test(cell))),
+  };
 }
 
 /** Whether a number lacks what all those above it in its column have: a last digit, or decimals and its size. */
@@ -83,7 +88,10 @@ class TableReader implements LineReader {
     this.repeated = new Set(this.head);
     this.survey = surveyOf(this.header, lines);
     this.where = timeColumnsOf(this.survey, context);
-    if (this.where.time >= 0) applyHeadings(this.header, this.where, this.head, context);
+    // A header that starts with "timezone" is no setting, but the cell below that name says as much.
+    const firstCell = `${this.header.names[0]}: ${this.survey.firstCells[0] ?? ""}`;
+    const settings = this.head.map((line) => (line === this.header.row?.record ? firstCell : line));
+    if (this.where.time >= 0) applyHeadings(this.header, this.where, settings, context);
     this.rows = new RowReader(this.header, this.survey, this.where, context);
   }
 

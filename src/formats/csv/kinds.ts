@@ -30,6 +30,8 @@ export function kindOf(cell = ""): Kind {
   return cell.length > 12 && usualTimeParts(cell)?.hour ? "stamp" : "text";
 }
 
+export const MIDNIGHT = /\s00?:00(?::00)?$/;
+
 export const isDate = (kind: Kind | undefined) => kind === "date" || kind === "stamp";
 export const isNumeric = (cell: string) => kindOf(cell) === "number";
 export const isWords = (cell: string) => /^(?:text|empty)$/.test(kindOf(cell));

@@ -7,7 +7,7 @@ import { checkAttributeCount, quoted } from "../limits.ts";
 import { NOT_A_TIME } from "../time/reader.ts";
 import { attributeColumns, columnIndex } from "./columns.ts";
 import type { Header } from "./header.ts";
-import { isDate, kindOf, SPREADSHEET_TIME } from "./kinds.ts";
+import { isDate, kindOf, MIDNIGHT, SPREADSHEET_TIME } from "./kinds.ts";
 import type { Survey, TimeColumns } from "./time-columns.ts";
 
 const TIME_OF_DAY = /^\d\d?:\d/;
@@ -51,7 +51,7 @@ export class RowReader {
     for (const index of this.unseen) this.refuseDate(cells, index);
     const entityId = context.entityId(lookUp, this.header.station);
     let time = this.timeOf(
-      isJoined ? `${cells[where.date]?.replace(/\s+00?:00(?::00)?$/, "")} ${stated}` : stated,
+      isJoined ? `${cells[where.date]?.replace(MIDNIGHT, "").trimEnd()} ${stated}` : stated,
       entityId,
     );
     if (time === NOT_A_TIME) {

@@ -14,6 +14,8 @@ export interface Survey {
   names: readonly string[];
   kinds: readonly Kind[];
   firstCells: readonly (string | undefined)[];
+  /** Whether all its cells end in midnight, as a spreadsheet's dates do. */
+  atMidnight: readonly boolean[];
 }
 
 export interface TimeColumns {
@@ -78,7 +80,7 @@ function clockBeside(date: number, survey: Survey, used: number[]): number {
     (kind, name, index) =>
       isOther(index) && kind === "clock" && (isTimeHeading(name) || (name === "" && index === date + 1)),
   );
-  const isMidnight = survey.kinds[date] === "date" || /\b00?:00(?::00)?$/.test(survey.firstCells[date] ?? "");
+  const isMidnight = survey.kinds[date] === "date" || survey.atMidnight[date];
   if (!isMidnight) return -1;
   if (clocks.length === 1) return clocks[0] ?? -1;
   if (survey.kinds[date] === "stamp") return -1;

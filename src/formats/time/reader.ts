@@ -6,7 +6,7 @@ import { type Instant, instantToMs } from "../../event/time.ts";
 import type { Conventions } from "../conventions.ts";
 import type { Input } from "../input.ts";
 import { quoted } from "../limits.ts";
-import { instantOf, instantOfEpoch, isDecimal, presentMs, UNSET } from "./epoch.ts";
+import { instantOf, instantOfEpoch, isDecimal, isSetClock, presentMs, UNSET } from "./epoch.ts";
 import { type DateOrder, seasonIn, spreadsheetMs, type TimeParts, usualTimeParts, writtenMs } from "./written.ts";
 import type { Zone } from "./zone.ts";
 
@@ -27,6 +27,8 @@ const LONGEST_TIME = 100;
 const PREVIOUS_TIMES_BYTES = 16_000_000;
 const YEAR_MS = 365.25 * 86_400_000;
 const START_OF_2000_MS = Date.UTC(2000, 0);
+/** An unset clock leaves the present open. Up to 2033, an epoch's digits spell no date later than 2019. */
+const NEAR_YEARS_WITHOUT_CLOCK = 7;
 
 const NO_TIME = /^(?:now|null)?$/i;
 /** ISO 8601's, Tasmota's, and a number with a unit. */
@@ -135,7 +137,8 @@ export class TimeReader {
     if (instant === undefined || text === "0") return instant;
     const ms = instant === UNSET ? 0 : instantToMs(instant);
     const yearsAhead = (ms - presentMs(this.arrivalMs)) / YEAR_MS;
-    if (ms >= START_OF_2000_MS && yearsAhead < 1) return instant;
+    const nearYears = isSetClock(this.arrivalMs) ? 1 : NEAR_YEARS_WITHOUT_CLOCK;
+    if (ms >= START_OF_2000_MS && yearsAhead < nearYears) return instant;
     if (DATE_IN_DIGITS.test(text)) return PACKED_DATE;
     if (ms >= START_OF_2000_MS && yearsAhead < 10) return instant;
     if (ground === "guessed") return NOT_A_TIME;
