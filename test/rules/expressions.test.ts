@@ -113,3 +113,21 @@ test("rules see the site, else the first gateway, else this one, as the origin",
     ["plant-1/1", "plant-2/2", "gw/", "dev1"],
   );
 });
+
+test("a coil equals 1 or 0", () => {
+  const results = ["on == 1", "on != 1", "off == 0", "1 == off", "on == 2", "one == true"].map((source) =>
+    resultOf(source, { on: true, off: false, one: 1 }),
+  );
+  assert.deepEqual(results, [true, false, true, false, false, true]);
+});
+
+test("a part of a missing attribute can be given a default", () => {
+  for (const [values, expected] of [
+    [{ position: { lat: 5 } }, 5],
+    [{ position: {} }, 0],
+    [{}, 0],
+  ]) {
+    assert.equal(resultOf("has(position.lat) ? position.lat : 0", values), expected);
+    assert.equal(resultOf("!has(position.lat)", values), expected === 0);
+  }
+});

@@ -61,6 +61,8 @@ function createEnvironment(): Cel.Environment {
     for (const count of counts) cel.registerFunction(`${name}(${Array(count).fill("double")}): double`, work);
   }
   cel.registerOperator("double % double", (left: number, right: number) => left % right);
+  // A PLC's coil is true or false, and its programmer writes `running == 1`. CEL would find that false for ever.
+  cel.registerOperator("bool == double", (left: boolean, right: number) => Number(left) === right);
   cel.registerFunction(`int.${AS_DOUBLE}(): double`, Number);
   // These take integers in CEL, and every number here is a double.
   cel.registerFunction("string.substring(double): string", (text: string, start: number) => text.substring(start));

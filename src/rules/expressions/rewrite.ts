@@ -65,9 +65,10 @@ class Rewriter {
   /** Goes from left to right, as `replace` needs. */
   visit(node: ASTNode, bound: readonly string[]): void {
     const use = useIn(node, bound);
-    if (use) this.replaceUse(node, use);
+    if (use) this.replace(node.start, node.end, this.variableOf(use));
     else if (node.op === "value") this.visitValue(node);
     else if (node.op === "rcall") this.visitMethod(node, bound);
+    else if (node.op === "call" && node.args[0] === "has") this.visitTestOfPart(node, bound);
     else if (node.op === "[]") this.visitIndex(node, bound);
     else {
       if (["||", "&&", "?:"].includes(node.op)) this.needsAllInputs = false;
@@ -79,6 +80,19 @@ class Rewriter {
 
   private visitValue({ args, start, end }: ASTNode): void {
     if (typeof args === "bigint") this.replace(start, end, `${args}.0`);
+  }
+
+  /** `has(position.lat)` is false, and not without a value, where there is no `position`. */
+  private visitTestOfPart(
+    { args: [, parts], start, end }: Extract<ASTNode, { op: "call" }>,
+    bound: readonly string[],
+  ): void {
+    const attribute = parts[0]?.op === "." ? attributeIn(parts[0].args[0], bound) : undefined;
+    if (attribute !== undefined) this.replace(start, start, `(${this.variableOf({ attribute, isTest: true })} && `);
+    for (const part of parts) this.visit(part, bound);
+    if (attribute === undefined) return;
+    this.replace(end, end, ")");
+    this.needsAllInputs = false;
   }
 
   /** A double serves as an index, but only the type `dyn` gets it past the library's check. */
@@ -105,12 +119,12 @@ class Rewriter {
     for (const each of args) this.visit(each, inner);
   }
 
-  private replaceUse(node: ASTNode, use: Use): void {
+  private variableOf(use: Use): string {
     const isSame = (input: Input) =>
       input.attribute === use.attribute && input.lookBack === use.lookBack && input.isTest === use.isTest;
     const input = this.inputs.find(isSame) ?? { variable: `_input${this.inputs.length}`, ...use };
     if (!this.inputs.includes(input)) this.inputs.push(input);
-    this.replace(node.start, node.end, input.variable);
+    return input.variable;
   }
 
   private replace(start: number, end: number, text: string): void {
