@@ -45,7 +45,9 @@ function candidateSources(config: Config, kind: Message["kind"], wanted: string 
   );
   if (candidates.length === 0) throw new UsageError(`the configuration has no ${SOURCES_OF_KIND[kind]}`);
   const names = candidates.map(([name]) => name);
-  if (wanted === undefined) return candidates;
+  // Nothing is sent to a source that polls, and its inputs usually match any path.
+  const polls = (options: SourceOptions) => Number(sourceDescriptor(options).openPoller !== undefined);
+  if (wanted === undefined) return candidates.sort(([, a], [, b]) => polls(a) - polls(b));
   if (names.includes(wanted)) return candidates.filter(([name]) => name === wanted);
   throw new UsageError(`no source "${wanted}" takes a ${kind}: ${suggestion(wanted, names, "sources that do")}`);
 }

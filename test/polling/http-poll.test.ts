@@ -56,3 +56,14 @@ test("only whole, successful replies are stored, over TLS and with a login", { s
   assert.deepEqual([...requests], ["GET /status?t=1 Bearer sesame"]);
   assert.deepEqual(jsonLines((await gateway.command("poll", "plc", "--json")).stdout).map(valuesOf), [{ watts: 1500 }]);
 });
+
+test("explain gives a path to the source that listens before one that polls", async () => {
+  const sources = {
+    solar: { type: "http-poll", url: "http://127.0.0.1:9/status", inputs: [{ match: "#", entityId: "roof" }] },
+    web: { type: "http", inputs: [{ match: "/data/{entityId}" }] },
+  };
+  await using gateway = await TestGateway.prepare({ sources, sinks: toFiles }, { "reading.json": '{"watts":1}' });
+  const explained = async (path) => (await gateway.command("explain", "--path", path, "--json", "reading.json")).stdout;
+  assert.match(await explained("/data/m1"), /"entityId":"m1"/);
+  assert.match(await explained("/status"), /"entityId":"roof"/);
+});
