@@ -19,6 +19,7 @@ import { Line } from "./line.ts";
 import type { MqttClientOptions } from "./options.ts";
 import { subscribeAll } from "./subscribing.ts";
 import { planSubscriptions, type SubscriptionPlan } from "./subscriptions.ts";
+import { UnreadTime } from "./unread-time.ts";
 
 const CLIENT_ID_KEY = "mqtt/clientId";
 const FILTERS_KEY = "mqtt/filters";
@@ -46,6 +47,8 @@ class BrokerReader implements Source {
   #line: Line | undefined;
   #inbox: Inbox | undefined;
   #commandFor: CommandReader;
+  readonly #unansweredCommands = new Map<number, number>();
+  readonly #unread = new UnreadTime();
   readonly #sender: CommandSender;
   readonly #detachCommands: () => void;
   #problem: string | undefined = "not connected yet";
@@ -164,6 +167,7 @@ class BrokerReader implements Source {
     client.keepaliveManager?.destroy();
     if (!sessionPresent) {
       if (this.#subscribed.length > 0) log.warnRarely("session", "the broker has lost the session and what it queued");
+      this.#unansweredCommands.clear();
       const released = this.#heldIds.releaseAll();
       if (released.length > 0) this.#inBackground(intake.remember(released));
     }
@@ -180,6 +184,8 @@ class BrokerReader implements Source {
       // A broker sets the flag only on what it replays. A live message comes without it.
       wants: ({ topic, retain }) => (this.options.retained || !retain) && !this.#plan.isBycatch(topic),
       commandFor: (topic) => this.#commandFor(topic),
+      unread: this.#unread,
+      unanswered: this.#unansweredCommands,
     });
     this.#rounds = new Mutex();
     this.#subscribeInTurn(client, link);

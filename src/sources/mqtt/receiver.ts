@@ -48,11 +48,13 @@ export function messageOf({ topic, payload, properties }: Publication, { clientI
 }
 
 const acknowledgementOf = ({ qos }: Publish) => (qos === 2 ? PUBREC : PUBACK);
-const checksumOf = ({ topic, payload }: Publish) => crc32(payload, crc32(topic));
+export const checksumOf = ({ topic, payload }: Publish) => crc32(payload, crc32(topic));
 
 export class Receiver {
   #latest: Promise<unknown> = Promise.resolve();
   #isFinishing = false;
+  /** How many PUBACKs wait for a commit. */
+  #owed = 0;
 
   constructor(private readonly settings: ReceiverSettings) {}
 
@@ -92,13 +94,16 @@ export class Receiver {
     const canWait = qos === 0 || !refuse;
     const stored = refusal ? intake.submitRefused(message, refusal, state) : intake.submit(message, state, canWait);
     holdBody(publish.payload.length, stored);
+    if (qos === 1) this.#owed++;
     this.#latest = stored.then(
       ({ replies }) => {
+        if (qos === 1) this.#owed--;
         if (qos > 0) link.acknowledge(acknowledgementOf(publish), packetId);
         routed?.stored();
         if (replies) onReplies(replies);
       },
       (error) => {
+        if (qos === 1) this.#owed--;
         routed?.refused();
         if (qos === 0) return intake.countShed();
         // At a stop there is no answer, so that the client sends it again to the next run.
@@ -110,16 +115,27 @@ export class Receiver {
   }
 
   /** Acknowledges a message without storing it. That waits its turn, since a first copy's commit may still run. */
-  skip(publish: Publish): void {
+  skip(publish: Publish, onAnswered?: () => void): void {
     const { link, heldIds } = this.settings;
     const { qos, packetId } = publish;
     if (qos === 0) return;
+    const answer = () => {
+      link.acknowledge(acknowledgementOf(publish), packetId);
+      if (!link.isEnded) onAnswered?.();
+    };
+    // With none to wait for, it need not queue behind other sources' messages in a full channel.
+    if (qos === 1 && this.#owed === 0) {
+      answer();
+      return;
+    }
+    if (qos === 1) this.#owed++;
     const checksum = checksumOf(publish);
     const state = qos === 2 && !heldIds.holds(packetId, checksum) ? heldIds.hold(packetId, checksum) : [];
     this.#latest = this.#remember(state).then(() => {
+      if (qos === 1) this.#owed--;
       // The first copy may have been refused meanwhile.
       if (qos === 2 && this.settings.refuse && !heldIds.has(packetId)) this.#giveUp();
-      else link.acknowledge(acknowledgementOf(publish), packetId);
+      else answer();
     }, this.#giveUp);
   }
 
