@@ -73,7 +73,9 @@ export class SiteCommands {
       exchange?.asked.delete(id);
       exchange?.sent[state === "queued" ? "add" : "delete"](id);
       if (state !== "queued") awaited.delete(id);
-      if (state !== "queued" && state !== "unknown") this.context.commands.settle(id, this.context.name, state, reason);
+      // An id that the hub has forgotten may since have been given to another site's command.
+      if (state === "queued" || state === "unknown" || this.context.commands.get(id)?.site !== site.name) continue;
+      this.context.commands.settle(id, this.context.name, state, reason);
     }
     if (awaited.size !== site.record.awaited?.length) site.update({ awaited: [...awaited] });
     this.send(link);
