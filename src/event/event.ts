@@ -90,10 +90,17 @@ export interface Event extends Reading {
   overtook?: true | undefined;
 }
 
-/** The reading under the names it had before the rules. */
+/** Whether a rule has computed an attribute under the name that a renamed one had. */
+function reusesOldName(attrs: readonly Attribute[]): boolean {
+  if (!attrs.some(({ original }) => original)) return false;
+  return new Set(attrs.map(({ name, original }) => original?.name ?? name)).size < attrs.length;
+}
+
+/** The reading under the names it had before the rules. Its attributes keep their new ones if two would share a name. */
 export function withOriginalNames<T extends Reading>(reading: T): T {
+  const keepsNames = reusesOldName(reading.attrs);
   const attrs = reading.attrs.map(({ original, wantedName: _, ...attribute }): Attribute => {
-    if (!original) return attribute;
+    if (!original || keepsNames) return attribute;
     const { type: _mappedType, ...untyped } = attribute;
     return { ...untyped, ...original };
   });

@@ -106,6 +106,15 @@ test("no renaming makes two attributes share a name, or loses the way back", () 
   }
 });
 
+test("a value computed under a renamed attribute's old name does not share that name with it", () => {
+  const rules = [{ attributes: [{ name: "level", rename: "raw" }], compute: { level: "raw + 10" } }];
+  const output = rulesOf({ rules }).apply(reading({}, ["level"])).reading;
+  assert.deepEqual(withOriginalNames(output).attrs, [
+    { name: "raw", value: 0 },
+    { name: "level", value: 10 },
+  ]);
+});
+
 test("several files apply in turn, and an entry may be for some sources only", () => {
   const files = {
     "one.json": { rules: [{ set: { entityId: "{entityId}+1" } }] },
