@@ -20,11 +20,13 @@ const MOST_BYTES = 32 * 2 ** 20;
 /** Small enough that QuickJS reports deep recursion before the runtime's own stack runs out. */
 const STACK_BYTES = 128 * 1024;
 
-/** A step is a call or a turn of a loop, and counting those is fair on a busy machine. The time is for slow steps. */
-const USUAL_LIMITS = { steps: 5_000_000, ms: 1000 };
+/** A step is a call or a turn of a loop. Counting those is fair on a busy machine. */
+const MOST_STEPS = 5_000_000;
 /** Just after a frame has overrun. A flood of such frames must not stall the gateway. */
-const LIMITS_AFTER_OVERRUN = { steps: 50_000, ms: 200 };
+const MOST_STEPS_AFTER_OVERRUN = 50_000;
 const AFTER_OVERRUN_MS = 10_000;
+/** For steps that are few but slow. Much less would stop sound frames on a busy machine. */
+const LONGEST_MS = 1000;
 const LONGEST_RESULT = 1_000_000;
 
 let engine: QuickJSWASMModule | undefined;
@@ -82,13 +84,13 @@ export class Sandbox {
   /** Takes and gives JSON. Throws a ScriptError. */
   call(frame: string | undefined): string {
     if (!engine) throw new ScriptError("the sandbox was restarting after another frame had broken it");
-    const { steps, ms } = performance.now() - this.overranAtMs < AFTER_OVERRUN_MS ? LIMITS_AFTER_OVERRUN : USUAL_LIMITS;
+    const steps = performance.now() - this.overranAtMs < AFTER_OVERRUN_MS ? MOST_STEPS_AFTER_OVERRUN : MOST_STEPS;
     this.checksLeft = steps / STEPS_A_CHECK;
     this.deadlineMs = Number.POSITIVE_INFINITY;
     try {
       if (this.compiled?.engine !== engine) this.compiled = this.compile(engine);
       // Compiling a large file on a slow machine is not held against the frame.
-      this.deadlineMs = performance.now() + ms;
+      this.deadlineMs = performance.now() + LONGEST_MS;
       const { context, run } = this.compiled;
       using argument = frame === undefined ? undefined : context.newString(frame);
       using result = this.unwrap(context, context.callFunction(run, context.undefined, argument ?? context.undefined));
