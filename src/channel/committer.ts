@@ -13,11 +13,12 @@ import { addUp, noTotals, type Totals } from "./ledger.ts";
 export interface Terms {
   /** Whether it waits while the channel is full or failing. If not, it is rejected with NotAccepting. */
   canWait: boolean;
-  /** Gives a smaller submission, such as a dead letter, to store instead if this one is too large. */
-  shrink?: ((refusal: Refusal) => Submission) | undefined;
+  /** What to store, such as a dead letter, instead of rejecting with a Refusal. With `cut`, it must be small. */
+  instead?(refusal: Refusal, cut: boolean): Submission;
 }
 
-interface Ticket extends Terms {
+interface Ticket {
+  terms: Terms;
   submission: Submission;
   receipt: unknown;
   stored(receipt: unknown): void;
@@ -106,13 +107,13 @@ export class Committer {
   }
 
   /** Like `commit`, for a promise that the caller has made. */
-  enqueue<T>(submission: Submission, { canWait, shrink }: Terms, receipt: T, result: PromiseWithResolvers<T>): void {
+  enqueue<T>(submission: Submission, terms: Terms, receipt: T, result: PromiseWithResolvers<T>): void {
     const { blockedBy } = this.settings.channel;
-    if (this.isClosed || (this.blockage.isTotal && !canWait)) {
+    if (this.isClosed || (this.blockage.isTotal && !terms.canWait)) {
       result.reject(this.isClosed ? stopping() : new NotAccepting(blockedBy));
       return;
     }
-    this.waiting.push({ submission, canWait, shrink, receipt, stored: result.resolve, refused: result.reject });
+    this.waiting.push({ submission, terms, receipt, stored: result.resolve, refused: result.reject });
     this.waitingBytes += submission.bytes;
     if (blockedBy !== undefined && !this.blockage.isTotal) this.retry.ring();
     if (!this.hasRoom || isSlice(submission)) this.interval.ring();
@@ -205,7 +206,7 @@ export class Committer {
   /** A message that is too large for what is left, and can't wait, is refused alone. Smaller ones go on. */
   private meetShortage(shortage: Shortage, first: Ticket | undefined): boolean {
     const reason = fullReason(shortage.isDisk);
-    const isTotal = !fitsSmall(shortage) || first?.canWait === true;
+    const isTotal = !fitsSmall(shortage) || first?.terms.canWait === true;
     if (isTotal || !isAmple(shortage)) this.blockage.begin(reason, isTotal, shortage);
     if (isTotal) return true;
     this.refuse((ticket) => ticket === first, new NotAccepting(reason));
@@ -244,8 +245,11 @@ export class Committer {
 
   private replaceFirst(refusal: Refusal): void {
     const [ticket, ...rest] = this.waiting;
-    if (ticket?.shrink) {
-      this.keep([{ ...ticket, submission: ticket.shrink(refusal), shrink: undefined }, ...rest]);
+    if (ticket?.terms.instead) {
+      this.keep([
+        { ...ticket, submission: ticket.terms.instead(refusal, true), terms: { canWait: ticket.terms.canWait } },
+        ...rest,
+      ]);
     } else {
       this.keep(rest);
       ticket?.refused(refusal);
@@ -260,7 +264,7 @@ export class Committer {
       return;
     }
     if (this.blockage.isTotal)
-      this.refuse((ticket) => !ticket.canWait, new NotAccepting(this.settings.channel.blockedBy));
+      this.refuse((ticket) => !ticket.terms.canWait, new NotAccepting(this.settings.channel.blockedBy));
     await this.retry.sleep(BLOCKED_RETRY_MS);
   }
 

@@ -69,6 +69,8 @@ export function correctTimesFor(sink: Sink, name: string, record: ClockRecord): 
   const [destination, write] = [sink.destination.bind(sink), sink.write.bind(sink)];
 
   async function writeCorrected(batches: readonly SubBatch[], signal: AbortSignal): Promise<Outcome[]> {
+    const isSuspect = ({ eventId, receivedAt }: Event) => receivedAt < record.earliest || record.stepsOf(eventId);
+    if (!batches.some(({ events }) => events.some(isSuspect))) return await write(batches, signal);
     const corrected = batches.map((batch) => ({
       ...batch,
       events: batch.events.map((event) => withTrueTimes(event, name, record)),
@@ -78,7 +80,6 @@ export function correctTimesFor(sink: Sink, name: string, record: ClockRecord): 
       const outcome = outcomes[at];
       for (const [index, event] of events.entries()) {
         const isCorrected = event !== batches[at]?.events[index];
-        if (!isCorrected && event.receivedAt >= record.earliest && !record.stepsOf(event.eventId)) continue;
         if ((outcome?.kind === "each" ? outcome.verdicts[index] : outcome)?.kind !== "written") continue;
         if (isCorrected) record.count("corrected");
         else if (event.receivedAt < record.earliest || withTrueTimes(event, "", record) !== event)

@@ -68,6 +68,8 @@ export async function createDecoder(
     : SLICED_ABOVE_BYTES;
   const packers = [...stateful.keys()].flatMap((format) => format.stateful ?? []);
   const open = (message: Message, arrival: Arrival) => new Decoding(inputFor(message), message, arrival, stateful);
+  const isPacked = (body: Uint8Array) => packers.some((one) => one.isPacked(body));
+  const slicesOf = (message: Message, arrival: Arrival) => refusingOnly(() => open(message, arrival).slices());
   const decoder: Decoder = {
     decode(message, arrival) {
       try {
@@ -78,9 +80,8 @@ export async function createDecoder(
     },
     slices(message, arrival) {
       const { body } = message;
-      const isSmall =
-        body.length <= slicedAbove && !isGzip(body) && !isZip(body) && !packers.some((one) => one.isPacked(body));
-      return isSmall ? undefined : refusingOnly(() => open(message, arrival).slices());
+      const isSmall = body.length <= slicedAbove && !isGzip(body) && !isZip(body);
+      return isSmall && (packers.length === 0 || !isPacked(body)) ? undefined : slicesOf(message, arrival);
     },
   };
   statefulReadersOf.set(decoder, stateful);

@@ -43,9 +43,9 @@ export class Decoding {
     this.conventions = new Conventions(matched.input.options, message, arrival.receivedAtMs);
     this.format = statedFormat(matched.input, message);
     const { codec, options } = matched.input;
-    const holdsUplinks = () =>
-      options.format === auto.name ? looksLikeUplink(message.body) : this.format.carriesFrames;
-    this.codec = codec && !holdsUplinks() ? codec : undefined;
+    const holdsUplinks =
+      codec && (options.format === auto.name ? looksLikeUplink(message.body) : this.format.carriesFrames);
+    this.codec = holdsUplinks ? undefined : codec;
   }
 
   whole(): Decoded {

@@ -3,6 +3,7 @@
 import { sleep } from "../base/clock.ts";
 import { collectCopies } from "../base/collector.ts";
 import type { Log } from "../base/log.ts";
+import type { Terms } from "../channel/committer.ts";
 import type { Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
 import type { Receipt } from "../contracts/source.ts";
@@ -14,7 +15,7 @@ import { CallOrder, type Place } from "./order.ts";
 import { excessBytes, OBJECT_FACTOR } from "./slices.ts";
 import type { IntakeParts } from "./submissions.ts";
 
-export interface Call {
+export interface Call extends Terms {
   /** Calls of one sender keep their order, and so do all that have state. Without a sender, it follows nothing. */
   sender: string | undefined;
   hasState: boolean;
@@ -22,15 +23,11 @@ export interface Call {
   /** The memory that it holds before it is read. */
   bytes: number;
   arrival: Arrival;
-  /** Whether it waits while the channel is full or failing. */
-  canWait: boolean;
   /** This and the next two may throw a Refusal. */
   read(): Decoded | AsyncIterable<Decoded>;
   submissionOf(decoded: Decoded): Submission;
   /** Asked of each reading of a large message before it is staged. */
   isWanted?(reading: Reading): boolean;
-  /** What to store instead of rejecting with a Refusal. With `cut`, it must be small. */
-  instead?(refusal: Refusal, cut: boolean): Submission;
 }
 
 type Result = PromiseWithResolvers<Receipt>;
@@ -84,9 +81,9 @@ export class Calls {
       if (Symbol.asyncIterator in decoded) return this.takeInSteps(call, decoded, 0, result);
       const bytes = excessBytes(decoded.readings);
       if (bytes !== undefined) return this.takeInSteps(call, stepsOf(decoded), OBJECT_FACTOR * bytes, result);
-      this.enqueue(
-        call,
+      this.parts.committer.enqueue(
         call.submissionOf(decoded),
+        call,
         { accepted: decoded.readings.length, replies: decoded.replies },
         result,
       );
@@ -96,14 +93,10 @@ export class Calls {
     return undefined;
   }
 
-  private enqueue({ canWait, instead }: Call, submission: Submission, receipt: Receipt, result: Result): void {
-    const shrink = instead && ((refusal: Refusal) => instead(refusal, true));
-    this.parts.committer.enqueue(submission, { canWait, shrink }, receipt, result);
-  }
-
   private fail(call: Call, error: unknown, result: Result): void {
     if (!(error instanceof Refusal && call.instead)) result.reject(error);
-    else this.enqueue(call, call.instead(error, false), { accepted: 0, replies: error.replies }, result);
+    else
+      this.parts.committer.enqueue(call.instead(error, false), call, { accepted: 0, replies: error.replies }, result);
   }
 
   /** `heldBytes` is the memory of readings that were decoded already. */
@@ -118,7 +111,7 @@ export class Calls {
     this.order.hold(heldBytes);
     try {
       const cut = await this.large
-        .cut(steps, call.isWanted ?? (() => true), memory)
+        .cut(steps, (reading) => call.isWanted?.(reading) ?? true, memory)
         .finally(() => this.order.hold(-heldBytes));
       const submission = call.submissionOf(cut);
       collectCopies(submission.bytes);
@@ -129,7 +122,7 @@ export class Calls {
         await this.store(call, cut, submission);
         result.resolve(receipt);
       } else {
-        this.enqueue(call, submission, receipt, result);
+        committer.enqueue(submission, call, receipt, result);
       }
     } catch (error) {
       this.fail(call, error, result);

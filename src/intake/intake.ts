@@ -1,6 +1,5 @@
 // One source's way into the channel: its messages are decoded, run through the rules, and handed to the committer.
 
-import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { MessageLetter } from "../channel/dead-letters.ts";
 import type { Submission } from "../channel/group.ts";
@@ -15,48 +14,30 @@ import {
   Refusal,
   type StateChange,
 } from "../event/message.ts";
-import { type Call, Calls } from "./calls.ts";
+import { Calls } from "./calls.ts";
 import type { LargeMessages } from "./large-messages.ts";
+import {
+  KeptMessageCall,
+  MessageCall,
+  RefusedMessageCall,
+  ReplayCall,
+  type State,
+  WHOLE_SOURCE,
+} from "./message-calls.ts";
 import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, Submissions } from "./submissions.ts";
 
-type State = readonly StateChange[] | undefined;
-
-/** The sender of all that names no client, which so keeps the order of the whole source. */
-const WHOLE_SOURCE = "";
-/** No MQTT client id holds a NUL. */
-const OPERATOR = "\0";
 const NOTHING: Decoded = { readings: [] };
 
-/** A fault of ours must not lose the message either. */
-function unreadable(error: unknown): Refusal {
-  return error instanceof Refusal ? error : new Refusal(`cannot read the message: ${errorText(error)}`);
-}
-
-/** Its stream's mark has moved on since, and would take a replayed reading for a repeat. */
-function forReplay(decoded: Decoded): Decoded {
-  for (const { origin } of decoded.readings) if (origin) origin.via = undefined;
-  return { readings: decoded.readings, needsBytes: decoded.needsBytes };
-}
-
-async function* checkedSteps(steps: AsyncIterable<Decoded>, { isReplay }: Arrival): AsyncGenerator<Decoded> {
-  try {
-    for await (const step of steps) yield isReplay ? forReplay(step) : step;
-  } catch (error) {
-    throw unreadable(error);
-  }
-}
-
 export class SourceIntake implements Intake {
-  private readonly submissions: Submissions;
+  readonly submissions: Submissions;
   private readonly calls: Calls;
-  private readonly isWanted = (reading: Reading) => this.submissions.isWanted(reading);
 
   constructor(
-    private readonly source: string,
+    readonly source: string,
     /** A reload puts another in its place. */
     public decoder: Decoder,
     private readonly log: Log,
-    private readonly parts: IntakeParts,
+    readonly parts: IntakeParts,
     large: LargeMessages,
   ) {
     this.submissions = new Submissions(source, log, parts);
@@ -77,15 +58,12 @@ export class SourceIntake implements Intake {
   }
 
   submit(message: Message, state?: State, canWait = true): Promise<Receipt> {
-    const call = this.messageCall(message, this.arrival(), state, true);
-    call.canWait = canWait;
-    call.instead = (refusal, cut) => this.deadLetter(message, refusal, state, cut);
-    return this.calls.take(call);
+    return this.calls.take(new KeptMessageCall(this, message, this.arrival(), state, canWait));
   }
 
   async offer(message: Message): Promise<Receipt> {
     try {
-      const receipt = await this.calls.take(this.messageCall(message, this.arrival(), undefined, false));
+      const receipt = await this.calls.take(new MessageCall(this, message, this.arrival(), undefined, false));
       this.parts.onMessage?.(this.source, message, true);
       return receipt;
     } catch (error) {
@@ -101,13 +79,7 @@ export class SourceIntake implements Intake {
   }
 
   private keep(message: Message, refusal: Refusal, state: State, canWait: boolean): Promise<Receipt> {
-    return this.calls.take({
-      ...this.messageCall(message, this.arrival(), state, canWait),
-      read() {
-        throw refusal;
-      },
-      instead: (_, cut) => this.deadLetter(message, refusal, state, cut),
-    });
+    return this.calls.take(new RefusedMessageCall(refusal, this, message, this.arrival(), state, canWait));
   }
 
   submitPart({ readings, unreadable, state }: DecodedPart): Promise<Receipt> {
@@ -162,9 +134,7 @@ export class SourceIntake implements Intake {
 
   /** Stores what today's inputs and rules make of a dead letter, in its place. It keeps its time of arrival. */
   replay({ message, timeMs }: MessageLetter, id: number): Promise<Receipt> {
-    const call = this.messageCall(message, { receivedAtMs: timeMs, isReplay: true }, undefined, false);
-    const submissionOf = (decoded: Decoded) => ({ ...call.submissionOf(decoded), replayed: [id] });
-    return this.calls.take({ ...call, sender: OPERATOR, submissionOf });
+    return this.calls.take(new ReplayCall(this, message, timeMs, id));
   }
 
   private arrival(): Arrival {
@@ -185,40 +155,5 @@ export class SourceIntake implements Intake {
       submissionOf: () => submission,
     });
     return stored as Promise<void>;
-  }
-
-  private messageCall(message: Message, arrival: Arrival, state: State, canWait: boolean): Call {
-    return {
-      sender: canWait ? (message.clientId ?? WHOLE_SOURCE) : undefined,
-      hasState: state !== undefined && state.length > 0,
-      bytes: MESSAGE_OVERHEAD_BYTES + message.body.length,
-      arrival,
-      canWait,
-      isWanted: this.isWanted,
-      read: () => this.decode(message, arrival),
-      submissionOf: (decoded) => {
-        const submission = this.submissions.route(decoded.readings, arrival, message.body.length);
-        if (state || decoded.state) submission.state = this.submissions.spaced(state, decoded.state);
-        this.parts.activity?.message(this.source, arrival.receivedAtMs);
-        if (canWait) this.parts.onMessage?.(this.source, message, true);
-        return submission;
-      },
-    };
-  }
-
-  private decode(message: Message, arrival: Arrival): Decoded | AsyncIterable<Decoded> {
-    try {
-      const steps = this.decoder.slices?.(message, arrival);
-      if (steps) return checkedSteps(steps, arrival);
-      const decoded = this.decoder.decode(message, arrival);
-      return arrival.isReplay ? forReplay(decoded) : decoded;
-    } catch (error) {
-      throw unreadable(error);
-    }
-  }
-
-  private deadLetter(message: Message, refusal: Refusal, state: State, cut: boolean): Submission {
-    if (!cut) this.parts.onMessage?.(this.source, message, false);
-    return this.submissions.refusal(message, refusal, state, cut);
   }
 }

@@ -185,9 +185,13 @@ export class LargeMessages {
     const count = readings.length;
     const unstaged = { id: slice.id, count, bytes: (slice.data.length * count) / slice.count };
     const submission = await this.lateSteps.run(() => submissions.part({ readings }, arrival));
-    const shrink = (cause: Refusal) => ({ ...submissions.cutReading(readings[0] as Reading, cause), unstaged });
+    const instead = (cause: Refusal) => ({ ...submissions.cutReading(readings[0] as Reading, cause), unstaged });
     try {
-      await committer.commit({ ...submission, unstaged }, { canWait: true, shrink: count > 1 ? undefined : shrink }, 0);
+      await committer.commit(
+        { ...submission, unstaged },
+        { canWait: true, instead: count > 1 ? undefined : instead },
+        0,
+      );
     } catch (error) {
       if (!(error instanceof Refusal) || count === 1) throw error;
       const half = count >> 1;

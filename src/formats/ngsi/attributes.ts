@@ -55,8 +55,19 @@ function metadataMembers(key: string, content: Value): [string, Value][] {
 
 const isTimeInstant = ({ name }: Metadata) => name === "TimeInstant";
 
+/** As Orion sends nearly every attribute: a value, a type, and `metadata` that is empty. */
+function hasNoMetadata(wrapper: ValueObject): boolean {
+  for (const key in wrapper) {
+    if (key === "value" || (key === "type" && typeof wrapper.type === "string")) continue;
+    if (key !== "metadata" || !isValueObject(wrapper.metadata)) return false;
+    for (const _name in wrapper.metadata) return false;
+  }
+  return true;
+}
+
 function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): Attribute {
   const attribute: Attribute = unwrap(name, wrapper);
+  if (hasNoMetadata(wrapper)) return attribute;
   const valueKey = valueMember(wrapper);
   const observedAt = timeOf(wrapper.observedAt);
   const metadata: Metadata[] = [];

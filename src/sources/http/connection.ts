@@ -132,7 +132,7 @@ export class HttpConnection {
       this.#parser.reset();
     } else if (before && isBetweenRequests) {
       // Storing what the length covers could turn 1234 into 12.
-      const isUnstated = Number.isNaN(before.statedBytes) && !before.head.headers["transfer-encoding"];
+      const isUnstated = Number.isNaN(before.head.statedBytes) && !before.head.headers["transfer-encoding"];
       before.refuse(isUnstated ? lengthRequired() : new HttpRefusal(400, "the body is longer than its Content-Length"));
       this.#breakOff(undefined);
     } else {
@@ -164,7 +164,7 @@ export class HttpConnection {
     let bytes = headBytes;
     for (const { heldBytes } of this.#requests) bytes += heldBytes + REQUEST_BYTES;
     const arriving = this.#arriving?.refusal ? undefined : this.#arriving;
-    const finalBytes = Math.max(bytes, arriving?.statedBytes || 0);
+    const finalBytes = Math.max(bytes, arriving?.head.statedBytes || 0);
     if (!this.#memory.tryResize(bytes, finalBytes) && (arriving || headBytes > 0)) {
       if (arriving && waitingConnections < MOST_WAITING) void this.#awaitMemory(bytes, finalBytes);
       else this.#refuseForMemory();

@@ -30,9 +30,13 @@ function addressOf(target: string): string {
   return url.pathname + url.search + url.hash;
 }
 
+let latest: { headers?: object; kept: Record<string, string> } = { kept: {} };
+
 function headersWithoutCredentials({ headers }: RequestHead): Record<string, string> {
+  if (headers === latest.headers) return latest.kept;
   const kept: Record<string, string> = Object.create(null);
   for (const name in headers) if (!mayHoldCredentials(name)) kept[name] = headers[name] as string;
+  latest = { headers, kept };
   return kept;
 }
 
@@ -90,7 +94,7 @@ export function createHandler(currentOptions: () => HttpSourceOptions, { intake,
         throw new HttpRefusal(403, "the request comes from a web page, or under another host name, and has no token");
       }
       // Its body, if it has one, would be taken for the next request.
-      const lacksLength = !isQuery && Number.isNaN(request.statedBytes) && !head.headers["transfer-encoding"];
+      const lacksLength = !isQuery && Number.isNaN(head.statedBytes) && !head.headers["transfer-encoding"];
       if (lacksLength && queryAt < 0) throw lengthRequired();
       const arriving = request.body();
       const body = arriving instanceof Promise ? await arriving : arriving;

@@ -6,8 +6,10 @@ import { HTTPParser, methods } from "node:_http_common";
 export interface RequestHead {
   method: string;
   target: string;
-  /** Lower-case names. The values of a repeated one are joined by commas. */
-  headers: Record<string, string>;
+  /** Lower-case names. The values of a repeated one are joined by commas. Requests may share the object. */
+  headers: Readonly<Record<string, string>>;
+  /** Content-Length, which `headers` leaves out. NaN if the body is chunked or its length is not stated. */
+  statedBytes: number;
   keepsAlive: boolean;
 }
 
@@ -47,8 +49,9 @@ export class RequestParser {
     };
     parser[HTTPParser.kOnHeadersComplete] = (...[, , fields, method, target, , , , keepsAlive]: HeadArguments) => {
       [this.#state, this.#head] = ["body", undefined];
-      const headers = headersOf(fields ?? this.#fields);
-      handlers.onHead({ method: methods[method], target: target ?? this.#target, headers, keepsAlive });
+      const { headers, lengthAt } = headersOf(fields ?? this.#fields);
+      const statedBytes = lengthAt < 0 ? Number.NaN : Number((fields ?? this.#fields)[lengthAt]);
+      handlers.onHead({ method: methods[method], target: target ?? this.#target, headers, statedBytes, keepsAlive });
       return 0;
     };
     parser[HTTPParser.kOnBody] = (bytes: Uint8Array) => void handlers.onBody(bytes);
@@ -128,12 +131,28 @@ type HeadArguments = [
   keepsAlive: boolean,
 ];
 
-function headersOf(fields: readonly string[]): Record<string, string> {
+/** A fleet's requests mostly differ only in their length, and making the object anew costs more than comparing. */
+let latest = { fields: [] as readonly string[], headers: {} as Record<string, string>, lengthAt: -1 };
+
+function isLikeLatest(fields: readonly string[]): boolean {
+  if (fields.length !== latest.fields.length) return false;
+  for (let index = 0; index < fields.length; index++) {
+    if (index !== latest.lengthAt && fields[index] !== latest.fields[index]) return false;
+  }
+  return true;
+}
+
+/** `fields` are names and values in turn. */
+function headersOf(fields: readonly string[]) {
+  if (fields.length > 0 && isLikeLatest(fields)) return latest;
   const headers: Record<string, string> = Object.create(null);
+  let lengthAt = -1;
   for (let index = 0; index < fields.length; index += 2) {
     const name = (fields[index] as string).toLowerCase();
     const value = fields[index + 1] as string;
-    headers[name] = headers[name] === undefined ? value : `${headers[name]}, ${value}`;
+    if (name === "content-length") lengthAt = index + 1;
+    else headers[name] = headers[name] === undefined ? value : `${headers[name]}, ${value}`;
   }
-  return headers;
+  latest = { fields: [...fields], headers, lengthAt };
+  return latest;
 }

@@ -40,8 +40,6 @@ const NO_BYTES = new Uint8Array(0);
 
 /** One request, from its head on. Its body gathers in one buffer, however many pieces it comes in. */
 export class HttpRequest {
-  /** NaN if it is chunked or has no Content-Length. */
-  readonly statedBytes: number;
   /** What has come of the body, kept or not. */
   receivedBytes = 0;
   isComplete = false;
@@ -57,8 +55,7 @@ export class HttpRequest {
     /** Tells a client that waits for it to send the body. */
     private readonly invite: () => void,
   ) {
-    this.statedBytes = Number(head.headers["content-length"] ?? Number.NaN);
-    if (this.statedBytes > maxBodyBytes) this.#refuseSize(`${this.statedBytes} bytes`);
+    if (head.statedBytes > maxBodyBytes) this.#refuseSize(`${head.statedBytes} bytes`);
   }
 
   get heldBytes(): number {
@@ -68,7 +65,7 @@ export class HttpRequest {
   /** Throws, or rejects with, an HttpRefusal. */
   body(): Uint8Array | Promise<Uint8Array> {
     if (this.refusal) throw this.refusal;
-    if (this.isComplete) return this.#buffer.subarray(0, this.receivedBytes);
+    if (this.isComplete) return this.#whole;
     if (this.receivedBytes === 0 && /100-continue/i.test(this.head.headers.expect ?? "")) this.invite();
     this.#waiter = Promise.withResolvers();
     return this.#waiter.promise;
@@ -85,7 +82,7 @@ export class HttpRequest {
       return;
     }
     if (size > this.#buffer.length) {
-      const larger = Buffer.allocUnsafeSlow(Math.min(2 * size, this.statedBytes || this.maxBodyBytes));
+      const larger = Buffer.allocUnsafeSlow(Math.min(2 * size, this.head.statedBytes || this.maxBodyBytes));
       larger.set(this.#buffer);
       this.#buffer = larger;
     }
@@ -94,13 +91,17 @@ export class HttpRequest {
 
   /** Hands the body to whoever waits for it, if it is whole. */
   deliver(): void {
-    if (this.isComplete && !this.refusal) this.#waiter?.resolve(this.#buffer.subarray(0, this.receivedBytes));
+    if (this.isComplete && !this.refusal) this.#waiter?.resolve(this.#whole);
   }
 
   refuse(refusal: HttpRefusal): void {
     this.refusal ??= refusal;
     this.#buffer = NO_BYTES;
     this.#waiter?.reject(this.refusal);
+  }
+
+  get #whole(): Uint8Array {
+    return this.#buffer.length === this.receivedBytes ? this.#buffer : this.#buffer.subarray(0, this.receivedBytes);
   }
 
   #refuseSize(size: string): void {
