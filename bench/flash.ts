@@ -1,5 +1,7 @@
 // The bytes written to the disk for each event, when 10 come a second and are delivered.
+
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../test/support/basics.ts";
 import { startCygnet } from "./harness/cygnet.ts";
 import { connectDevice } from "./harness/device.ts";
 import { readFlags } from "./harness/flags.ts";
@@ -12,7 +14,7 @@ const EVENTS_PER_SECOND = 10;
 const { seconds, rounds } = readFlags({ seconds: 30 });
 const events = Math.ceil(seconds * EVENTS_PER_SECOND);
 
-async function bytesAnEvent(channel: object) {
+async function bytesAnEvent(channel: object, how: "publish" | "send" = "publish") {
   await using database = await newDatabase(postgres);
   await using cygnet = await startCygnet(database.url, { channel });
   using device = await connectDevice(cygnet.port);
@@ -21,7 +23,8 @@ async function bytesAnEvent(channel: object) {
   const finish = meter(cygnet);
   const bytesBefore = writtenBytes(cygnet.pid);
   const sending = Array.from({ length: events }, (_, index) => sleep((index * 1000) / EVENTS_PER_SECOND));
-  await Promise.all(sending.map((due) => due.then(device.publish)));
+  await Promise.all(sending.map((due) => due.then(device[how])));
+  await until("every event to be stored", async () => (await cygnet.sinkStatus()).accepted === events + 1);
   const usage = finish(events, seconds);
   await cygnet.expectDelivered(database, events + 1);
   const bytes = writtenBytes(cygnet.pid) - bytesBefore;
@@ -33,6 +36,7 @@ heading(`${EVENTS_PER_SECOND} events a second into PostgreSQL for ${seconds} s`)
 await using postgres = await startPostgres();
 const bytes = tabulate("bytes/event", {
   defaults: await sideBySide(rounds, () => bytesAnEvent({})),
+  "QoS 0": await sideBySide(rounds, () => bytesAnEvent({}, "send")),
   "commitInterval 1s": await sideBySide(rounds, () => bytesAnEvent({ commitInterval: "1s" })),
 });
 for (const [name, each] of Object.entries(bytes)) {

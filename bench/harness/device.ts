@@ -42,6 +42,11 @@ export async function connectDevice(port: number) {
       await acknowledged.promise;
       return performance.now() - startedAtMs;
     },
+    /** At QoS 0. */
+    send() {
+      const { topic, body } = readingAt(sent++);
+      socket.write(generate({ cmd: "publish", topic, payload: JSON.stringify(body), qos: 0 }));
+    },
     [Symbol.dispose]: () => void socket.destroy(),
   };
 }

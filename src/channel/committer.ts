@@ -13,6 +13,8 @@ import { addUp, noTotals, type Totals } from "./ledger.ts";
 export interface Terms {
   /** Whether it waits while the channel is full or failing. If not, it is rejected with NotAccepting. */
   canWait: boolean;
+  /** No sender waits for it, so it may wait a moment to share a sync with others, which spares flash. */
+  mayLinger?: boolean;
   /** What to store, such as a dead letter, instead of rejecting with a Refusal. With `cut`, it must be small. */
   instead?(refusal: Refusal, cut: boolean): Submission;
 }
@@ -43,6 +45,9 @@ const BLOCKED_RETRY_MS = 500;
 /** The channel's methods after which a blocked commit may fit. */
 const MAKE_ROOM = new Set(["settle", "deadLetter", "forgetStep", "note", "discardSlice"]);
 
+const LINGER_MS = 1500;
+const MOST_LINGERING = 1000;
+
 const stopping = () => new NotAccepting("the gateway is stopping");
 
 /** A large message takes many commits, which must not each wait for `commitInterval`. */
@@ -54,6 +59,7 @@ export class Committer {
   readonly uncommitted = noTotals();
   private waiting: Ticket[] = [];
   private waitingBytes = 0;
+  private isLingering = false;
   private epoch: string;
   /** The empty submissions at which a new epoch begins. */
   private readonly epochStarts = new Set<Submission>();
@@ -116,7 +122,8 @@ export class Committer {
     this.waiting.push({ submission, terms, receipt, stored: result.resolve, refused: result.reject });
     this.waitingBytes += submission.bytes;
     if (blockedBy !== undefined && !this.blockage.isTotal) this.retry.ring();
-    if (!this.hasRoom || isSlice(submission)) this.interval.ring();
+    if (!this.hasRoom || isSlice(submission) || (this.isLingering && !this.mayLinger(submission, terms)))
+      this.interval.ring();
     this.running ??= this.run();
     this.gathering.arrived();
   }
@@ -147,6 +154,8 @@ export class Committer {
   private async run(): Promise<void> {
     const { clock, channel, commitIntervalMs } = this.settings;
     do {
+      const lingering = this.linger();
+      if (lingering) await lingering;
       const restMs = this.lastCommitMs + commitIntervalMs - clock.monotonicMs();
       const mayRest = restMs > 0 && this.hasRoom && this.isOpen;
       if (mayRest && !this.waiting.some(({ submission }) => isSlice(submission))) await this.interval.sleep(restMs);
@@ -158,6 +167,20 @@ export class Committer {
       if (isStuck) await this.waitForChange();
     } while (this.waiting.length > 0 || (channel.blockedBy !== undefined && this.phase === "open"));
     this.running = undefined;
+  }
+
+  private mayLinger({ isPressing }: Submission, { mayLinger }: Terms): boolean {
+    return mayLinger === true && !isPressing && this.waiting.length < MOST_LINGERING;
+  }
+
+  /** Any submission that may not linger ends the wait for all. */
+  private linger(): Promise<void> | undefined {
+    const restMs = this.lastCommitMs + LINGER_MS - this.settings.clock.monotonicMs();
+    const isWorthIt = restMs > 0 && this.isOpen && this.hasRoom && this.waiting.length > 0;
+    if (!isWorthIt || !this.waiting.every(({ submission, terms }) => this.mayLinger(submission, terms)))
+      return undefined;
+    this.isLingering = true;
+    return this.interval.sleep(restMs).finally(() => (this.isLingering = false));
   }
 
   private groupSize(): number {

@@ -32,6 +32,8 @@ export interface Submission {
   /** Roughly the memory that it holds. */
   bytes: number;
   needsProcessing?: boolean | undefined;
+  /** It is urgent, or a step such as an alarm is looking out for it. */
+  isPressing?: boolean | undefined;
   /** It deletes more than it adds, so a full channel takes it too. */
   makesRoom?: boolean | undefined;
   /** Work that the processor does for itself, each time that the group is built. */

@@ -85,8 +85,6 @@ export interface Sink {
    * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
    */
   readonly needsFixedBatches?: boolean;
-  /** For a store that drops a repeat by its position, whatever it holds, though the sink has no `readMark`. */
-  readonly dropsRepeats?: boolean;
   /** Where the last write wins: what writing this event replaces, if that is less than its whole destination. */
   slotOf?(event: Event): string;
   /** Where the last write wins: a write leaves the attributes that its event lacks as they were. */

@@ -31,9 +31,9 @@ export interface Intake {
   /**
    * For senders that wait (MQTT). An unreadable message becomes a dead letter, and a full or failing disk only makes
    * the call take longer. Rejects, with NotAccepting, only when the gateway stops, or with `canWait` false as
-   * soon as the channel is blocked.
+   * soon as the channel is blocked. With `mayLinger`, for what nobody waits for, it may share a later sync.
    */
-  submit(message: Message, state?: readonly StateChange[], canWait?: boolean): Promise<Receipt>;
+  submit(message: Message, state?: readonly StateChange[], canWait?: boolean, mayLinger?: boolean): Promise<Receipt>;
   /** For senders that can be told no (HTTP). Rejects with a Refusal or NotAccepting, having stored nothing. */
   offer(message: Message): Promise<Receipt>;
   /** Like `submit`, for a message that the source itself can't pass on, such as an oversized one. */
@@ -42,7 +42,7 @@ export interface Intake {
    * Like `submit`, for a source that streams. `part.state` is the source's own. Also rejects with a Refusal of kind
    * `tooLarge` if the part exceeds what this channel can take in one commit; nothing of it is stored then.
    */
-  submitPart(part: DecodedPart): Promise<Receipt>;
+  submitPart(part: DecodedPart, mayLinger?: boolean): Promise<Receipt>;
   /** Like `submit`, with no message. Without a `clientId` it follows every earlier call. */
   remember(state: readonly StateChange[], clientId?: string): Promise<void>;
   /** Changes state out of turn, even in a full channel. For removals that waiting calls may need for their room. */

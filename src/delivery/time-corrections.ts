@@ -120,5 +120,5 @@ export function correctTimesFor(sink: Sink, name: string, record: ClockRecord): 
   }
 
   sink.destination = (event) => destination(withTrueTimes(event, name, record));
-  sink.write = sink.readMark || sink.dropsRepeats ? writeCorrected : writeWatched;
+  sink.write = sink.readMark ? writeCorrected : writeWatched;
 }

@@ -36,6 +36,8 @@ const MOST_STRETCHES = 200;
 /** A box without a clock battery restores the time of its last shutdown, or of some minutes after its last write. */
 const RESTORED_WITHIN_MS = 600_000;
 
+const GOES_ON_MS = 600_000;
+
 const randomHex = (length: number) => randomBytes(length / 2).toString("hex");
 
 /** Call it before the channel is opened. */
@@ -110,10 +112,15 @@ export class OwnClock implements ClockRecord {
     this.unwatch = clock.watch(() => {
       const next = this.learnOffset();
       log.info(`the time is now ${instantFromMs(clock.nowMs())}, by the ${clock.isFromHub ? "hub" : "system"}'s clock`);
-      void Promise.allSettled([this.save(), flush()]).then(() => {
+      const turn = () => {
         if (next === this.stored.stretches.at(-1)) this.current = next;
         onStep();
-      });
+      };
+      // A corrected stretch can go on. That way it also covers the rest of a large message that came before the step.
+      const canGoOn = this.current.offsetMs === next.offsetMs;
+      void Promise.allSettled([this.save(), flush()]).then(() =>
+        canGoOn ? setTimeout(turn, GOES_ON_MS).unref() : turn(),
+      );
     });
     await this.save();
   }

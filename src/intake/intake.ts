@@ -57,8 +57,8 @@ export class SourceIntake implements Intake {
     await this.parts.committer.room();
   }
 
-  submit(message: Message, state?: State, canWait = true): Promise<Receipt> {
-    return this.calls.take(new KeptMessageCall(this, message, this.arrival(), state, canWait));
+  submit(message: Message, state?: State, canWait = true, mayLinger = false): Promise<Receipt> {
+    return this.calls.take(new KeptMessageCall(this, message, this.arrival(), state, canWait, mayLinger));
   }
 
   async offer(message: Message): Promise<Receipt> {
@@ -82,7 +82,7 @@ export class SourceIntake implements Intake {
     return this.calls.take(new RefusedMessageCall(refusal, this, message, this.arrival(), state, canWait));
   }
 
-  submitPart({ readings, unreadable, state }: DecodedPart): Promise<Receipt> {
+  submitPart({ readings, unreadable, state }: DecodedPart, mayLinger = false): Promise<Receipt> {
     const arrival = this.arrival();
     return this.calls.take({
       sender: WHOLE_SOURCE,
@@ -90,6 +90,7 @@ export class SourceIntake implements Intake {
       bytes: MESSAGE_OVERHEAD_BYTES * (1 + readings.length),
       arrival,
       canWait: true,
+      mayLinger,
       read: () => ({ readings }),
       submissionOf: (decoded) => {
         this.parts.activity?.message(this.source, arrival.receivedAtMs);

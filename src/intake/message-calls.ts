@@ -47,6 +47,7 @@ export class MessageCall implements Call {
     readonly arrival: Arrival,
     protected readonly state: State,
     readonly canWait: boolean,
+    readonly mayLinger = false,
   ) {}
 
   get sender(): string | undefined {

@@ -71,6 +71,7 @@ export class Submissions {
     const entries: RoutedEntry[] = [];
     let bytes = MESSAGE_OVERHEAD_BYTES + bodyBytes;
     let needsProcessing = false;
+    let isPressing = false;
     let timedByArrival = 0;
     for (const decoded of readings) {
       if (decoded.origin && this.parts.loops?.isOwn(decoded.origin, this.source, this.log)) continue;
@@ -85,12 +86,13 @@ export class Submissions {
         Object.assign(entry, decoded.origin, { filters });
         needsProcessing = true;
       }
+      isPressing ||= isSelected || reading.urgent === true;
       entries.push(entry);
       bytes += readingBytes(reading);
     }
     if (timedByArrival > 0) activity?.timedByArrival(this.source, timedByArrival);
     const totals = { accepted: readings.length, filtered: readings.length - entries.length, refused: 0, shed: 0 };
-    return { entries, totals, bytes, needsProcessing };
+    return { entries, totals, bytes, needsProcessing, isPressing };
   }
 
   /** Whether `route` would keep it. One that it would not is counted for its rules here, as it never gets there. */

@@ -42,14 +42,16 @@ export class DeviceFile {
   /** Call it every few seconds. New devices are saved soon, and new values more and more rarely. */
   tick(): void {
     const sinceMs = clock.monotonicMs() - this.saved.atMs;
-    const isDue = sinceMs >= (this.devices.admitted > this.saved.admitted ? FIRST_INTERVAL_MS : this.intervalMs);
-    if (isDue && this.allowedBytes + sinceMs * WEAR.bytesPerMs > 0) void this.save();
+    const isDue =
+      !this.saving && sinceMs >= (this.devices.admitted > this.saved.admitted ? FIRST_INTERVAL_MS : this.intervalMs);
+    const hasNews = this.devices.seen > this.saved.seen;
+    if (isDue && hasNews && this.allowedBytes + sinceMs * WEAR.bytesPerMs > 0) void this.save();
   }
 
-  /** Never rejects. */
+  /** Never rejects. Call it at a stop too, since the time of the last save is taken for the start of the downtime. */
   async save(): Promise<void> {
     while (this.saving) await this.saving;
-    if (this.devices.seen === this.saved.seen) return;
+    if (this.devices.admitted === 0) return;
     const { seen, admitted } = this.devices;
     const atMs = clock.monotonicMs();
     this.allowedBytes = Math.min(WEAR.burstBytes, this.allowedBytes + (atMs - this.saved.atMs) * WEAR.bytesPerMs);

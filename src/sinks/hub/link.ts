@@ -1,6 +1,7 @@
 // Keeps a connection to the hub, whether or not there are events, and passes on what goes over it besides them.
+
 import type { Clock } from "../../base/clock.ts";
-import { withDeadline } from "../../base/deadline.ts";
+import { DeadlinePassed, withDeadline } from "../../base/deadline.ts";
 import { errorText } from "../../base/errors.ts";
 import { wallClock } from "../../base/wall-clock.ts";
 import type { SinkContext } from "../../contracts/sink.ts";
@@ -17,12 +18,15 @@ const REPORT_EVERY_MS = 2000;
 const SLACK_MS = 3000;
 const FIRST_WAIT_MS = 500;
 const WAIT_GROWTH = 1.4;
-/** A hub that can't be reached costs a packet to ask. One that answers and refuses costs a TLS handshake. */
-export const LONGEST_WAIT_MS = { unreachable: 30_000, refusing: 900_000 };
+/** Asking a hub that can't be reached costs a packet, and one that refuses a TLS handshake. Silence may be either. */
+export const LONGEST_WAIT_MS = { unreachable: 30_000, silent: 120_000, refusing: 900_000 };
 /** A connection that ends sooner counts as a failure too, or a site would redial a hub that drops it without pause. */
 const STEADY_MS = 60_000;
 
-const isUnreachable = (error: unknown) => error instanceof AggregateError || Object.hasOwn(Object(error), "syscall");
+function failureOf(error: unknown): keyof typeof LONGEST_WAIT_MS {
+  if (error instanceof DeadlinePassed) return "silent";
+  return error instanceof AggregateError || Object.hasOwn(Object(error), "syscall") ? "unreachable" : "refusing";
+}
 
 export class Link {
   /** Why there is no connection. */
@@ -122,7 +126,7 @@ export class Link {
       return connection;
     } catch (error) {
       this.problem = errorText(error);
-      this.waitAfter(++this.failures, LONGEST_WAIT_MS[isUnreachable(error) ? "unreachable" : "refusing"]);
+      this.waitAfter(++this.failures, LONGEST_WAIT_MS[failureOf(error)]);
       throw error;
     }
   }

@@ -68,9 +68,11 @@ export class Partitions implements Partitioning {
     private readonly context: SinkContext,
   ) {}
 
-  /** The table's comment. It keeps the period that the table started with, and says whose retention applies. */
+  /** The table's comment. It keeps the table's first period, and keeps another gateway's retention away from it. */
   private noteOf(period: string): string {
-    return `Partitioned by ${period} for the cygnet sink ${this.context.name}`;
+    const maxAge = this.options.retention?.maxAge;
+    const kept = maxAge === undefined ? "" : `, which keeps rows for ${maxAge / 1000} s`;
+    return `Partitioned by ${period} for the cygnet sink ${this.context.name}${kept}`;
   }
 
   private comment(table: TableName, period: Period): string {

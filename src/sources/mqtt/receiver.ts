@@ -92,7 +92,10 @@ export class Receiver {
     if (routed?.state.length) state = [...(state ?? []), ...routed.state];
     const message = messageOf(publish, this.settings);
     const canWait = qos === 0 || !refuse;
-    const stored = refusal ? intake.submitRefused(message, refusal, state) : intake.submit(message, state, canWait);
+    const mayLinger = qos === 0 && !routed;
+    const stored = refusal
+      ? intake.submitRefused(message, refusal, state)
+      : intake.submit(message, state, canWait, mayLinger);
     holdBody(publish.payload.length, stored);
     if (qos === 1) this.#owed++;
     this.#latest = stored.then(

@@ -134,7 +134,7 @@ export class Scheduler implements Source {
   private store({ status }: Watched, { message, readings = [], state }: Gathered): void {
     if (!message && readings.length === 0) return;
     const { intake, log } = this.context;
-    const commit = message ? intake.submit(message, state) : intake.submitPart({ readings, state });
+    const commit = message ? intake.submit(message, state, true, true) : intake.submitPart({ readings, state }, true);
     this.lastCommit = commit.catch((error: unknown) => {
       status.shed++;
       log.warnRarely("shed", `could not store a poll: ${errorText(error)}`);
