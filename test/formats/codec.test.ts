@@ -95,6 +95,18 @@ test("a frame on which a codec fails is refused with the cause, and the next is 
   await assert.rejects(codec("var a = 1;"), /defines none of decodeUplink/);
 });
 
+test("a codec gets no more than 32 MB", async () => {
+  const decode = await codec(`function decodeUplink() {
+    var held = [];
+    try { while (held.length < 80) held.push(new Uint8Array(1e6)); } catch (error) {}
+    var megabytes = held.length;
+    held = null;
+    return { data: { megabytes: megabytes } };
+  }`);
+  const { megabytes } = decode([0]);
+  assert.ok(megabytes > 10 && megabytes < 34, `${megabytes} MB`);
+});
+
 test("a loop around a slow built-in function is stopped when its time is up", async () => {
   const decode = await codec(`function decodeUplink(input) {
     if (!input.bytes[0]) return { data: { turns: Math.turns } };

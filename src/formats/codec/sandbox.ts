@@ -1,5 +1,5 @@
 // Runs vendors' JavaScript in QuickJS, compiled to WebAssembly. Nothing of the gateway or the machine is given to it.
-import variant from "@jitl/quickjs-singlefile-cjs-release-sync";
+import build from "@jitl/quickjs-singlefile-cjs-release-sync";
 import {
   newQuickJSWASMModuleFromVariant,
   newVariant,
@@ -28,6 +28,9 @@ const AFTER_OVERRUN_MS = 10_000;
 /** For steps that are few but slow. Much less would stop sound frames on a busy machine. */
 const LONGEST_MS = 1000;
 const LONGEST_RESULT = 1_000_000;
+
+/** Deno gives the package's whole exports. The library would run with those too, but ignore the memory that it is given. */
+const variant = (build as { default?: typeof build }).default ?? build;
 
 let engine: QuickJSWASMModule | undefined;
 let starting: Promise<unknown> | undefined;
