@@ -89,9 +89,10 @@ test(
     const { hdfs, sinkAt } = await open({ token: "s3cret", headers: { "X-Auth-Token": "s3cret" } });
     let exception = "StandbyException";
     const seen = [];
-    await using dataNode = await startWebServer(({ headers }, _body, response) =>
-      response.end(`${seen.push(headers)}`),
-    );
+    await using dataNode = await startWebServer(({ headers }, _body, response) => {
+      seen.push(headers);
+      response.writeHead(201).end();
+    });
     await using standby = await startWebServer((_request, _body, response) =>
       replyJson(response, 403, { RemoteException: { exception, message: "not now" } }),
     );
