@@ -1,9 +1,10 @@
 // Peak memory, and how long other senders wait, while large messages of each format are stored and delivered.
 import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
+import mqtt from "mqtt";
 import { freePort } from "../test/support/basics.ts";
 import { TestGateway } from "../test/support/gateway.ts";
-import { BODIES, type Body } from "./harness/bodies.ts";
+import { BODIES, type Body, compressedSparkplug, sparkplugHistory, workbook } from "./harness/bodies.ts";
 import { readFlags } from "./harness/flags.ts";
 import { atMost, heading, shown } from "./harness/report.ts";
 import { expectCount } from "./harness/store.ts";
@@ -41,16 +42,28 @@ function probe(post: (path: string, body: string) => Promise<void>) {
   };
 }
 
+/** Sparkplug B comes only by MQTT. */
+async function publish(port: number, bytes: Uint8Array) {
+  const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
+  await client.publishAsync("spBv1.0/plant/NDATA/one", Buffer.from(bytes), { qos: 1 });
+  await client.endAsync();
+}
+
 /** Sends the bodies all at once to a new gateway, and waits until its sinks have them. */
 async function measure(name: string, format: string, make: () => Body[], sinks: object = FILE) {
   if (!only.test(name)) return;
   const bodies = make();
-  const port = await freePort();
+  const [port, mqttPort] = [await freePort(), await freePort()];
+  const isMqtt = format === "sparkplug";
   const inputs = [
     { match: "/small", entityId: "probe" },
-    { match: "/large", format, entityId: "one" },
+    { match: "/large", format: isMqtt ? "auto" : format, entityId: "one" },
   ];
-  await using gateway = await TestGateway.start({ sources: { web: { type: "http", port, inputs } }, sinks });
+  const sources = {
+    web: { type: "http", port, inputs },
+    ...(isMqtt && { nodes: { type: "mqtt-listener", port: mqttPort, inputs: [{ match: "spBv1.0/#" }] } }),
+  };
+  await using gateway = await TestGateway.start({ sources, sinks });
   async function post(path: string, body: string | Uint8Array) {
     const headers = path === "large" && name.includes("cbor") ? { "content-type": "application/cbor" } : {};
     const response = await fetch(`http://127.0.0.1:${port}/${path}`, { method: "POST", body, headers });
@@ -62,7 +75,7 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
   const endProbe = probe(post);
   const { pid } = gateway.process.child;
   const [startMs, cpuBefore] = [performance.now(), cpuSeconds(pid)];
-  await Promise.all(bodies.map(({ bytes }) => post("large", bytes)));
+  await Promise.all(bodies.map(({ bytes }) => (isMqtt ? publish(mqttPort, bytes) : post("large", bytes))));
   const tookMs = performance.now() - startMs;
   const { longestMs, events: probes } = await endProbe();
   const events = bodies.reduce((sum, body) => sum + body.events, 0);
@@ -81,7 +94,7 @@ function printRow(name: string, cells: string[]) {
   console.log(name.padEnd(44) + cells.map((cell) => cell.padStart(14)).join(""));
 }
 
-heading("Large messages by HTTP into a file sink, beside a sender of small ones");
+heading("Large messages into a file sink, beside a sender of small ones");
 printRow("", ["events", "ms to store", "CPU s", "peak MB", "others' ms"]);
 for (const [name, make] of Object.entries(BODIES)) {
   const [format] = name.split(" ");
@@ -90,6 +103,15 @@ for (const [name, make] of Object.entries(BODIES)) {
   await measure(`${name}, 8 MiB`, format, () => [make(8 * MIB * scale)]);
   await measure(`${name}, 32 MiB in gzip`, format, () => [gzipped(make(32 * MIB * scale))]);
 }
+
+for (const [name, size] of Object.entries({ "80 KB": USUAL_BYTES, "800 KB": 10 * USUAL_BYTES })) {
+  await measure(`xlsx, ${name} unpacked`, "auto", () => [workbook(size)]);
+  await measure(`sparkplug, ${name}`, "sparkplug", () => [sparkplugHistory(size)]);
+}
+await measure("xlsx, 16 MiB unpacked", "auto", () => [workbook(16 * MIB * scale)]);
+await measure("sparkplug, 32 MiB compressed", "sparkplug", () => [
+  compressedSparkplug(sparkplugHistory(32 * MIB * scale)),
+]);
 
 const csv = (size: number) => BODIES.csv(size * scale);
 const blankLines = () => ({ bytes: gzipSync(`id,n\nd1,1${"\n".repeat(33e6 * scale)}`), events: 1 });

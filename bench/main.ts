@@ -26,6 +26,7 @@ const BENCHMARKS = new Map([
   ["all", "all of the above, in about 30 minutes; takes --rounds, --scale and --chart"],
   ["release", "MQTT into PostgreSQL, against the latest release"],
   ["limits", "memory, and the wait of other senders, with large messages of each format"],
+  ["rejected", "what rejected rows cost from one large body, against small ones"],
   ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],
   ["broker", "what sleeping sessions, retained topics and partial packets cost, and fan-out against Mosquitto"],
   ["bytes", "the bytes that each kind of sink puts on the link: live, from a backlog, idle and refused"],

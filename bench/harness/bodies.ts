@@ -1,5 +1,8 @@
 // A body of about any size in each format, and how many events it gives.
+import { deflateSync } from "node:zlib";
 import { encode } from "cbor2";
+import { strToU8, zipSync } from "fflate";
+import { double, metric, nested, payload } from "../../test/formats/sparkplug-writer.ts";
 
 export interface Body {
   bytes: Uint8Array;
@@ -99,3 +102,50 @@ export const BODIES: Record<string, (size: number) => Body> = {
   value: oneEvent(words),
   bytes: oneEvent(words),
 };
+
+const PACKAGE = "http://schemas.openxmlformats.org";
+
+/** An xlsx file whose sheet has this size once unpacked. */
+export function workbook(size: number): Body {
+  const cell = (column: string, row: number, value: number) => `<c r="${column}${row}"><v>${value}</v></c>`;
+  const title = (column: string, text: string) => `<c r="${column}1" t="inlineStr"><is><t>${text}</t></is></c>`;
+  const { bytes, events } = listOf(
+    (index) => `<row r="${index + 2}">${cell("A", index + 2, time(index))}${cell("B", index + 2, level(index))}</row>`,
+    [
+      `<worksheet><sheetData><row r="1">${title("A", "time")}${title("B", "level")}</row>`,
+      "",
+      "</sheetData></worksheet>",
+    ],
+  )(size - 1000);
+  const relations = `${PACKAGE}/officeDocument/2006/relationships`;
+  const parts = {
+    "xl/workbook.xml": strToU8(
+      `<workbook xmlns:r="${relations}"><sheets><sheet name="Log" sheetId="1" r:id="r1"/></sheets></workbook>`,
+    ),
+    "xl/_rels/workbook.xml.rels": strToU8(
+      `<Relationships><Relationship Id="r1" Type="${relations}/worksheet" Target="worksheets/sheet1.xml"/></Relationships>`,
+    ),
+    "xl/worksheets/sheet1.xml": bytes,
+  };
+  return { bytes: zipSync(parts), events };
+}
+
+const SPARKPLUG_DOUBLE = 10;
+const METRICS_A_TIME = 20;
+
+/** A Sparkplug B payload of past values, such as a node sends after an outage. */
+export function sparkplugHistory(size: number): Body {
+  const metricsAt = (index: number) =>
+    Buffer.concat(
+      Array.from({ length: METRICS_A_TIME }, (_, at) =>
+        metric({ name: `level${at}`, datatype: SPARKPLUG_DOUBLE, timestamp: time(index) * 1000 }, double(13, at)),
+      ),
+    );
+  const events = Math.floor((size - 100) / metricsAt(0).length);
+  return { bytes: payload(Buffer.concat(Array.from({ length: events }, (_, index) => metricsAt(index)))), events };
+}
+
+export const compressedSparkplug = ({ bytes, events }: Body): Body => ({
+  bytes: Buffer.concat([nested(4, "SPBV1.0_COMPRESSED"), nested(5, deflateSync(bytes))]),
+  events,
+});
