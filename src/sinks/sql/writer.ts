@@ -115,37 +115,40 @@ export class Writer {
       : verdictOf(fault, reason);
   }
 
+  /** It goes in rounds, so that on a slow link all the tables that changed are read again in one round trip. */
   private async prepareAll(jobs: readonly Job[]): Promise<Prepared[]> {
-    const tables = jobs.flatMap((job) => this.parts.layout.tables(job.batch));
-    const lookUp = await this.catalog.load(this.session, tables);
-    const prepared: Prepared[] = [];
-    for (const job of jobs) {
-      try {
-        prepared.push(await this.prepare(job, lookUp));
-      } catch (error) {
-        this.fail(job, this.outcomeOf(error), error);
+    const prepared = new Map<Job, Prepared>();
+    for (let round = 0, pending = jobs; pending.length > 0; round++) {
+      const tables = pending.flatMap((job) => this.parts.layout.tables(job.batch));
+      const lookUp = await this.catalog.load(this.session, tables);
+      const changed: Job[] = [];
+      for (const job of pending) {
+        try {
+          if (round === MOST_PLANNING_ROUNDS)
+            throw outcomeError("failed", "the table keeps changing while columns are added to it");
+          const steps = await this.stepsOrChange(job, lookUp);
+          if (steps) prepared.set(job, { job, lookUp, steps });
+          else changed.push(job);
+        } catch (error) {
+          this.fail(job, this.outcomeOf(error), error);
+        }
       }
+      pending = changed;
     }
-    return prepared;
+    return jobs.flatMap((job) => prepared.get(job) ?? []);
   }
 
-  /** Definitions change before the transaction, since some stores commit at each such change. */
-  private async prepare(job: Job, known: TableLookup): Promise<Prepared> {
+  /** Gives no steps if it had to change tables. That comes before the transaction, since some stores commit at each change. */
+  private async stepsOrChange(job: Job, lookUp: TableLookup): Promise<readonly Step[] | undefined> {
     const { layout, partitioning } = this.parts;
-    let lookUp = known;
-    for (let round = 0; round < MOST_PLANNING_ROUNDS; round++) {
-      const { steps, changes } = layout.plan(job.batch, lookUp);
-      if (changes.length === 0) {
-        for (const step of steps) if (typeof step !== "string") await partitioning?.cover(this.session, step);
-        return { job, lookUp, steps };
-      }
-      for (const change of changes) {
-        if (lookUp(change.table)) await this.catalog.extend(this.session, change);
-        else await this.create(job, change);
-      }
-      lookUp = await this.catalog.load(this.session, layout.tables(job.batch));
+    const { steps, changes } = layout.plan(job.batch, lookUp);
+    for (const change of changes) {
+      if (lookUp(change.table)) await this.catalog.extend(this.session, change);
+      else await this.create(job, change);
     }
-    throw outcomeError("failed", "the table keeps changing while columns are added to it");
+    if (changes.length > 0) return undefined;
+    for (const step of steps) if (typeof step !== "string") await partitioning?.cover(this.session, step);
+    return steps;
   }
 
   private async create({ batch }: Job, change: Change): Promise<void> {
