@@ -43,7 +43,10 @@ test("a sink keeps its server, names, batches and intervals, retries for ever, a
     [cygnus.postgis, cygnus.encoding, cygnus.nativeTypes, cygnus.lastData.uniqueKey],
     [true, true, true, ["entityId", "entityType"]],
   );
-  assert.deepEqual([batch.size, batch.timeout, retry], [100, 5000, { intervals: [500, 10_000], maxRetries: -1 }]);
+  assert.deepEqual(
+    [batch.size, batch.timeout, retry],
+    [100, 5000, { intervals: [500, 10_000], maxRetries: -1, backOff: false }],
+  );
   const { host, port, allowAnonymous, inputs } = config.sources.in;
   assert.deepEqual(
     [host, port, allowAnonymous, inputs[0].service, inputs[0].servicePath],
