@@ -193,7 +193,7 @@ test("http answers after the commit, and keeps credentials out of the message", 
   assert.deepEqual(await refused.json(), { error: "the channel is full" });
 });
 
-test("http waits for room, and turns large bodies away once too many wait", slow, async () => {
+test("http waits for room, and small bodies pass large ones that wait for memory", slow, async () => {
   await using it = await sourceAlone({ type: "http", port: 0 });
   async function post(body: string) {
     const response = await fetch(`http://127.0.0.1:${it.port}/ingest`, { method: "POST", body });
@@ -211,12 +211,13 @@ test("http waits for room, and turns large bodies away once too many wait", slow
 
   it.intake.capacity = 100;
   const body = " ".repeat(8 * 2 ** 20);
-  const large = [];
-  for (const count of upTo(8)) {
-    large.push(post(body));
-    await it.intake.holding(count);
-  }
-  assert.equal(await post(body.slice(0, 20_000)), 503);
-  it.intake.commit();
-  assert.deepEqual(await Promise.all(large), Array(8).fill(200));
+  const large = upTo(8).map(() => post(body));
+  // One fits the memory budget, and one may go beyond it.
+  await it.intake.holding(2);
+  await sleep(200);
+  assert.equal(it.intake.waiting.length, 2);
+  const passing = post(body.slice(0, 20_000));
+  await it.intake.holding(3);
+  await it.intake.commitUntil("all to be stored", () => it.intake.stored.length === 11);
+  assert.deepEqual(await Promise.all([passing, ...large]), Array(9).fill(200));
 });

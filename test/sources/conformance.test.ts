@@ -98,7 +98,7 @@ test(
     using peer = await Peer.connect(it.port);
     const subscriptions = [
       { topic: "a", qos: 2 },
-      { topic: "$share/g/a", qos: 1 },
+      { topic: "$share/no-filter", qos: 1 },
       { topic: "b/#", qos: 0 },
     ];
     peer.send({ cmd: "subscribe", messageId: 5, subscriptions });

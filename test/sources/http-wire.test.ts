@@ -104,7 +104,8 @@ test("uploads that hang near their end keep no other out, and go on when their s
   await using gateway = await gatewayWith({ type: "http", port });
   const padded = (n: number, bytes: number) => post("a", { body: `{"n":${n}}`.padEnd(bytes) });
   const hanging = upTo(8).map((n) => open(port, padded(n + 2, 8_000_000).slice(0, -10)));
-  await until("most of them to be read", () => hanging.filter(({ socket }) => socket.writableLength === 0).length >= 4);
+  // Two fit the memory budget, and one may go beyond it.
+  await until("three to be read", () => hanging.filter(({ socket }) => socket.writableLength === 0).length >= 3);
   assert.equal(await statusesOf(open(port, padded(1, 25_000))), "200");
   assert.equal(await statusesOf(open(port, padded(2, 1_000_000))), "200");
   for (const { socket } of hanging) socket.write(" ".repeat(10));
