@@ -107,12 +107,17 @@ test("all that the release held when it was killed is delivered, once", { ...slo
   const wanted = { Tank: upTo(4), Pump: upTo(3), Valve: upTo(3), Log: upTo(SPOOLED) };
   const archive = Object.groupBy(archivedIn(path("archive")), ({ entityType }) => entityType);
   for (const [type, numbers] of Object.entries(wanted)) {
-    assert.deepEqual(sql(`SELECT n FROM ${type} ORDER BY n`).flat(), numbers, type);
-    assert.deepEqual(
-      archive[type].map(({ attrs }) => attrs.n.value).sort((a, b) => a - b),
-      numbers,
-      type,
-    );
+    const stored = sql(`SELECT n FROM ${type} ORDER BY n`).flat();
+    const archived = archive[type].map(({ attrs }) => attrs.n.value).sort((a, b) => a - b);
+    for (const [where, found] of Object.entries({ stored, archived })) {
+      // Showing how two such long lists differ takes Deno many gigabytes.
+      const wrongAt = numbers.findIndex((n, at) => found[at] !== n);
+      assert.deepEqual(
+        [found.length, wrongAt],
+        [numbers.length, -1],
+        `${type}, ${where}: ${found.length}, ${found[wrongAt]} at ${wrongAt}`,
+      );
+    }
   }
   const windows = archive.Meter_minutely.map(({ time, attrs }) => [
     time,

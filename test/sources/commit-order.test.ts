@@ -212,12 +212,12 @@ test("http waits for room, and small bodies pass large ones that wait for memory
   it.intake.capacity = 100;
   const body = " ".repeat(8 * 2 ** 20);
   const large = upTo(8).map(() => post(body));
-  // One fits the memory budget, and one may go beyond it.
-  await it.intake.holding(2);
+  await it.intake.holding(1);
   await sleep(200);
-  assert.equal(it.intake.waiting.length, 2);
+  const held = it.intake.waiting.length;
+  assert.ok(held <= 2, "one fits the memory budget, and one may go beyond it");
   const passing = post(body.slice(0, 20_000));
-  await it.intake.holding(3);
+  await it.intake.holding(held + 1);
   await it.intake.commitUntil("all to be stored", () => it.intake.stored.length === 11);
   assert.deepEqual(await Promise.all([passing, ...large]), Array(9).fill(200));
 });

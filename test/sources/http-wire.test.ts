@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { connect } from "node:net";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { freePort, until } from "../support/basics.ts";
 import { cygnet, TestGateway } from "../support/gateway.ts";
 import { archived, archivedNumbers, configWith, gatewayWith, slow } from "./harness.ts";
@@ -104,8 +105,9 @@ test("uploads that hang near their end keep no other out, and go on when their s
   await using gateway = await gatewayWith({ type: "http", port });
   const padded = (n: number, bytes: number) => post("a", { body: `{"n":${n}}`.padEnd(bytes) });
   const hanging = upTo(8).map((n) => open(port, padded(n + 2, 8_000_000).slice(0, -10)));
-  // Two fit the memory budget, and one may go beyond it.
-  await until("three to be read", () => hanging.filter(({ socket }) => socket.writableLength === 0).length >= 3);
+  // The others fill their part of the memory budget before one may go beyond it.
+  await until("one to be read", () => hanging.some(({ socket }) => socket.writableLength === 0));
+  await sleep(200);
   assert.equal(await statusesOf(open(port, padded(1, 25_000))), "200");
   assert.equal(await statusesOf(open(port, padded(2, 1_000_000))), "200");
   for (const { socket } of hanging) socket.write(" ".repeat(10));

@@ -3,7 +3,7 @@
 import type { StateChange } from "../../event/message.ts";
 import { type Position, START } from "../../formats/file/entries.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { isSameStamp } from "./version.ts";
+import type { Stamp } from "./version.ts";
 
 const KEY_PREFIX = "file/";
 
@@ -26,6 +26,11 @@ export function blankMark({ size, version }: Snapshot): Mark {
   return { ...START, size, checksum: 0, mtimeMs: version.mtimeMs, node, isDone: false };
 }
 
+/** Deno tells a file's times in whole milliseconds and Bun in fractions, and either may have made a mark. */
+const hasStamp = (mark: Mark, { size, mtimeMs }: Stamp) =>
+  mark.size === size && Math.floor(mark.mtimeMs) === Math.floor(mtimeMs);
+const nodeOf = ({ node }: Mark) => node.replace(/\.\d+$/, "");
+
 export class Progress {
   private readonly marks = new Map<string, Mark>();
 
@@ -46,7 +51,7 @@ export class Progress {
   /** The mark of a file that has its dead letter already, and is unchanged since. */
   failedMark({ name, version }: Snapshot): Mark | undefined {
     const mark = this.marks.get(name);
-    return mark?.failure !== undefined && isSameStamp(mark, version) ? mark : undefined;
+    return mark?.failure !== undefined && hasStamp(mark, version) ? mark : undefined;
   }
 
   /** Where to go on. A file that has only grown is the same file; any other under a known name starts over. */
@@ -56,7 +61,7 @@ export class Progress {
     if (!known || known.failure !== undefined || known.size > fresh.size) return fresh;
     const isSameSize = known.size === fresh.size;
     // Inode numbers do not outlast a mount on FAT, nor a copy to another disk. The time of change does.
-    if (known.node !== fresh.node && !isSameStamp(known, fresh)) return fresh;
+    if (nodeOf(known) !== nodeOf(fresh) && !hasStamp(known, fresh)) return fresh;
     if (known.checksum !== (isSameSize ? fresh.checksum : await file.checksum(known.size))) return fresh;
     // A last line that has been written on since is read again.
     if (known.mayBeCut && !isSameSize) return { ...fresh, line: known.line, index: -1 };
