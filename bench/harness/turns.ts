@@ -1,4 +1,4 @@
-// MQTT into PostgreSQL under different rules. The differences are smaller than a shared machine's drift, so all the
+// MQTT into PostgreSQL under different rules or binaries. The differences are smaller than a shared machine's drift, so all the
 // gateways stay up and take short turns. Two processes of one binary differ by several percent too, so each round has new ones.
 import { BATCH_TIMEOUT_MS, type Setup, startCygnet } from "./cygnet.ts";
 import { publishFor } from "./load.ts";
@@ -14,13 +14,18 @@ interface Contender extends Setup {
   check?(database: Database): Promise<void>;
 }
 
-function turnsOf(cygnet: Awaited<ReturnType<typeof startCygnet>>, database: Database, seconds: number) {
+function turnsOf(
+  cygnet: Awaited<ReturnType<typeof startCygnet>>,
+  database: Database,
+  seconds: number,
+  { protocolVersion }: Setup,
+) {
   let [allSent, timedSent, timedSeconds] = [0, 0, 0];
   let finish: ReturnType<typeof meter>;
   return {
     async take(isTimed: boolean) {
       if (isTimed) finish ??= meter(cygnet);
-      const { sent, startedAtMs } = await publishFor(cygnet.port, seconds);
+      const { sent, startedAtMs } = await publishFor(cygnet.port, seconds, protocolVersion);
       await cygnet.drained();
       allSent += sent;
       if (isTimed) [timedSent, timedSeconds] = [timedSent + sent, timedSeconds + secondsSince(startedAtMs)];
@@ -42,9 +47,9 @@ export async function takeTurns(contenders: Record<string, Contender>, { seconds
     for (const { check, ...setup } of Object.values(contenders)) {
       const database = stack.use(await newDatabase(postgres));
       const cygnet = stack.use(
-        await startCygnet(database.url, { ...setup, sink: { batch: { timeout: BATCH_TIMEOUT_MS } } }),
+        await startCygnet(database.url, { ...setup, sink: { batch: { timeout: BATCH_TIMEOUT_MS }, ...setup.sink } }),
       );
-      all.push({ ...turnsOf(cygnet, database, seconds), check: () => check?.(database) });
+      all.push({ ...turnsOf(cygnet, database, seconds, setup), check: () => check?.(database) });
     }
     for (let turn = -WARM_UP_TURNS; turn < TURNS; turn++) {
       for (const one of turn % 2 ? all.toReversed() : all) await one.take(turn >= 0);
