@@ -57,7 +57,7 @@ const SESSION = "MQTT: Mosquitto and Telegraf with a session";
 const HTTP = "HTTP: cygnet";
 const IN_MEMORY = "HTTP: Telegraf, in memory";
 
-heading(`${shown(readings)} readings by MQTT, and ${seconds} s of NGSI by HTTP, into PostgreSQL`);
+heading(`${shown(readings)} readings by MQTT, and ${shown(seconds)} s of NGSI by HTTP, into PostgreSQL`);
 await using postgres = await startPostgres();
 const runs = await runInTurn("rows/s", rounds, {
   [MQTT]: () => throughCygnet("mqtt-listener", byMqtt),
