@@ -45,7 +45,10 @@ function probe(post: (path: string, body: string) => Promise<void>) {
 /** Sparkplug B comes only by MQTT. */
 async function publish(port: number, bytes: Uint8Array) {
   const client = await mqtt.connectAsync(`mqtt://127.0.0.1:${port}`, { reconnectPeriod: 0 });
-  await client.publishAsync("spBv1.0/plant/NDATA/one", Buffer.from(bytes), { qos: 1 });
+  await new Promise((resolve, reject) => {
+    client.once("close", () => reject(new Error(`the listener did not take ${bytes.length} bytes`)));
+    client.publishAsync("spBv1.0/plant/NDATA/one", Buffer.from(bytes), { qos: 1 }).then(resolve, reject);
+  });
   await client.endAsync();
 }
 
@@ -109,8 +112,9 @@ for (const [name, size] of Object.entries({ "80 KB": USUAL_BYTES, "800 KB": 10 *
   await measure(`sparkplug, ${name}`, "sparkplug", () => [sparkplugHistory(size)]);
 }
 await measure("xlsx, 16 MiB unpacked", "auto", () => [workbook(16 * MIB * scale)]);
-await measure("sparkplug, 32 MiB compressed", "sparkplug", () => [
-  compressedSparkplug(sparkplugHistory(32 * MIB * scale)),
+// More would not fit a packet of 1 MiB.
+await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
+  compressedSparkplug(sparkplugHistory(8 * MIB * scale)),
 ]);
 
 const csv = (size: number) => BODIES.csv(size * scale);

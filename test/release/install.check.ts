@@ -126,7 +126,7 @@ test("the Debian package runs as its user, and an upgrade, a removal and a purge
     tail -n 1 /etc/cygnet/cygnet.json
     dpkg -r cygnet; dpkg -P cygnet; test ! -e /usr/bin/cygnet
     dpkg -i ${released}/cygnet_*_amd64.deb
-    as cygnet status --json --config /etc/cygnet/cygnet.json`;
+    as cygnet status --json --config /etc/cygnet/cygnet.json || test $? = 1`;
   const printed = shell('unshare --mount --net sh -ec "$STEPS"', released, { STEPS: steps });
   assert.match(printed, /\{"accepted":1\}.*\/\/ mine.*"running":false.*"accepted":1,/s);
 });
