@@ -58,6 +58,9 @@ export function described<S extends v.GenericSchema>(description: string, schema
   return v.pipe(schema, v.description<v.InferOutput<S>, string>(description));
 }
 
+export const flag = (description: string, fallback = false) =>
+  described(description, v.optional(v.boolean(), fallback));
+
 /** Names end up in URLs, metrics, progress marks and commands. */
 export const componentName = v.pipe(
   v.string(),

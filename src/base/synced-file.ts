@@ -11,3 +11,16 @@ export function writeSynced(path: string, text: string, mode?: number): void {
     closeSync(file);
   }
 }
+
+/** Never for an open database: closing any descriptor of a file drops the process's locks on it. */
+export function withFile(path: string, flags: string, work: (descriptor: number) => void): void {
+  const descriptor = openSync(path, flags);
+  try {
+    work(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Makes a file's content, or the names in a folder, outlast a power cut. */
+export const syncPath = (path: string): void => withFile(path, "r", fsyncSync);

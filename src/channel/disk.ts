@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import {
   closeSync,
   constants,
-  fsyncSync,
   openSync,
   readFileSync,
   rmSync,
@@ -20,18 +19,6 @@ export const sizeOf = (path: string): number => statSync(path, { throwIfNoEntry:
 export function databaseBytes(path: string): number {
   return sizeOf(path) + sizeOf(`${path}-wal`);
 }
-
-/** Never for an open database: closing any descriptor of a file drops the process's locks on it. */
-export function withFile(path: string, flags: string, work: (descriptor: number) => void): void {
-  const descriptor = openSync(path, flags);
-  try {
-    work(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
-}
-
-export const syncPath = (path: string): void => withFile(path, "r", fsyncSync);
 
 const WITNESS_BYTES = 64;
 /** What the witness and the last, partly filled pages take. */

@@ -2,8 +2,9 @@
 import { closeSync, existsSync, mkdirSync, openSync, readSync } from "node:fs";
 import { dirname } from "node:path";
 import { errorCode, errorText } from "../base/errors.ts";
+import { syncPath, withFile } from "../base/synced-file.ts";
 import { Connection, corruption } from "./database.ts";
-import { sizeOf, syncPath, withFile } from "./disk.ts";
+import { sizeOf } from "./disk.ts";
 import { CHANNEL_IN_USE } from "./options.ts";
 import { APPLICATION_ID, checkSchema, migrate, refuseNewer } from "./schema.ts";
 

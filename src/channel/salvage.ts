@@ -2,9 +2,9 @@
 import { constants, copyFileSync, existsSync, readFileSync, renameSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { errorText } from "../base/errors.ts";
+import { syncPath, withFile } from "../base/synced-file.ts";
 import { copyReadable, type Recovered } from "./copy-readable.ts";
 import { Connection } from "./database.ts";
-import { syncPath, withFile } from "./disk.ts";
 import { openChannelFile } from "./file.ts";
 import { type Ledger, ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
 import { checkSchema, MIGRATIONS } from "./schema.ts";

@@ -2,9 +2,10 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { errorCode, errorText } from "../base/errors.ts";
+import { syncPath } from "../base/synced-file.ts";
 import { ChannelDb } from "./channel-db.ts";
 import { isCorruption } from "./database.ts";
-import { ChannelDisk, sizeOf, syncPath } from "./disk.ts";
+import { ChannelDisk, sizeOf } from "./disk.ts";
 import { createPrivately, lockChannel, openChannelFile } from "./file.ts";
 import type { Ledger } from "./ledger.ts";
 import type { ChannelOptions } from "./options.ts";

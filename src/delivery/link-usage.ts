@@ -52,8 +52,6 @@ export function linkStatus(usage: SinkUsage, options: DeliveryOptions, nowMs: nu
   return { ...counts, monthEndsAt: instantFromMs(endMs), forecastBytes };
 }
 
-export type LinkStatus = ReturnType<typeof linkStatus>;
-
 export class LinkUsage {
   /** Whether a backlog leaves a part of each day's bytes for newer events. */
   hasLive: boolean;

@@ -1,11 +1,10 @@
 // What a rules file, and the configuration's `rules`, may say.
 import * as v from "valibot";
-import { described, duration, text } from "../base/options.ts";
+import { described, duration, flag, text } from "../base/options.ts";
 import { example } from "./examples.ts";
 import type { RuleExtension } from "./extension.ts";
 
 const optionalString = (description: string) => described(description, v.optional(v.string()));
-const flag = (description: string) => described(description, v.optional(v.boolean(), false));
 export const sinkNames = v.pipe(v.array(text), v.nonEmpty('at least one sink; to discard events, use "drop": true'));
 
 export const someTime = v.pipe(duration, v.minValue(1, "a duration above zero"));

@@ -1,12 +1,10 @@
 import * as v from "valibot";
-import { described, text } from "../../base/options.ts";
+import { described, flag, text } from "../../base/options.ts";
 import { baseUrl, httpClientEntries, tokenText } from "../../protocols/http/options.ts";
 import { DATA_MODELS } from "../options.ts";
 import { sqlEntries } from "../sql/options.ts";
 
 export const CYGNUS_CARTO_MODELS = ["by-entity", "by-service-path"] as const;
-
-const flag = (description: string, fallback: boolean) => described(description, v.optional(v.boolean(), fallback));
 
 export const cygnusCartoOptions = v.strictObject({
   keysFile: described("Cygnus's `keys_conf_file`, which gives each service an account of its own.", v.optional(text)),

@@ -1,8 +1,6 @@
 // The sink options that exist only for compatibility with Cygnus. A sink takes them as one `cygnus` object.
 import * as v from "valibot";
-import { described, text } from "../../base/options.ts";
-
-const flag = (description: string, fallback = false) => described(description, v.optional(v.boolean(), fallback));
+import { described, flag, text } from "../../base/options.ts";
 
 /** What every Cygnus sink has. Spread them into a store's own `cygnus` object. */
 export const cygnusNamingEntries = {

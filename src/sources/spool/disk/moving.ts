@@ -1,12 +1,9 @@
 // How a file leaves the spool for another folder.
 import {
-  closeSync,
   constants,
   copyFileSync,
-  fsyncSync,
   lstatSync,
   mkdirSync,
-  openSync,
   renameSync,
   rmSync,
   type Stats,
@@ -16,6 +13,7 @@ import {
 import { basename, dirname, extname, join } from "node:path";
 import { crc32 } from "node:zlib";
 import { errorCode } from "../../../base/errors.ts";
+import { syncPath } from "../../../base/synced-file.ts";
 
 const REASON_SUFFIX = ".reason.txt";
 /** Leaves room for a stamp and the suffix within the usual 255 bytes. */
@@ -27,16 +25,11 @@ export function statsIfPresent(path: string): Stats | undefined {
   return lstatSync(path, { throwIfNoEntry: false });
 }
 
-/** Makes a file's content, or the names in a folder, outlast a power cut. */
-export function syncPath(path: string): void {
-  let descriptor: number | undefined;
+export function syncIfPossible(path: string): void {
   try {
-    descriptor = openSync(path, "r");
-    fsyncSync(descriptor);
+    syncPath(path);
   } catch (error) {
     if (!HARMLESS_SYNC_ERRORS.includes(errorCode(error) ?? "")) throw error;
-  } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
   }
 }
 
@@ -59,8 +52,8 @@ function freePath(folder: string, name: string): string {
 function copyAcross(path: string, target: string): void {
   try {
     copyFileSync(path, target, constants.COPYFILE_EXCL);
-    syncPath(target);
-    syncPath(dirname(target));
+    syncIfPossible(target);
+    syncIfPossible(dirname(target));
     unlinkSync(path);
   } catch (error) {
     // The move is tried again later, and must not leave a copy each time.

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { errorText } from "../../../base/errors.ts";
 import type { Folders } from "../folders.ts";
 import { isSameVersion, type Version } from "../version.ts";
-import { moveInto, statsIfPresent, syncPath } from "./moving.ts";
+import { moveInto, statsIfPresent, syncIfPossible } from "./moving.ts";
 
 /** A logger that never ends its last line must not fill the disk. */
 const MAX_KEPT_FILES = 1000;
@@ -52,7 +52,7 @@ export function removeFiles(folders: Folders, removals: readonly Removal[]) {
       stuck.push({ name, problem: `cannot take "${name}" out of the spool: ${errorText(error)}` });
     }
   }
-  for (const folder of changedFolders) syncPath(folder);
+  for (const folder of changedFolders) syncIfPossible(folder);
   if (changedFolders.values().some((folder) => folder.startsWith(folders.kept))) trimKept(folders.kept);
   return { gone, stuck };
 }
