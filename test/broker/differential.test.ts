@@ -107,6 +107,20 @@ function shown(id: string, packet, overlaps: Set<string>) {
   return [`${topic} ${payload} ${overlaps.has(`${id} ${payload}`) ? "overlap" : flags}`];
 }
 
+/**
+ * Waits until the broker has nothing more to send. cygnet syncs before a QoS 2 PUBLISH and before its PUBREL, and such a
+ * sync may queue behind one that is running. The observer's acknowledgement follows every commit that was begun before it.
+ */
+async function settle(observer: Peer, peers: Peer[]) {
+  const heard = () => peers.reduce((sum, peer) => sum + peer.packets.length - peer.all("pingresp").length, 0);
+  for (let quietRounds = 0; quietRounds < 3; ) {
+    const before = heard();
+    await observer.publish("sync", "");
+    await Promise.all(peers.map((peer) => peer.ping()));
+    quietRounds = heard() === before ? quietRounds + 1 : 0;
+  }
+}
+
 async function play(port: number, { steps, overlaps }, isMosquitto = false) {
   using observer = await Peer.connect(port);
   const peers = new Map<string, Peer>();
@@ -125,21 +139,16 @@ async function play(port: number, { steps, overlaps }, isMosquitto = false) {
       if (action === "drop") peer.socket.end();
       await (action === "drop" ? peer.closed() : peer.disconnect());
     }
-    // Its acknowledgement follows the commit of all before it.
-    await observer.publish("sync", "");
+    await settle(observer, [...peers.values()]);
     const seen = {};
-    await Promise.all(
-      [...peers].map(async ([name, each]) => {
-        // Once for the messages, and twice for the rest of QoS 2.
-        for (const _ of upTo(3)) await each.ping();
-        const lines = each.packets.slice(each.shown ?? 0).flatMap((packet) => shown(name, packet, overlaps));
-        each.shown = each.packets.length;
-        const once = lines.filter((line, index) => !line.endsWith("overlap") || lines.indexOf(line) === index);
-        const isShared = packet?.subscriptions?.[0].topic.startsWith("$share/");
-        if (isShared && isMosquitto) seen[name] = once.filter((line) => line.startsWith("suback"));
-        else seen[name] = action === "subscribe" ? once.sort() : once;
-      }),
-    );
+    for (const [name, each] of peers) {
+      const lines = each.packets.slice(each.shown ?? 0).flatMap((packet) => shown(name, packet, overlaps));
+      each.shown = each.packets.length;
+      const once = lines.filter((line, index) => !line.endsWith("overlap") || lines.indexOf(line) === index);
+      const isShared = packet?.subscriptions?.[0].topic.startsWith("$share/");
+      if (isShared && isMosquitto) seen[name] = once.filter((line) => line.startsWith("suback"));
+      else seen[name] = action === "subscribe" ? once.sort() : once;
+    }
     transcript.push(seen);
   }
   for (const peer of peers.values()) await peer.disconnect();
