@@ -3,10 +3,6 @@ import { serveThread } from "./base/threads.ts";
 
 serveThread({
   channel: async (options) => (await import("./channel/service.ts")).openChannelService(options),
-  async deliveryHelper(settings) {
-    const { createSink } = await import("./config/sinks.ts");
-    return await (await import("./delivery/helper/writer.ts")).openHelperWriter(settings, createSink);
-  },
   libsqlSink: async (options) => (await import("./sinks/libsql/local.ts")).openLocalFile(options),
   workbook: async () => ({ sheetAsCsv: (await import("./formats/workbook/sheet.ts")).sheetAsCsv }),
   spool: async (settings) => new (await import("./sources/spool/disk/disk.ts")).SpoolDisk(settings),

@@ -47,12 +47,6 @@ export class Meter {
     return scope.run(this, work);
   }
 
-  add({ sent, received, headers }: ByteCounts): void {
-    this.counts.sent += sent;
-    this.counts.received += received;
-    this.counts.headers += headers;
-  }
-
   /** Counts one write or one read. `joinsLast` is for a write that shares the packet of the one before. */
   count(way: "sent" | "received", bytes: number, isSecure: boolean, joinsLast = false): void {
     const pieces = (size: number) => (joinsLast ? Math.floor : Math.ceil)(bytes / size);

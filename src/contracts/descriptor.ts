@@ -27,8 +27,6 @@ export interface SinkDescriptor<Options> {
   claims?(options: Options): Claims;
   /** Gives the sink's constructor, which does no I/O. */
   load(): Promise<(options: Options, context: SinkContext) => Sink>;
-  /** The options for a second instance in a helper thread. Only where a batch that is offered twice is stored once. */
-  helperOptions?(options: Options): Options | undefined;
   /** Whether a write replaces an earlier value, so that an older event must never follow a newer one. */
   lastWriteWins?(options: Options): boolean;
   /** Set if an entry of `rules` may come `from` it. */

@@ -85,6 +85,8 @@ export interface Sink {
    * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
    */
   readonly needsFixedBatches?: boolean;
+  /** Its events may be ColumnEvents, whose values it reads without making their attributes. */
+  readonly readsColumns?: boolean;
   /** Where the last write wins: what writing this event replaces, if that is less than its whole destination. */
   slotOf?(event: Event): string;
   /** Where the last write wins: a write leaves the attributes that its event lacks as they were. */

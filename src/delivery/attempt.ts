@@ -13,7 +13,6 @@ import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../contracts/s
 import type { Event } from "../event/event.ts";
 import { encodeSegment, entryOf } from "../event/segment-text.ts";
 import type { Batch } from "./batch.ts";
-import type { Helper } from "./helper/helper.ts";
 import { inShares, type Part } from "./parts.ts";
 import { countWrites, type WriteCount } from "./write-counts.ts";
 
@@ -26,7 +25,6 @@ export interface DeliveryParts {
   log: Log;
   random(): number;
   redact(text: string): string;
-  helper?: Helper | undefined;
   /** Unset for a sink that uses no network. */
   meter?: Meter | undefined;
   /** An older event must never be written after a newer one of its slot. */
@@ -37,8 +35,6 @@ export interface DeliveryParts {
   isClockSet?(): boolean;
   /** While above 0, no batch leaves. Call the runner's `wake` if that ends early. */
   heldBackMs?(): number;
-  /** Whether an epoch was stamped by a wrong clock. The helper knows of no corrections. */
-  hadWrongClock?(epoch: string): boolean;
   /** Told what the store answered to each write. */
   onAnswer?(counts: readonly WriteCount[]): void;
 }

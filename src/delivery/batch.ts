@@ -3,10 +3,10 @@ import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
 import type { QueueHead, ReadLimits } from "../channel/reading.ts";
 import type { Priority } from "../contracts/sink.ts";
+import { attributesBytesOf } from "../event/column-event.ts";
 import type { Event } from "../event/event.ts";
-import { decodeSegment } from "../event/segment-text.ts";
+import { eventReader } from "../event/segment-text.ts";
 import { risingLookup } from "../event/sequences.ts";
-import { attributesBytes } from "../event/size.ts";
 
 export interface Batch {
   queue: Queue;
@@ -28,7 +28,7 @@ const EVENT_BYTES = 220;
 
 /** Roughly the event's size as JSON. */
 function eventBytes(event: Event): number {
-  return EVENT_BYTES + event.entityId.length + attributesBytes(event.attrs);
+  return EVENT_BYTES + event.entityId.length + attributesBytesOf(event);
 }
 
 /** A batch like `from`, with as many of the leading `events` as fit, and at least one. */
@@ -50,11 +50,13 @@ function addIfRoom(batch: Batch, event: Event, maxBytes: number): boolean {
 type Decoded = { version: string; events: Event[] };
 
 /** `known` is the segment that the channel was told to leave out. */
-export function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, known?: Decoded) {
+function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, inColumns: boolean, known?: Decoded) {
   const batch: Batch = { queue, epoch: head.epoch, routedAs: head.routedAs, events: [], bytes: 0 };
   let last = known;
   for (const { version, content, held } of head.slices) {
-    last = content ? { version, events: decodeSegment(content.text, content.epoch, content.sequences) } : known;
+    last = content
+      ? { version, events: content.sequences.map(eventReader(content.text, content.epoch, inColumns)) }
+      : known;
     const isHeld = risingLookup(held);
     for (const event of last?.events ?? []) {
       if (isHeld(event.sequence) && !addIfRoom(batch, event, maxBytes)) return { batch, last };
@@ -66,12 +68,15 @@ export function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, kno
 export class BatchReader {
   private known: Decoded | undefined;
 
-  constructor(private readonly channel: Channel) {}
+  constructor(
+    private readonly channel: Channel,
+    private readonly inColumns = false,
+  ) {}
 
   async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
     const { known } = this;
     const head = await this.channel.store.read(queue, limits, known?.version);
-    const decoded = head && decodeBatch(queue, head, limits.maxBytes, known);
+    const decoded = head && decodeBatch(queue, head, limits.maxBytes, this.inColumns, known);
     // No later batch comes from a segment of one event, which may be huge.
     this.known = decoded?.last?.events.length === 1 ? undefined : (decoded?.last ?? known);
     return decoded?.batch;

@@ -5,7 +5,6 @@ import { Attempt, type DeliveryParts, type Rejections } from "./attempt.ts";
 import { type Batch, BatchReader, batchOf } from "./batch.ts";
 import { Concluding, type Host } from "./concluding.ts";
 import { FixedBatches } from "./fixed-batches.ts";
-import type { Helper } from "./helper/helper.ts";
 import type { Lane } from "./lanes.ts";
 import { LinkUsage } from "./link-usage.ts";
 import { Overtaking } from "./overtaking.ts";
@@ -50,7 +49,7 @@ export class Rounds {
     const { channel, name, sink } = parts;
     this.usage = new LinkUsage(parts);
     this.schedule = new Schedule(parts, this.usage);
-    this.reader = new BatchReader(channel);
+    this.reader = new BatchReader(channel, sink.readsColumns);
     this.overtaking = new Overtaking(parts, this.schedule, this.reader);
     this.fixed = sink.needsFixedBatches ? new FixedBatches(channel, name) : undefined;
     this.superseded = parts.lastWriteWins ? new Superseded(parts) : undefined;
@@ -79,18 +78,15 @@ export class Rounds {
   }
 
   async deliver(lane: Lane): Promise<void> {
-    const { helper, channel, name, clock } = this.parts;
+    const { channel, name, clock } = this.parts;
     const { schedule } = this;
-    const { main, parked, outage, leading } = schedule;
+    const { main, leading } = schedule;
     // An urgent event may have come since this lane was chosen.
     if (lane.id === main.id && leading && lane !== leading) return;
     const { queued } = channel.counts(name);
     const outset = { startedMs: clock.monotonicMs(), queued, newest: channel.ledger.nextSequence - 1 };
     if (lane === main) schedule.noteBacklogRound();
-    // A write past a parked destination would raise its mark above the parked events.
-    const isEasy = lane === main && lane.failures === 0 && parked.size === 0 && outage.reason === undefined;
-    if (isEasy && helper?.isWanted() && (await this.deliverThrough(helper, outset))) return;
-    await this.deliverHere(lane, outset);
+    await this.deliverBatch(lane, outset);
   }
 
   private limitsOf(lane: Lane, newest: number): ReadLimits {
@@ -100,26 +96,6 @@ export class Rounds {
     const maxBytes = Math.min(batch.maxBytes, maxBytesPerSecond, linkBytes, this.usage.batchBytes(lane.priority));
     const through = lane === main ? Math.min(lane.through, newest) : lane.through;
     return { maxEvents: size.most, maxBytes, through };
-  }
-
-  /** Tells whether anything was written. */
-  private async deliverThrough(helper: Helper, { startedMs, queued, newest }: Outset): Promise<boolean> {
-    const { name, clock, channel } = this.parts;
-    const { schedule } = this;
-    const queue = { sink: name, lane: schedule.main.id };
-    this.ahead = undefined;
-    const limits = this.limitsOf(schedule.main, newest);
-    const head = await channel.store.read(queue, limits);
-    if (head && this.parts.hadWrongClock?.(head.epoch)) return false;
-    schedule.liveStream.close(head?.slices.at(-1)?.held.at(-1) ?? 0);
-    const helped = head && (await helper.write(queue, head, limits.maxBytes, this.host.aborted));
-    if (!helped?.written.length) return false;
-    if (helped.written.length >= queued) schedule.noteCaughtUp(startedMs);
-    if (helped.written.length === helped.events) schedule.size.wentWell(helped, clock.monotonicMs() - startedMs);
-    this.rejections = { count: 0 };
-    void this.usage.save("carried");
-    await this.concluding.settle(queue, helped.written, []);
-    return true;
   }
 
   private async read(lane: Lane, limits: ReadLimits, newest: number): Promise<Batch | undefined> {
@@ -136,7 +112,7 @@ export class Rounds {
     return await this.reader.read({ sink: this.parts.name, lane: lane.id }, limits);
   }
 
-  private async deliverHere(lane: Lane, { startedMs, queued, newest }: Outset): Promise<void> {
+  private async deliverBatch(lane: Lane, { startedMs, queued, newest }: Outset): Promise<void> {
     const { name, sink, options, channel } = this.parts;
     const { schedule, concluding } = this;
     const isMain = lane === schedule.main;

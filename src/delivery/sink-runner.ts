@@ -145,8 +145,8 @@ export class SinkRunner {
   }
 
   private close(graceMs: number): Promise<void> {
-    const { clock, sink, helper } = this.parts;
-    const closeSink = async () => await Promise.all([sink.close(), helper?.close(), this.rounds.usage.save("now")]);
+    const { clock, sink } = this.parts;
+    const closeSink = async () => await Promise.all([sink.close(), this.rounds.usage.save("now")]);
     this.closing ??= this.running.then(() => this.mutex.run(() => waitAtMost(clock, graceMs, closeSink())));
     return this.closing;
   }

@@ -51,7 +51,7 @@ export function withTrueTimes(event: Event, sink: string, record: ClockRecord): 
   if (shiftMs === 0) return event;
   const receivedAt = shifted(event.receivedAt, shiftMs);
   const isFromArrival = event.time === event.receivedAt || event.isTimeRelative;
-  return { ...event, receivedAt, time: isFromArrival ? shifted(event.time, shiftMs) : event.time };
+  return { ...event, attrs: event.attrs, receivedAt, time: isFromArrival ? shifted(event.time, shiftMs) : event.time };
 }
 
 const verdictsOf = (outcome: Outcome): readonly Verdict[] => (outcome.kind === "each" ? outcome.verdicts : [outcome]);

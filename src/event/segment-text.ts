@@ -1,6 +1,7 @@
 // The stored form of a run of events: JSON in columns, so that like values lie together and compress well.
 import { collectCopies } from "../base/collector.ts";
-import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading, type Value } from "./event.ts";
+import { attributesAt, ColumnEvent, type Details, haveSameHeadings, type Layout } from "./column-event.ts";
+import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading } from "./event.ts";
 import { parseJson, stringifyReversibly } from "./json.ts";
 import { type Instant, instantFromMs, instantToMs } from "./time.ts";
 
@@ -17,14 +18,6 @@ export interface Entry {
 interface SharedNames extends Kind {
   gateway: string;
   original?: Kind | undefined;
-}
-
-type Heading = Omit<Attribute, "value" | "time" | "metadata">;
-type Details = Pick<Attribute, "time" | "metadata">;
-
-interface Layout {
-  headings: Heading[];
-  columns: Value[][];
 }
 
 interface Rarities extends Pick<Event, "urgent" | "overtook" | "isTimeRelative"> {
@@ -48,6 +41,7 @@ interface Body {
 
 /** Marks a text that holds big integers, and needs the slower parser. */
 const EXACT = "!";
+const NO_ATTRIBUTES: Attribute[] = [];
 
 const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
 
@@ -56,17 +50,6 @@ export function entryOf(event: Event, epoch?: string): Entry {
   const isImplied = epoch !== undefined && event.eventId === eventIdAt(epoch, event.sequence);
   const { gateway, receivedAt } = event;
   return { reading: event, gateway, receivedAt, eventId: isImplied ? undefined : event.eventId };
-}
-
-function fits(attrs: Attribute[], { headings }: Layout): boolean {
-  if (attrs.length !== headings.length) return false;
-  for (let index = 0; index < attrs.length; index++) {
-    const { name, type, original, wantedName } = attrs[index] as Attribute;
-    const heading = headings[index] as Heading;
-    if (name !== heading.name || type !== heading.type || wantedName !== heading.wantedName) return false;
-    if (original?.name !== heading.original?.name || original?.type !== heading.original?.type) return false;
-  }
-  return true;
 }
 
 /** Finds an event's scope and layout by trying those of the last event of its type, which nearly always fit. */
@@ -88,7 +71,7 @@ class Dictionary {
       found.scope = this.scopes.push({ gateway, ...kindOf(reading), original: original && kindOf(original) }) - 1;
     }
     const layout = this.layouts[found.layout];
-    if (!layout || !fits(attrs, layout)) found.layout = this.layoutFor(attrs);
+    if (!layout || !haveSameHeadings(attrs, layout.headings)) found.layout = this.layoutFor(attrs);
     return found;
   }
 
@@ -152,25 +135,16 @@ export function encodeSegment(entries: readonly Entry[]): string {
   }
 }
 
-function attributesAt({ headings, columns }: Layout, row: number, details: Details[] | undefined): Attribute[] {
-  const attrs = new Array<Attribute>(headings.length);
-  for (let column = 0; column < headings.length; column++) {
-    const heading = headings[column] as Heading;
-    const { name, type, original, wantedName } = heading;
-    const value = columns[column]?.[row] as Value;
-    if (details || original || wantedName !== undefined) attrs[column] = { ...heading, value, ...details?.[column] };
-    else attrs[column] = type === undefined ? { name, value } : { name, value, type };
-  }
-  return attrs;
-}
-
 /** `sequences` has one item for each event in the text. */
 export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
   return sequences.map(eventReader(text, epoch));
 }
 
-/** Gives the text's events in turn: each call makes the next one, under the sequence that it is given. */
-export function eventReader(text: string, epoch: string): (sequence: number) => Event {
+/**
+ * Gives the text's events in turn: each call makes the next one, under the sequence that it is given. With `inColumns`,
+ * ordinary events are ColumnEvents.
+ */
+export function eventReader(text: string, epoch: string, inColumns = false): (sequence: number) => Event {
   const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
   collectCopies(text.length);
   const rowsRead = body.layouts.map(() => 0);
@@ -184,7 +158,9 @@ export function eventReader(text: string, epoch: string): (sequence: number) => 
     ] as SharedNames;
     const layout = body.layout[index] as number;
     const rarities = body.rarities[index] || undefined;
-    const attrs = attributesAt(body.layouts[layout] as Layout, (rowsRead[layout] as number)++, rarities?.details);
+    const row = (rowsRead[layout] as number)++;
+    const isColumnar = inColumns && !rarities;
+    const attrs = isColumnar ? NO_ATTRIBUTES : attributesAt(body.layouts[layout] as Layout, row, rarities?.details);
     receivedMs += body.receivedStepMs[index] as number;
     const receivedAt = instantFromMs(receivedMs);
     const event: Event = {
@@ -205,6 +181,7 @@ export function eventReader(text: string, epoch: string): (sequence: number) => 
         entityType: original.entityType,
       },
     };
+    if (isColumnar) return new ColumnEvent(event, body.layouts[layout] as Layout, row);
     if (rarities?.urgent) event.urgent = true;
     if (rarities?.overtook) event.overtook = true;
     if (rarities?.isTimeRelative) event.isTimeRelative = true;

@@ -5,9 +5,9 @@ export const SLICE_EVENTS = 2500;
 export const SLICE_BYTES = 1_000_000;
 
 /** The punctuation and member names around an attribute. */
-const ATTRIBUTE_BYTES = 14;
+export const ATTRIBUTE_BYTES = 14;
 
-function valueBytes(value: Value): number {
+export function valueBytes(value: Value): number {
   if (typeof value === "string") return value.length + 2;
   if (typeof value !== "object" || value === null) return 6;
   let bytes = 2;

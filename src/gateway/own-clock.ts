@@ -142,9 +142,6 @@ export class OwnClock implements ClockRecord {
     return this.stepsById.size === 0 ? undefined : this.stepsById.get(eventId.slice(0, ID_LENGTH));
   }
 
-  readonly wasWrongIn = (epoch: string): boolean =>
-    this.stored.stretches.some(({ id, steps, isUnset }) => (isUnset || steps.length > 0) && epoch.startsWith(id));
-
   doubtOf(sink: string): Doubt {
     this.stored.doubts[sink] ??= { ranges: [], isWriting: false };
     return this.stored.doubts[sink];

@@ -10,7 +10,6 @@ import type { Config } from "../config/load.ts";
 import { createSink, isLocalSink, type SinkOptions, sinkDescriptor } from "../config/sinks.ts";
 import type { Site } from "../contracts/fleet.ts";
 import type { Sink } from "../contracts/sink.ts";
-import { helperFor } from "../delivery/helper/helper.ts";
 import { storePause } from "../delivery/pauses.ts";
 import { SinkRunner } from "../delivery/sink-runner.ts";
 import { correctTimesFor } from "../delivery/time-corrections.ts";
@@ -55,7 +54,6 @@ export class Sinks {
   private async create(name: string, options: SinkOptions, { baseFolder, gatewayId, redact: ownRedact }: Config) {
     const { core } = this;
     const { channel, traffic } = core;
-    const descriptor = sinkDescriptor(options);
     const log = this.log.child(`sink ${name}`);
     const meter = isLocalSink(options) ? undefined : new Meter();
     const { drainedEpochs } = channel.store;
@@ -73,22 +71,21 @@ export class Sinks {
       throw new Error(`sink "${name}": ${ownRedact(errorText(error))}`);
     });
     correctTimesFor(sink, name, core.ownClock);
-    const shared = { channel, log, meter, onAnswer: traffic.addWrites.bind(traffic) };
-    const forHelper = descriptor.helperOptions?.(options);
     const runner: SinkRunner = new SinkRunner({
-      ...shared,
+      channel,
+      log,
+      meter,
       name,
       sink,
       options,
       clock,
-      helper: forHelper && helperFor({ name, baseFolder, options: forHelper }, shared),
-      lastWriteWins: descriptor.lastWriteWins?.(options),
+      lastWriteWins: sinkDescriptor(options).lastWriteWins?.(options),
       random: Math.random,
       redact: (text) => core.config.redact(ownRedact(text)),
       expectsUrgent: () => meter !== undefined && canOvertake(core.config),
       isClockSet: () => wallClock.isSet,
       heldBackMs: () => wallClock.waitMs,
-      hadWrongClock: core.ownClock.wasWrongIn,
+      onAnswer: traffic.addWrites.bind(traffic),
     });
     if (isLocalSink(options)) this.local.add(runner);
     return runner;

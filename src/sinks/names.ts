@@ -40,15 +40,15 @@ export const MODEL_FIELDS = {
 /** Remembers, in bounded memory, the destination of each service and the name that the data model picks in it. */
 export function destinationsBy(model: DataModel, make: (service: string, name: string) => Destination) {
   const field = MODEL_FIELDS[model];
-  const known = new BoundedCache<Destination>(8_000_000, 300);
-  let last: { service: string; name: string; destination: Destination } | undefined;
+  const known = new BoundedCache<Destination>(4_000_000, 300);
+  /** Most gateways have one service, whose names need no key to be built. */
+  const ofFirstService = new BoundedCache<Destination>(4_000_000, 300);
+  let firstService: string | undefined;
   return ({ service, [field]: name }: Identity): Destination => {
-    // Most events go where the one before went, and comparing is quicker than building a key.
-    if (last?.service !== service || last.name !== name) {
-      const key = `${service.length}:${service}${name}`;
-      last = { service, name, destination: known.get(key) ?? known.add(key, make(service, name)) };
-    }
-    return last.destination;
+    firstService ??= service;
+    if (service === firstService) return ofFirstService.get(name) ?? ofFirstService.add(name, make(service, name));
+    const key = `${service.length}:${service}${name}`;
+    return known.get(key) ?? known.add(key, make(service, name));
   };
 }
 

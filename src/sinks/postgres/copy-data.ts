@@ -7,6 +7,8 @@ const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n"
 const escaped = (text: string) => text.replace(/[\\\t\n\r]/g, (character) => ESCAPES[character] ?? character);
 
 const [TAB, LINE_FEED, SPACE, BACKSLASH, LAST_ASCII] = [9, 10, 32, 92, 127];
+const [MINUS, POINT, ZERO] = [45, 46, 48];
+const LONGEST_NUMBER = 25;
 const [COPY_DATA, COPY_DONE] = [100, 99];
 /** A message's type, and then its length, which counts all but the type. */
 const HEADER_BYTES = 5;
@@ -24,6 +26,26 @@ function writeText(bytes: Buffer, start: number, text: string): number {
     bytes[start + at] = code;
   }
   return start + text.length;
+}
+
+/** Readings mostly have few decimals, and their digits are quicker made than a text is. Gives where they end. */
+function writeNumber(bytes: Buffer, start: number, number: number): number {
+  const thousandths = Math.round(number * 1000);
+  if (thousandths / 1000 !== number || Math.abs(thousandths) >= 2 ** 31) return writeText(bytes, start, `${number}`);
+  let end = start;
+  if (thousandths < 0) bytes[end++] = MINUS;
+  let digits = Math.abs(thousandths) | 0;
+  let decimals = 3;
+  for (; decimals > 0 && digits % 10 === 0; decimals--) digits = (digits / 10) | 0;
+  let count = 1;
+  for (let rest = digits; rest >= 10; rest = (rest / 10) | 0) count++;
+  end += decimals > 0 ? Math.max(count, decimals + 1) + 1 : count;
+  const point = decimals > 0 ? end - 1 - decimals : -1;
+  for (let at = end - 1; at >= start + Number(thousandths < 0); at--) {
+    bytes[at] = at === point ? POINT : ZERO + (digits % 10);
+    if (at !== point) digits = (digits / 10) | 0;
+  }
+  return end;
 }
 
 function withRoom(bytes: Buffer, used: number, wanted: number): Buffer {
@@ -45,10 +67,15 @@ export function copyMessages({ columns: { length: width }, rows }: Insert): Buff
   for (const row of rows) {
     for (let index = 0; index < width; index++) {
       const cell = row[index] ?? null;
-      const text = typeof cell === "string" ? cell : `${cell}`;
-      bytes = withRoom(bytes, end, MOST_BYTES_A_CHARACTER * text.length + 1);
-      if (cell === null) bytes[end++] = BACKSLASH;
-      end = writeText(bytes, end, cell === null ? "N" : text);
+      if (typeof cell === "number") {
+        bytes = withRoom(bytes, end, LONGEST_NUMBER + 1);
+        end = writeNumber(bytes, end, cell);
+      } else {
+        const text = typeof cell === "string" ? cell : cell === null ? "N" : `${cell}`;
+        bytes = withRoom(bytes, end, MOST_BYTES_A_CHARACTER * text.length + 1);
+        if (cell === null) bytes[end++] = BACKSLASH;
+        end = writeText(bytes, end, text);
+      }
       bytes[end++] = index === width - 1 ? LINE_FEED : TAB;
     }
   }

@@ -1,9 +1,10 @@
 // The `columns` layout: a row for each event, and a typed column for each attribute.
+import { ColumnEvent, type Heading, haveSameHeadings, type Layout } from "../../event/column-event.ts";
 import type { Attribute, Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { storeName } from "../names.ts";
 import { cellFor, mayRound, newTypeOf, type Present } from "./cells.ts";
-import type { TableDialect } from "./dialect.ts";
+import type { Cell, TableDialect } from "./dialect.ts";
 import { type RowBuilder, SHARED_COLUMNS, type Slot } from "./row-builder.ts";
 
 /** The columns that one attribute name may use, by the type of the value, or by "" for the first. */
@@ -11,6 +12,32 @@ interface Places {
   readonly stem: string;
   first: Slot | undefined;
   readonly names: Map<string, string>;
+}
+
+/** Where one row's values went, for the later events with the same headings. */
+interface Pattern {
+  readonly headings: readonly Heading[];
+  readonly slots: readonly Slot[];
+  /** The cell that holds the attributes' types. */
+  readonly extra: { readonly index: number; readonly cell: Cell | undefined } | undefined;
+}
+
+/** Tells whether each value fits its column exactly. If not, the row is left as it was. */
+function putLike({ slots, extra }: Pattern, event: ColumnEvent, { row }: RowBuilder, dialect: TableDialect): boolean {
+  const { columns } = event.layout;
+  for (let column = 0; column < slots.length; column++) {
+    const { type, index } = slots[column] as Slot;
+    const value = columns[column]?.[event.row] ?? null;
+    if (value === null) continue;
+    const cell = cellFor(dialect, type, value);
+    if (cell === undefined || mayRound(type, value)) {
+      for (const slot of slots) row[slot.index] = undefined;
+      return false;
+    }
+    row[index] = cell;
+  }
+  if (extra) row[extra.index] = extra.cell;
+  return true;
 }
 
 export function fillColumns(builder: RowBuilder, events: readonly Event[], dialect: TableDialect): void {
@@ -71,14 +98,46 @@ export function fillColumns(builder: RowBuilder, events: readonly Event[], diale
     return true;
   }
 
-  for (const event of events) {
-    builder.startRow(event, event.time);
-    for (const attribute of event.attrs) {
+  /** Tells whether columns hold all the values exactly. */
+  function putAll(attrs: readonly Attribute[]): boolean {
+    let areHeld = true;
+    for (const attribute of attrs) {
       const isHeld = put(attribute);
+      areHeld &&= isHeld;
       if (!isHeld || attribute.type !== undefined || attribute.time || attribute.metadata) {
         builder.keepRest(attribute, { value: isHeld });
       }
     }
+    return areHeld;
+  }
+
+  const patterns = new Map<Layout, Pattern>();
+  let newest: Pattern | undefined;
+
+  /** Each segment has layouts of its own, which are mostly those of the one before. */
+  function patternFor(layout: Layout): Pattern | undefined {
+    const known = patterns.get(layout);
+    if (known || !newest || !haveSameHeadings(newest.headings, layout.headings)) return known;
+    patterns.set(layout, newest);
+    return newest;
+  }
+
+  /** From the row that has just been ended, in which `extra` holds types alone. */
+  function learnPattern(layout: Layout): void {
+    const { headings } = layout;
+    const slots = headings.flatMap(({ name }) => placesByName.get(name)?.first ?? []);
+    if (new Set(slots).size < headings.length) return;
+    const slot = headings.some(({ type }) => type !== undefined) ? builder.find("extra") : undefined;
+    newest = { headings, slots, extra: slot && { index: slot.index, cell: builder.row[slot.index] } };
+    patterns.set(layout, newest);
+  }
+
+  for (const event of events) {
+    builder.startRow(event, event.time);
+    const isPlain = event instanceof ColumnEvent && builder.isRowPlain;
+    const pattern = isPlain ? patternFor(event.layout) : undefined;
+    const areHeld = (isPlain && pattern && putLike(pattern, event, builder, dialect)) || putAll(event.attrs);
     builder.endRow();
+    if (isPlain && areHeld && !pattern) learnPattern(event.layout);
   }
 }

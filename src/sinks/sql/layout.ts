@@ -43,6 +43,8 @@ export interface Merge {
 export const REVISION_COLUMN = "cygnet_revision";
 
 export interface Layout {
+  /** As on `Sink`. */
+  readonly readsColumns?: boolean;
   destination(event: Event): Destination;
   /** The database that a destination's key names, when that is not the URL's. */
   database?(key: string): string | undefined;

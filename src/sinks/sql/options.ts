@@ -74,7 +74,3 @@ export function checkLayout<T extends SqlOptions>(cygnusModels: readonly string[
     }
   });
 }
-
-/** New tables are left to the first instance, which counts them. */
-export const helperOptions = <Options extends SqlOptions>(options: Options): Options | undefined =>
-  options.progressTable === false ? undefined : { ...options, maxNewTables: 0 };

@@ -35,6 +35,7 @@ export function ownLayout(options: SqlOptions, store: Store, log: Log): Layout {
 
   return {
     destination,
+    readsColumns: fill === fillColumns,
     tables: (batch) => (latest ? [tableOf(batch), latest.tableOf(tableOf(batch))] : [tableOf(batch)]),
     plan(batch, lookUp) {
       const table = tableOf(batch);

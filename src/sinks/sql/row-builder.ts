@@ -206,6 +206,11 @@ export class RowBuilder {
     this.extra.set(this.extra.has(name) ? `cygnet_attr_${name}` : name, entry);
   }
 
+  /** Whether the row has nothing in `extra` so far, and room for any number of cells. */
+  get isRowPlain(): boolean {
+    return this.extra === undefined && !this.table?.isCrowded;
+  }
+
   endRow(): void {
     this.rows.push(this.row);
     if (!this.extra) return;

@@ -85,6 +85,7 @@ export function createSqlSink(
 
   const sink: Sink = {
     destination: layout.destination,
+    readsColumns: layout.readsColumns === true,
     write,
     check: (signal) =>
       use(undefined, signal, async (session) => {
