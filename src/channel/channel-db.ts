@@ -22,7 +22,7 @@ export class NoRoom extends Error {}
 export class ChannelDb implements ChannelTables {
   ledger: Ledger;
   private savedJson: string;
-  private readonly pageBytes: number;
+  readonly pageBytes: number;
 
   constructor(
     readonly db: Connection,

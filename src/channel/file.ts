@@ -5,8 +5,8 @@ import { errorCode, errorText } from "../base/errors.ts";
 import { syncPath, withFile } from "../base/synced-file.ts";
 import { Connection, corruption } from "./database.ts";
 import { sizeOf } from "./disk.ts";
-import { CHANNEL_IN_USE } from "./options.ts";
-import { APPLICATION_ID, checkSchema, migrate, refuseNewer } from "./schema.ts";
+import { CHANNEL_IN_USE, PAGE_BYTES } from "./options.ts";
+import { APPLICATION_ID, checkSchema, createTables, migrate, refuseNewer } from "./schema.ts";
 
 const MAGIC = "SQLite format 3\0";
 const HIGHEST_BELIEVABLE_VERSION = 2 ** 20;
@@ -78,14 +78,16 @@ function checkContents(db: Connection): boolean {
 }
 
 /** Opens or creates the file in the current format. Throws a corruption error if it is damaged. */
-export function openChannelFile(path: string, { unsafeNoSync = false } = {}): Connection {
+export function openChannelFile(path: string, { unsafeNoSync = false, pageBytes = PAGE_BYTES } = {}): Connection {
   checkHeader(path);
   createPrivately(path);
   const db = new Connection(path);
   try {
-    if (checkContents(db)) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
+    const isEmpty = checkContents(db);
+    if (isEmpty) db.exec(`PRAGMA page_size = ${pageBytes}; PRAGMA auto_vacuum = INCREMENTAL`);
     db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = ${unsafeNoSync ? "OFF" : "FULL"}`);
     db.exec("PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON");
+    if (isEmpty && pageBytes === PAGE_BYTES) createTables(db);
     migrate(db);
     // This puts the version where `checkHeader` sees it. It also rewrites whatever an earlier run failed to sync,
     // which the kernel may still be serving from memory.

@@ -3,6 +3,10 @@ import { byteSize, described, duration, text } from "../base/options.ts";
 
 export const whenFull = v.picklist(["block", "drop-oldest"]);
 
+/** The least commit rewrites three pages, so small ones spare the flash. A file keeps the size that it was made with. */
+export const PAGE_BYTES = 1024;
+export const FORMAT_1_PAGE_BYTES = 4096;
+
 export const SMALLEST_CHANNEL_BYTES = 1_000_000;
 
 /** The code of the error for a channel that another process has locked. */

@@ -37,7 +37,7 @@ const MOST_SEGMENTS = 200;
 const MOST_TEXT_BYTES = 2_000_000;
 const MOST_LANES_AGED = 20;
 /** The first page of each table and index. */
-const EMPTY_FILE_BYTES = 8 * 4096;
+const EMPTY_FILE_PAGES = 8;
 
 export function peek(channelDb: ChannelDb, queue: Queue, { from, events, mentioning }: PeekLimits): Peek {
   const result: Peek = { segments: [], examined: 0, nextFrom: undefined };
@@ -76,7 +76,10 @@ export function outlook(channelDb: ChannelDb): Outlook {
   }
   return {
     freeBytes: Math.max(0, channelDb.freeBytes(channelDb.disk.plan())),
-    backlogBytes: Math.max(0, channelDb.usedBytes() - channelDb.ledger.letters.bytes - EMPTY_FILE_BYTES),
+    backlogBytes: Math.max(
+      0,
+      channelDb.usedBytes() - channelDb.ledger.letters.bytes - EMPTY_FILE_PAGES * channelDb.pageBytes,
+    ),
     oldest,
     eventBytes: oldest.size > 0 ? eventBytes(channelDb) : undefined,
   };

@@ -1,5 +1,5 @@
 // Replaces a damaged channel file with a sound one. The damaged file is kept, and only a copy of it is ever opened.
-import { constants, copyFileSync, existsSync, readFileSync, renameSync, rmSync, writeSync } from "node:fs";
+import { constants, copyFileSync, existsSync, readFileSync, readSync, renameSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { errorText } from "../base/errors.ts";
 import { syncPath, withFile } from "../base/synced-file.ts";
@@ -7,11 +7,13 @@ import { copyReadable, type Recovered } from "./copy-readable.ts";
 import { Connection } from "./database.ts";
 import { openChannelFile } from "./file.ts";
 import { type Ledger, ledgerToJson, newLedger, reportDamage, saveLedger } from "./ledger.ts";
+import { FORMAT_1_PAGE_BYTES, PAGE_BYTES } from "./options.ts";
 import { checkSchema, MIGRATIONS } from "./schema.ts";
 
-const PAGE_BYTES = 4096;
+const PAGE_SIZE_OFFSET = 16;
 const PAGE_COUNT_OFFSET = 28;
 const WAL_MODE_OFFSET = 18;
+const TABLE_PAGE_TYPES = [5, 13];
 
 function removeDatabase(path: string): void {
   for (const suffix of ["", "-wal", "-shm", "-journal"]) rmSync(path + suffix, { force: true });
@@ -21,14 +23,36 @@ function patch(path: string, offset: number, bytes: Uint8Array): void {
   withFile(path, "r+", (descriptor) => writeSync(descriptor, bytes, 0, bytes.length, offset));
 }
 
-/** Opens a copy. Every channel starts with the same first page, so a lost one can be taken from an empty channel. */
-function openCopy(path: string, copy: string, firstPage?: Uint8Array): Connection {
+/** By the header. Where that is lost, small pages show by the root of `segments`, which lies where large ones have a map. */
+function pageBytesOf(path: string): number {
+  const start = Buffer.alloc(FORMAT_1_PAGE_BYTES + 1);
+  withFile(path, "r", (descriptor) => readSync(descriptor, start, 0, start.length, 0));
+  const stated = start.readUInt16BE(PAGE_SIZE_OFFSET);
+  if (stated === PAGE_BYTES || stated === FORMAT_1_PAGE_BYTES) return stated;
+  return TABLE_PAGE_TYPES.includes(start.readUInt8(FORMAT_1_PAGE_BYTES)) ? PAGE_BYTES : FORMAT_1_PAGE_BYTES;
+}
+
+/** The pages that define the tables, by their offsets. They are alike in all channels with pages of one size. */
+function definingPages(scratch: string, pageBytes: number): Map<number, Uint8Array> {
+  const db = openChannelFile(scratch, { pageBytes });
+  const lastRoot = db.first<{ page: number }>("SELECT max(rootpage) AS page FROM sqlite_schema")?.page ?? 0;
+  db.close();
+  const empty = readFileSync(scratch);
+  removeDatabase(scratch);
+  return new Map([
+    [0, empty.subarray(0, pageBytes)],
+    [lastRoot * pageBytes, empty.subarray(lastRoot * pageBytes)],
+  ]);
+}
+
+/** Opens a copy, with these pages in place of its own. */
+function openCopy(path: string, copy: string, pages?: ReadonlyMap<number, Uint8Array>): Connection {
   removeDatabase(copy);
   for (const suffix of ["", "-wal"]) {
     if (existsSync(path + suffix)) copyFileSync(path + suffix, copy + suffix, constants.COPYFILE_FICLONE);
   }
-  if (firstPage) {
-    patch(copy, 0, firstPage);
+  if (pages) {
+    for (const [offset, bytes] of pages) patch(copy, offset, bytes);
     patch(copy, WAL_MODE_OFFSET, Uint8Array.of(2, 2));
   }
   // Without a page count SQLite goes by the file's size, so a file that was cut short opens too.
@@ -46,13 +70,18 @@ function openCopy(path: string, copy: string, firstPage?: Uint8Array): Connectio
   }
 }
 
-function recover(path: string, target: Connection, emptyFirstPage: Uint8Array, sinks: string[]): Recovered | string {
+function recover(
+  path: string,
+  target: Connection,
+  defining: Map<number, Uint8Array>,
+  sinks: string[],
+): Recovered | string {
   let failure = "";
-  for (const firstPage of [undefined, emptyFirstPage]) {
-    const copy = `${path}.salvage-${firstPage ? "mended" : "copy"}`;
+  for (const pages of [undefined, defining]) {
+    const copy = `${path}.salvage-${pages ? "mended" : "copy"}`;
     let source: Connection | undefined;
     try {
-      const opened = openCopy(path, copy, firstPage);
+      const opened = openCopy(path, copy, pages);
       source = opened;
       return target.transaction(() => copyReadable(opened, target, sinks));
     } catch (error) {
@@ -74,13 +103,13 @@ export function salvage(path: string, cause: string, sinks: string[], known?: Le
   const aside = `${path}.damaged-${time.replace(/\D/g, "")}`;
   const building = `${path}.salvage-new`;
   removeDatabase(building);
+  const defining = definingPages(building, pageBytesOf(path));
   openChannelFile(building).close();
-  const emptyFirstPage = readFileSync(building).subarray(0, PAGE_BYTES);
 
   // With no WAL, the copied rows are written once and need no room twice.
   const target = new Connection(building);
   try {
-    const result = recover(path, target, emptyFirstPage, sinks);
+    const result = recover(path, target, defining, sinks);
     const ledger = typeof result === "string" ? newLedger() : result.ledger;
     ledger.nextSequence = Math.max(ledger.nextSequence, known?.nextSequence ?? 0);
     const outcome = typeof result === "string" ? `nothing could be recovered (${result})` : result.summary;

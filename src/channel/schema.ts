@@ -60,6 +60,19 @@ export function checkSchema(db: Connection, version: number): void {
   if (!isSame) throw corruption("the definitions of its tables are not what they should be");
 }
 
+/**
+ * Makes the current format in an empty database. A disk loses four small pages at a time, so a table that is dropped
+ * again keeps the root of `segments` out of the first four. SQLite then moves the newest root into its place.
+ */
+export function createTables(db: Connection): void {
+  db.transaction(() => {
+    db.exec("CREATE TABLE spacer (id)");
+    for (const migration of MIGRATIONS) migration(db);
+    db.exec(`DROP TABLE spacer; PRAGMA user_version = ${MIGRATIONS.length}`);
+    db.runPragma("incremental_vacuum");
+  });
+}
+
 /** Brings a file, or an empty database, to the current format. Each step is one transaction. */
 export function migrate(db: Connection, migrations = MIGRATIONS): void {
   const version = db.pragma("user_version");

@@ -1,5 +1,6 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { deflateSync, inflateSync } from "fflate";
 import { collectCopies } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
 import type { ChannelTables } from "./ledger.ts";
@@ -31,6 +32,15 @@ const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 
 /** JSON in columns (event/segment-text.ts), compressed with zstd. Another encoding needs a number, not a migration. */
 const JSON_COLUMNS = 1;
+/** The same for a few events, deflated with `dictionary`. Twice as many rows then share a page, which spares flash. */
+const SHORT_JSON_COLUMNS = 2;
+const LONGEST_SHORT_BYTES = 1000;
+/** Part of the format, so it never changes. Deno's own zlib passes over a dictionary. */
+const dictionary = Buffer.from(
+  '{"scopes":[{"gateway":"","service":"default","servicePath":"/","entityType":""}],"layouts":[{"headings":[{"name":' +
+    '"","type":"Number"},{"name":""},{"name":""}],"columns":[[0],[""]]}],"originalId":[],"scope":[0],"layout":[0],' +
+    '"entityId":[""],"receivedStepMs":[1800000000000],"time":[0],"rarities":[0]}',
+);
 
 function checksumOf({
   epoch,
@@ -49,6 +59,7 @@ function checksumOf({
 export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
   collectCopies(content.text.length);
   const text = Buffer.from(content.text);
+  const isShort = text.length <= LONGEST_SHORT_BYTES;
   const row = {
     id,
     parked_sink: parked?.sink ?? null,
@@ -58,8 +69,8 @@ export function buildSegment(id: number, content: SegmentContent, parked?: { sin
     count: content.sequences.length,
     text_bytes: text.length,
     sequences: packSequences(content.sequences),
-    data: zstdCompressSync(text, COMPRESSION),
-    encoding: JSON_COLUMNS,
+    data: isShort ? deflateSync(text, { dictionary, mem: 0 }) : zstdCompressSync(text, COMPRESSION),
+    encoding: isShort ? SHORT_JSON_COLUMNS : JSON_COLUMNS,
   };
   return { ...row, checksum: checksumOf(row) };
 }
@@ -69,10 +80,11 @@ export function isIntact(row: SegmentRow): boolean {
 }
 
 export function contentOf(row: SegmentRow): SegmentContent {
-  if (row.encoding !== JSON_COLUMNS) {
+  const isShort = row.encoding === SHORT_JSON_COLUMNS;
+  if (!isShort && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
-  const text = zstdDecompressSync(row.data).toString();
+  const text = (isShort ? Buffer.from(inflateSync(row.data, { dictionary })) : zstdDecompressSync(row.data)).toString();
   collectCopies(text.length);
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }

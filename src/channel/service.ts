@@ -32,10 +32,9 @@ export interface Answer {
 
 /** A command such as `status` may hold the lock for a moment just as the gateway starts. */
 const LOCK_PATIENCE_MS = 1500;
-const PAGE_BYTES = 4096;
 /** Free pages are kept for reuse while they are a small part of the file. */
 const SPARE_SHARE = 0.1;
-const SPARE_PAGES = 16;
+const SPARE_BYTES = 65_536;
 
 export class ChannelService {
   private readonly disk: ChannelDisk;
@@ -84,13 +83,13 @@ export class ChannelService {
 
   /** Takes one step at giving unused pages back to the disk, and tells whether there is more to do. */
   tidyStep(isIdle: boolean): boolean {
-    const { db } = this.channelDb;
+    const { db, pageBytes } = this.channelDb;
     const { path } = this.options.channel;
     const { fileBytes, transactionBytes } = this.disk.plan();
     const [pages, freePages] = [db.pragma("page_count"), db.pragma("freelist_count")];
-    const hasSpare = freePages > SPARE_PAGES + pages * SPARE_SHARE;
-    if (freePages > 0 && (pages * PAGE_BYTES > fileBytes || (isIdle && hasSpare))) {
-      const step = Math.min(500, Math.ceil(transactionBytes / PAGE_BYTES / 4));
+    const hasSpare = freePages > SPARE_BYTES / pageBytes + pages * SPARE_SHARE;
+    if (freePages > 0 && (pages * pageBytes > fileBytes || (isIdle && hasSpare))) {
+      const step = Math.min(500, Math.ceil(transactionBytes / pageBytes / 4));
       this.channelDb.transact(() => db.runPragma(`incremental_vacuum(${step})`));
       return true;
     }
@@ -149,10 +148,11 @@ export class ChannelService {
 
   private applyLimits(): void {
     const { walBytes, checkpointBytes } = this.disk.plan();
-    this.channelDb.db.exec(`
-      PRAGMA wal_autocheckpoint = ${Math.floor(checkpointBytes / PAGE_BYTES)};
+    const { db, pageBytes } = this.channelDb;
+    db.exec(`
+      PRAGMA wal_autocheckpoint = ${Math.floor(checkpointBytes / pageBytes)};
       PRAGMA journal_size_limit = ${Math.floor(walBytes / 2)};
-      PRAGMA max_page_count = ${Math.floor(this.disk.configured.fileBytes / PAGE_BYTES)}`);
+      PRAGMA max_page_count = ${Math.floor(this.disk.configured.fileBytes / pageBytes)}`);
   }
 
   private reportVanishedCommits(): void {

@@ -32,11 +32,10 @@ function flattenInto(attrs: Attribute[], name: string, value: Value, flatten: Fl
 }
 
 export function attributesOf(record: ValueObject, flatten: Flatten, except?: string): Attribute[] {
-  const names = Object.keys(record);
-  checkAttributeCount(names.length - 1);
-  if (!flatten && except === undefined) return names.map((name) => ({ name, value: record[name] ?? null }));
   const attrs: Attribute[] = [];
-  for (const name of names) {
+  let count = 0;
+  for (const name in record) {
+    checkAttributeCount(count++);
     if (name === except) continue;
     const value = record[name] ?? null;
     if (flatten) flattenInto(attrs, name, value, flatten);

@@ -7,9 +7,13 @@ import { errorCode, errorText } from "../base/errors.ts";
 import { type Message, Refusal } from "../event/message.ts";
 import { LOOKAHEAD_LINES, MAX_MESSAGE_BYTES, quoted, tooLarge } from "./limits.ts";
 
+let latestType = { stated: "", plain: "" };
+
 /** In lower case and without its parameters, or "". */
 export function contentType({ headers }: Message): string {
-  return headers?.["content-type"]?.split(";", 1)[0]?.trim().toLowerCase() ?? "";
+  const stated = headers?.["content-type"] ?? "";
+  if (stated !== latestType.stated) latestType = { stated, plain: stated.replace(/;.*/s, "").trim().toLowerCase() };
+  return latestType.plain;
 }
 
 /** The input's `encoding`, else the charset of the content type. */

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import Database from "libsql";
+import { openChannelFile } from "../../src/channel/file.ts";
 import { seededRandom } from "../support/basics.ts";
 import { Rig, range } from "./rig.ts";
 
@@ -64,11 +65,31 @@ test("a file of zeros is set aside unchanged, and the gateway comes up and says 
   assert.deepEqual(await rig.deliver(), [3]);
 });
 
-// Pages 3 to 5 are the roots of the counters, the segments and the holds.
-for (const [part, page] of Object.entries({ "first page": 1, counters: 3, "lists of what sinks need": 5 })) {
-  test(`every event is recovered from a file that lost its ${part}`, async () => {
-    await using rig = await withBacklog(8);
-    change(rig.channelPath, (bytes) => bytes.fill(0, (page - 1) * PAGE, page * PAGE));
+/** Like `withBacklog`, in a file with the pages of the latest release. */
+async function withLargePages(count: number) {
+  const rig = await withBacklog(0);
+  rmSync(rig.channelPath);
+  openChannelFile(rig.channelPath, { pageBytes: PAGE }).close();
+  await rig.gateway.start();
+  await rig.postAll(range(1, count), 50_000);
+  await rig.gateway.stop();
+  return rig;
+}
+
+// Among large pages, 3 to 5 are the roots of the counters, the segments and the holds. Among small ones, 4 to 6 are.
+for (const [part, open, pageBytes, first, last = first] of [
+  ["first page", withLargePages, PAGE, 1],
+  ["first two pages", withLargePages, PAGE, 1, 2],
+  ["counters", withLargePages, PAGE, 3],
+  ["lists of what sinks need", withLargePages, PAGE, 5],
+  ["first four pages", withBacklog, 1024, 1, 4],
+  ["counters", withBacklog, 1024, 4],
+  ["lists of what sinks need", withBacklog, 1024, 6],
+  ["tables' definitions", withBacklog, 1024, 10, 11],
+] as const) {
+  test(`every event is recovered from a file with pages of ${pageBytes} bytes that lost its ${part}`, async () => {
+    await using rig = await open(8);
+    change(rig.channelPath, (bytes) => bytes.fill(0, (first - 1) * pageBytes, last * pageBytes));
     await rig.gateway.start();
     assert.deepEqual(await rig.deliver(), range(1, 8));
     assert.match((await damageOf(rig)).reports[0].text, /8 segments were recovered/);

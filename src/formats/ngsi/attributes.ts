@@ -7,13 +7,6 @@ import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
 
-/** In place of `Object.entries` or a list of the keys, which both stood out in the profile of notifications. */
-function membersOf(object: ValueObject): [string, Value][] {
-  const members: [string, Value][] = [];
-  for (const key in object) members.push([key, object[key] ?? null]);
-  return members;
-}
-
 function valueMember(wrapper: ValueObject): string | undefined {
   if (wrapper.value !== undefined) return "value";
   if (wrapper.object !== undefined) return "object";
@@ -50,7 +43,7 @@ function metadataMembers(key: string, content: Value): [string, Value][] {
   if (key !== "metadata") return [[key, content]];
   if (content === null) return [];
   const isSubProperty = isWrapped(content) && typeof content.type === "string";
-  return isValueObject(content) && !isSubProperty ? membersOf(content) : [[key, content]];
+  return isValueObject(content) && !isSubProperty ? Object.entries(content) : [[key, content]];
 }
 
 const isTimeInstant = ({ name }: Metadata) => name === "TimeInstant";
@@ -92,7 +85,11 @@ function instanceName(name: string, { datasetId }: ValueObject): string {
 }
 
 export function entityMembers(entity: ValueObject): [string, Value][] {
-  return membersOf(entity).filter(([name]) => name !== "id" && name !== "type" && name !== "@context");
+  const members: [string, Value][] = [];
+  for (const key in entity) {
+    if (key !== "id" && key !== "type" && key !== "@context") members.push([key, entity[key] ?? null]);
+  }
+  return members;
 }
 
 export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {

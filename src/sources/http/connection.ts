@@ -42,7 +42,8 @@ export class HttpConnection {
     onBody: (bytes) => this.#arriving?.add(bytes),
     onEnd: () => {
       if (this.#arriving) this.#arriving.isComplete = true;
-      [this.#justCompleted, this.#arriving] = [this.#arriving, undefined];
+      this.#justCompleted = this.#arriving;
+      this.#arriving = undefined;
     },
   });
   #arriving: HttpRequest | undefined;

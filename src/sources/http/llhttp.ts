@@ -47,11 +47,15 @@ export class RequestParser {
       this.#fields.push(...fields);
       this.#target += target;
     };
-    parser[HTTPParser.kOnHeadersComplete] = (...[, , fields, method, target, , , , keepsAlive]: HeadArguments) => {
-      [this.#state, this.#head] = ["body", undefined];
-      const { headers, lengthAt } = headersOf(fields ?? this.#fields);
-      const statedBytes = lengthAt < 0 ? Number.NaN : Number((fields ?? this.#fields)[lengthAt]);
-      handlers.onHead({ method: methods[method], target: target ?? this.#target, headers, statedBytes, keepsAlive });
+    parser[HTTPParser.kOnHeadersComplete] = (...head: HeadArguments) => {
+      this.#state = "body";
+      this.#head = undefined;
+      // By position, since unpacking the list stood out in the profile.
+      const fields = head[2] ?? this.#fields;
+      const { headers, lengthAt } = headersOf(fields);
+      const statedBytes = lengthAt < 0 ? Number.NaN : Number(fields[lengthAt]);
+      const target = head[4] ?? this.#target;
+      handlers.onHead({ method: methods[head[3]], target, headers, statedBytes, keepsAlive: head[8] });
       return 0;
     };
     parser[HTTPParser.kOnBody] = (bytes: Uint8Array) => void handlers.onBody(bytes);
