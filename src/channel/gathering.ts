@@ -1,6 +1,8 @@
 import { Alarm, type Clock, sleep } from "../base/clock.ts";
 
 const SLOW_COMMIT_MS = 5;
+/** In a flood, a commit of a few messages costs as much as one of hundreds, and holds those up. */
+const FLOOD_WAIT_MS = 8;
 const LULL_MS = 1;
 /** Fewer messages are not worth a commit of their own while more are there to be read. */
 const LEAST_EARLY_GROUP = 50;
@@ -11,6 +13,8 @@ export class Gathering {
   private commitMs = 0;
   /** How many will wait once each acknowledged sender has sent its next message. */
   private expected = 0;
+  /** Follows the highest recent `expected`, which misses the messages that are on the wire. */
+  private inFlight = 0;
   private readonly alarm: Alarm;
 
   constructor(
@@ -23,6 +27,7 @@ export class Gathering {
   committed(tookMs: number, messages: number): void {
     this.commitMs = Math.min(tookMs, 1.25 * this.commitMs + 1);
     this.expected = messages + this.waiting();
+    this.inFlight = Math.max(this.expected, 0.98 * this.inFlight);
   }
 
   arrived(): void {
@@ -37,7 +42,7 @@ export class Gathering {
   async wait(mostMessages: number): Promise<void> {
     const { clock, waiting } = this;
     if (this.commitMs < SLOW_COMMIT_MS) {
-      if (!this.hasHalf) await this.alarm.sleep(0);
+      if (!this.hasHalf) await this.alarm.sleep(this.inFlight >= 2 * LEAST_EARLY_GROUP ? FLOOD_WAIT_MS : 0);
       return;
     }
     await sleep(clock, 0);
@@ -50,6 +55,6 @@ export class Gathering {
   }
 
   private get hasHalf(): boolean {
-    return this.waiting() >= Math.max(LEAST_EARLY_GROUP, 0.4 * this.expected);
+    return this.waiting() >= Math.max(LEAST_EARLY_GROUP, 0.45 * this.inFlight);
   }
 }

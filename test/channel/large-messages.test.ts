@@ -115,7 +115,8 @@ test("a message that does not fit what is left holds up no smaller one, and goes
   rig.configure({ maxBytes: "5MB" }, undefined, { inputs });
   await rig.gateway.start();
   let last = 0;
-  while ((await rig.gateway.status()).channel.freeBytes > 200_000) await rig.postAll([++last], 100_000);
+  // Thirteen of these leave about 150 KB.
+  while ((await rig.post(last + 1, 190_000)).status === 200) last++;
   const large = csv(range(1001, 9000), (n) => noise(n, 45));
   assert.equal((await postCsv(rig.ports.http, large)).status, 503);
 
