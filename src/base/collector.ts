@@ -2,14 +2,15 @@
 // gateway puts them in its environment and starts over, in the same process. That takes about 10 ms.
 import type { Pointer } from "bun:ffi";
 import { readFileSync, realpathSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { type Descriptor, openDescriptors } from "./descriptors.ts";
 
 const SETTINGS = {
   // A heap grows to 1.8 times what is alive, whatever memory the machine has. Less makes most collections full ones.
   BUN_JSC_smallHeapGrowthFactor: "1.8",
   BUN_JSC_heapGrowthFunctionThresholdInMB: "1000000000",
-  // Under load no core is free, and a thread that collects would mostly wait for its helpers.
-  BUN_JSC_numberOfGCMarkers: "1",
+  // Under load at most one core is free, and a thread that collects would mostly wait for further helpers.
+  BUN_JSC_numberOfGCMarkers: String(Math.min(2, availableParallelism())),
   BUN_JSC_useConcurrentGC: "0",
   BUN_JSC_useWarmUpMarkedBlocks: "0",
 };

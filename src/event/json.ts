@@ -3,7 +3,7 @@ import type { Attribute, Event, Value, ValueObject } from "./event.ts";
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
-const MAY_NEED_SOURCE = /\d{16}|\d[eE]\+?\d{3}/;
+const MAY_NEED_SOURCE = /\d(?:\d{15}|[eE]\+?\d{3})/;
 const INTEGER = /^-?\d+$/;
 
 function reviveExactly(_key: string, value: unknown, context?: { source?: string }): unknown {

@@ -26,12 +26,12 @@ test("run sets its collector in the same process, under the same name, and a use
   await using gateway = await TestGateway.prepare(OUT);
   const link = `${gateway.folder.path}/gäte way`;
   symlinkSync(binary, link);
-  await gateway.start({ command: [link], env: { BUN_JSC_numberOfGCMarkers: "2" } });
+  await gateway.start({ command: [link], env: { BUN_JSC_numberOfGCMarkers: "3" } });
   const environment = wordsOf(gateway, "environ");
   assert.ok(environment.includes("BUN_JSC_smallHeapGrowthFactor=1.8"));
   assert.deepEqual(
     environment.filter((word) => word.startsWith("BUN_JSC_numberOfGCMarkers")),
-    ["BUN_JSC_numberOfGCMarkers=2"],
+    ["BUN_JSC_numberOfGCMarkers=3"],
   );
   assert.deepEqual(wordsOf(gateway, "cmdline"), [link, "run", "--config", gateway.configPath]);
   assert.equal(readFileSync(`/proc/${gateway.process.child.pid}/comm`, "utf8"), "gäte way\n");

@@ -58,7 +58,7 @@ function planOf(texts: string[], dialect, maxColumns: number, inColumns: boolean
     );
     fillColumns(builder, events, dialect);
     const { steps, changes } = builder.plan();
-    if (changes.length === 0) return { steps, columns };
+    if (changes.length === 0) return { columns, rows: steps.flatMap(({ rows }) => rows.map((row) => Array.from(row))) };
     for (const { name, type } of changes[0].columns) columns.set(name, { name, type: dialect.newTypes[type].type });
   }
 }
