@@ -65,15 +65,29 @@ export function collectCopies(bytes: number): void {
 }
 
 const CROWDED_BYTES = 200_000_000;
+const PRESSED_BYTES = 235_000_000;
 let nextCollectionMs = 0;
 
 /**
  * Call it while long-lived data is being replaced. Left to itself the collector lets the old copies grow to 0.8 of all
- * that is alive, so near the memory budget this collects sooner, in at most a sixth of the time.
+ * that is alive, so near the memory budget this collects sooner: in at most a sixth of the time, and nearer a third.
  */
-export function collectIfCrowded(): void {
+export function collectIfCrowded(aboveBytes = CROWDED_BYTES): void {
   const startMs = performance.now();
-  if (typeof Bun === "undefined" || startMs < nextCollectionMs || process.memoryUsage.rss() < CROWDED_BYTES) return;
+  if (typeof Bun === "undefined" || startMs < nextCollectionMs) return;
+  const residentBytes = process.memoryUsage.rss();
+  if (residentBytes < aboveBytes) return;
   Bun.gc(true);
-  nextCollectionMs = startMs + 6 * (performance.now() - startMs);
+  nextCollectionMs = startMs + (residentBytes < PRESSED_BYTES ? 6 : 3) * (performance.now() - startMs);
+}
+
+const BYTES_BETWEEN_LOOKS = 500_000;
+let unlookedBytes = 0;
+
+/** Call it with the size of all ordinary work, so that no kind of load can pile up garbage past the budget. */
+export function collectAfter(bytes: number): void {
+  unlookedBytes += bytes;
+  if (unlookedBytes < BYTES_BETWEEN_LOOKS) return;
+  unlookedBytes = 0;
+  collectIfCrowded(PRESSED_BYTES);
 }

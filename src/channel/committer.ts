@@ -1,5 +1,5 @@
 import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
-import { collectCopies } from "../base/collector.ts";
+import { collectAfter, collectCopies } from "../base/collector.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { NotAccepting, Refusal } from "../event/message.ts";
@@ -121,6 +121,7 @@ export class Committer {
     }
     this.waiting.push({ submission, terms, receipt, stored: result.resolve, refused: result.reject });
     this.waitingBytes += submission.bytes;
+    collectAfter(submission.bytes);
     if (blockedBy !== undefined && !this.blockage.isTotal) this.retry.ring();
     if (!this.hasRoom || isSlice(submission) || (this.isLingering && !this.mayLinger(submission, terms)))
       this.interval.ring();

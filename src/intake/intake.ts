@@ -24,7 +24,7 @@ import {
   type State,
   WHOLE_SOURCE,
 } from "./message-calls.ts";
-import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, Submissions } from "./submissions.ts";
+import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, Submissions, stateBytes } from "./submissions.ts";
 
 const NOTHING: Decoded = { readings: [] };
 
@@ -101,7 +101,7 @@ export class SourceIntake implements Intake {
 
   remember(state: readonly StateChange[], clientId?: string): Promise<void> {
     return this.commitInTurn(
-      { entries: [], state: this.submissions.spaced(state), bytes: MESSAGE_OVERHEAD_BYTES },
+      { entries: [], state: this.submissions.spaced(state), bytes: MESSAGE_OVERHEAD_BYTES + stateBytes(state) },
       clientId,
     );
   }

@@ -4,7 +4,7 @@ import type { Submission } from "../channel/group.ts";
 import type { Reading } from "../event/event.ts";
 import { type Arrival, type Decoded, type Decoder, type Message, Refusal, type StateChange } from "../event/message.ts";
 import type { Call } from "./calls.ts";
-import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, type Submissions } from "./submissions.ts";
+import { type IntakeParts, MESSAGE_OVERHEAD_BYTES, type Submissions, stateBytes } from "./submissions.ts";
 
 export type State = readonly StateChange[] | undefined;
 
@@ -81,7 +81,10 @@ export class MessageCall implements Call {
   submissionOf(decoded: Decoded): Submission {
     const { source, submissions, parts } = this.owner;
     const submission = submissions.route(decoded.readings, this.arrival, this.message.body.length);
-    if (this.state || decoded.state) submission.state = submissions.spaced(this.state, decoded.state);
+    if (this.state || decoded.state) {
+      submission.state = submissions.spaced(this.state, decoded.state);
+      submission.bytes += stateBytes(submission.state);
+    }
     parts.activity?.message(source, this.arrival.receivedAtMs);
     return submission;
   }

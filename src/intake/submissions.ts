@@ -47,6 +47,13 @@ export const MESSAGE_OVERHEAD_BYTES = 200;
 /** How much of a message is kept when the whole is too large for the channel. */
 const CUT_BODY_BYTES = 4096;
 
+/** The same for a change of state, such as a retained message, whose maker keeps track of it until it is stored. */
+const CHANGE_OVERHEAD_BYTES = 800;
+
+export function stateBytes(changes: readonly StateChange[]): number {
+  return changes.reduce((sum, { key, value }) => sum + CHANGE_OVERHEAD_BYTES + key.length + (value?.length ?? 0), 0);
+}
+
 function inSpace(space: string, changes: readonly StateChange[] | undefined): SpacedChange[] {
   return changes?.map(({ key, value }) => ({ space, key, value })) ?? [];
 }
