@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import mqtt from "mqtt";
 import { freePort } from "../test/support/basics.ts";
 import { TestGateway } from "../test/support/gateway.ts";
-import { BODIES, type Body, compressedSparkplug, sparkplugHistory, workbook } from "./harness/bodies.ts";
+import { BODIES, type Body, compressedSparkplug, DENSE_EVENTS, sparkplugHistory, workbook } from "./harness/bodies.ts";
 import { readFlags } from "./harness/flags.ts";
 import { atMost, heading, shown } from "./harness/report.ts";
 import { expectCount } from "./harness/store.ts";
@@ -116,6 +116,10 @@ await measure("xlsx, 16 MiB unpacked", "auto", () => [workbook(16 * MIB * scale)
 await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
   compressedSparkplug(sparkplugHistory(8 * MIB * scale)),
 ]);
+
+for (const [name, make] of Object.entries(DENSE_EVENTS)) {
+  await measure(`one event of ${name}`, "json", () => [gzipped(make(1_990_000 * scale))]);
+}
 
 const csv = (size: number) => BODIES.csv(size * scale);
 const blankLines = () => ({ bytes: gzipSync(`id,n\nd1,1${"\n".repeat(33e6 * scale)}`), events: 1 });

@@ -13,10 +13,10 @@ import { advanceSlice, type NewSlice, type SliceProgress, stageSlice } from "./s
 import { type SpacedChange, storeState } from "./state.ts";
 import { listUrgent } from "./urgent.ts";
 
-export interface Commit {
+export interface Commit<Text = string> {
   epoch: string;
   /** A segment text of `count` events. */
-  text: string;
+  text: Text;
   count: number;
   /** For each sink, the indexes of its events. */
   routes: Map<string, number[]>;
@@ -56,7 +56,7 @@ export function tooLargeReason(sizes: string): string {
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
 
-function storeEvents(channelDb: ChannelDb, segment: SegmentRow, commit: Commit): void {
+function storeEvents(channelDb: ChannelDb, segment: SegmentRow, commit: Commit<unknown>): void {
   const { ledger } = channelDb;
   const urgent = commit.urgent.map((index) => ledger.nextSequence + index);
   insertSegment(channelDb, segment);
@@ -84,7 +84,7 @@ function dropToFit(channelDb: ChannelDb, plan: SpacePlan, droppable: readonly st
 /** To make room it calls `merge`, while that says that another step could help, and then discards from `droppable` sinks. */
 export function append(
   channelDb: ChannelDb,
-  commit: Commit,
+  commit: Commit<string | Uint8Array>,
   droppable: readonly string[],
   merge: () => boolean,
 ): CommitResult {

@@ -1,7 +1,8 @@
 import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
-import { collectAfter, collectCopies } from "../base/collector.ts";
+import { collectAfter, collectCopies, HUGE_BYTES } from "../base/collector.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
+import { sharedBytes } from "../base/threads.ts";
 import { NotAccepting, Refusal } from "../event/message.ts";
 import type { Commit, CommitResult, Shortage } from "./appending.ts";
 import { Blockage, fitsSmall, fullReason, isAmple } from "./blockage.ts";
@@ -249,10 +250,13 @@ export class Committer {
       commit = { ...groupCommit(submissions, this.epoch, carried), makesRoom, isIndivisible: group.length <= 1 };
       commit.wantedBytes = Math.max(commit.wantedBytes, this.blockage.wantedBytes(group.length));
       collectCopies(commit.text.length);
-      result = await channel.store.append(commit);
+      result = await channel.store.append(
+        commit.text.length < HUGE_BYTES ? commit : { ...commit, text: sharedBytes(commit.text) },
+      );
       if (result.kind !== "stored") return { result };
       const { epoch, text, count } = commit;
       channel.appendedBytes += text.length;
+      collectCopies(text.length);
       return {
         result,
         appended: { submissions, arrived: given, epoch, text, count, first: channel.ledger.nextSequence - count },

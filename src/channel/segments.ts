@@ -22,10 +22,10 @@ export interface SegmentRow {
 }
 
 /** What `decodeSegment` needs. */
-export interface SegmentContent {
+export interface SegmentContent<Text = string> {
   epoch: string;
   sequences: number[];
-  text: string;
+  text: Text;
 }
 
 const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
@@ -34,6 +34,7 @@ const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 const JSON_COLUMNS = 1;
 /** The same for a few events, deflated with `dictionary`. Twice as many rows then share a page, which spares flash. */
 const SHORT_JSON_COLUMNS = 2;
+const MOST_CHUNK_BYTES = 64e6;
 const LONGEST_SHORT_BYTES = 1000;
 /** Part of the format, so it never changes. Deno's own zlib passes over a dictionary. */
 const dictionary = Buffer.from(
@@ -56,9 +57,13 @@ function checksumOf({
   );
 }
 
-export function buildSegment(id: number, content: SegmentContent, parked?: { sink: string; lane: string }): SegmentRow {
+export function buildSegment(
+  id: number,
+  content: SegmentContent<string | Uint8Array>,
+  parked?: { sink: string; lane: string },
+): SegmentRow {
   collectCopies(content.text.length);
-  const text = Buffer.from(content.text);
+  const text = typeof content.text === "string" ? Buffer.from(content.text) : content.text;
   const isShort = text.length <= LONGEST_SHORT_BYTES;
   const row = {
     id,
@@ -84,7 +89,11 @@ export function contentOf(row: SegmentRow): SegmentContent {
   if (!isShort && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
-  const text = (isShort ? Buffer.from(inflateSync(row.data, { dictionary })) : zstdDecompressSync(row.data)).toString();
+  // In one piece, or joining the pieces would take the memory twice. The size has no checksum, and is only a hint.
+  const chunkSize = Math.min(Math.max(Math.floor(row.text_bytes) + 1 || 0, LONGEST_SHORT_BYTES), MOST_CHUNK_BYTES);
+  const text = (
+    isShort ? Buffer.from(inflateSync(row.data, { dictionary })) : zstdDecompressSync(row.data, { chunkSize })
+  ).toString();
   collectCopies(text.length);
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }

@@ -24,6 +24,8 @@ export const auto: Format = {
     const fitting = isValueObject(first) && BY_SHAPE.find((one) => one.fitsDocument?.(first, isInArray, context.input));
     return (fitting || json).readDocument?.(document, context, spell) ?? DONE;
   },
+  readEnvelope: (envelope, context) =>
+    BY_SHAPE.find((one) => one.fitsDocument?.(envelope.head, false, context.input))?.readEnvelope?.(envelope, context),
 };
 
 export const BY_NAME = new Map([auto, ...REGISTRY].map((format) => [format.name, format]));

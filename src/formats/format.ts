@@ -5,7 +5,7 @@ import type { Input } from "./input.ts";
 import type { FormatOption, InputOptions } from "./input-options.ts";
 import type { Spelling } from "./json-text.ts";
 import type { LineReader } from "./lines.ts";
-import type { Document, Steps } from "./steps.ts";
+import type { Document, Envelope, Steps } from "./steps.ts";
 
 /** A reader that learns from one message how to read the next. What it learnt goes into `context.state`. */
 export interface StatefulReader {
@@ -28,6 +28,8 @@ export interface Format {
 
   /** For a format written in JSON, JSON Lines or CBOR. */
   readDocument?(document: Document, context: DecodeContext, spell: Spelling): Steps;
+  /** Reads a long array inside an object without holding it whole. Undefined leaves the document to `readDocument`. */
+  readEnvelope?(envelope: Envelope, context: DecodeContext): Steps | undefined;
   /** For a record on each line, so that a file can be streamed. */
   openLines?(lines: readonly string[], context: DecodeContext): LineReader;
   /** For text in one piece. It is also given an empty body. */

@@ -31,7 +31,9 @@ export function isJsonLines(lines: readonly string[]): boolean {
 
 function* readLongText(text: string, format: Format, context: DecodeContext, otherwise: () => Steps): Steps {
   const parsed = yield* parseLongJson(text);
-  yield* parsed ? (format.readDocument?.(parsed.document, context, parsed.spell) ?? DONE) : otherwise();
+  if (!parsed) return yield* otherwise();
+  const steps = parsed.envelope && format.readEnvelope?.(parsed.envelope, context);
+  yield* steps ?? format.readDocument?.(yield* parsed.document(), context, parsed.spell) ?? DONE;
 }
 
 /** `otherwise` is for text that is not one document. */

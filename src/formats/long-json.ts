@@ -4,10 +4,12 @@ import { Refusal } from "../event/message.ts";
 import { checkDigitCount } from "../event/values.ts";
 import { invalidJson, parseLoosely, type Spelling, spellingsIn } from "./json-text.ts";
 import { checkNesting, checkValueCount, quoted } from "./limits.ts";
-import { type Document, LongList } from "./steps.ts";
+import { type Document, type Envelope, LongList } from "./steps.ts";
 import { isBlank } from "./text.ts";
 
 const PIECE_CHARACTERS = 2 ** 16;
+/** The members before the list, the list, and those after it. */
+const MOST_ENVELOPE_PIECES = 3;
 const SCANNED_AT_ONCE = 2 ** 19;
 const [QUOTE, BACKSLASH, COMMA, ZERO, NINE] = [0x22, 0x5c, 0x2c, 0x30, 0x39];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
@@ -109,6 +111,27 @@ class PieceParser {
     return { [name]: yield* this.whole(inner) };
   }
 
+  /** An array of which only the first piece is parsed so far. */
+  *list(outline: Outline): Generator<undefined, Pick<Envelope, "start" | "list">> {
+    const start = (yield* this.members(outline.pieces[0] as Piece, outline)) as Value[];
+    return { start, list: new LongList(start[0], start.length && outline.commas + 1, this.elements(outline, start)) };
+  }
+
+  /** Undefined unless the object's only long member is an array. */
+  *envelope(outline: Outline): Generator<undefined, Envelope | undefined> {
+    const [long, ...others] = outline.pieces.filter((piece) => piece.inner);
+    if (!long?.inner?.isArray || others.length > 0 || outline.pieces.length > MOST_ENVELOPE_PIECES) return undefined;
+    if (long.inner.pieces[0]?.inner) return undefined;
+    const pieces = outline.pieces.map((piece) => (piece === long ? { text: `${long.text}[]` } : piece));
+    const head = (yield* this.whole({ ...outline, pieces })) as ValueObject;
+    const [name = ""] = Object.keys(this.parse(`${long.text}[]`, outline) as ValueObject);
+    const later = yield* this.whole({ ...outline, pieces: outline.pieces.slice(outline.pieces.indexOf(long) + 1) });
+    // Of a member that occurs twice, the later one counts.
+    if (Object.hasOwn(later as ValueObject, name)) return undefined;
+    const { start, list } = yield* this.list(long.inner);
+    return { head: { ...head, [name]: start }, start, list };
+  }
+
   *whole(outline: Outline): Generator<undefined, Value> {
     const [items, object]: [Value[], ValueObject] = [[], {}];
     for (const piece of outline.pieces) {
@@ -132,20 +155,24 @@ class PieceParser {
   }
 }
 
+interface LongJson {
+  /** Try it before `document`. */
+  envelope: Envelope | undefined;
+  document(): Generator<undefined, Document>;
+  spell: Spelling;
+}
+
 /** Undefined if the text is not one document. An array's later elements are parsed, or refused, only as they are read. */
-export function* parseLongJson(
-  text: string,
-): Generator<undefined, { document: Document; spell: Spelling } | undefined> {
+export function* parseLongJson(text: string): Generator<undefined, LongJson | undefined> {
   const outline = yield* outlineOf(text);
-  const firstPiece = outline?.pieces[0];
-  if (!outline || !firstPiece) return undefined;
+  if (!outline?.pieces[0]) return undefined;
   const parser = new PieceParser();
-  const spell = (number: number) => parser.spellings.get(number) ?? String(number);
-  if (!outline.isArray) return { document: yield* parser.whole(outline), spell };
-  const first = (yield* parser.members(firstPiece, outline)) as Value[];
   return {
-    document: new LongList(first[0], first.length && outline.commas + 1, parser.elements(outline, first)),
-    spell,
+    envelope: outline.isArray ? undefined : yield* parser.envelope(outline),
+    *document() {
+      return outline.isArray ? (yield* parser.list(outline)).list : yield* parser.whole(outline);
+    },
+    spell: (number) => parser.spellings.get(number) ?? String(number),
   };
 }
 

@@ -1,5 +1,5 @@
 // Reading in steps, so that a large message holds neither the main thread nor all of its readings at once.
-import type { Value } from "../event/event.ts";
+import type { Value, ValueObject } from "../event/event.ts";
 
 /** Work that is done as it is iterated. At each pause the caller may take the readings so far, and let others run. */
 export type Steps = Iterable<undefined>;
@@ -14,6 +14,13 @@ export class LongList {
     readonly length: number,
     readonly items: Iterable<Value | undefined>,
   ) {}
+}
+
+/** An object around one long array. In `head`, that array is only its `start`. */
+export interface Envelope {
+  head: ValueObject;
+  start: Value[];
+  list: LongList;
 }
 
 export type Document = Value | LongList;

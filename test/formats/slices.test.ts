@@ -79,6 +79,18 @@ test("a long document is parsed as JSON.parse would, and refused where it would 
   }
 });
 
+test("the members on both sides of a long list count, whichever format the document is in", LONG, async () => {
+  const list = JSON.stringify(numbers.slice(0, 9000).map((n) => ({ id: "a", type: "T", n: { value: n } })));
+  const count = async (text: string) => (await slicesOf(text)).flat().length;
+  assert.equal(await count(`{"data":${list},"subscriptionId":"s"}`), 9000);
+  assert.equal(await count(`{"entities":${list},"actionType":"delete"}`), 0);
+  assert.equal(await count(`{"subscriptionId":"s","data":${list},"data":[{"id":"b","n":{"value":1}}]}`), 1);
+  assert.equal(await count(`{"subscriptionId":"s","other":${list},"data":[{"id":"b","n":{"value":1}}]}`), 1);
+  const [plain] = (await slicesOf(`{"level":1,"data":${list}}`)).flat();
+  assert.deepEqual(plain.attrs[1].value, JSON.parse(list));
+  await assert.rejects(slicesOf(`{"subscriptionId":"s","data":${list.slice(0, -1)},x]}`), refusal(/invalid JSON/));
+});
+
 test("a file that is one long document is stored whole or not at all", LONG, async () => {
   for (const gap of ["", "\n"]) {
     const start = `[${gap}${numbers.map((n) => `{"n":${n}},`).join(gap)}`;

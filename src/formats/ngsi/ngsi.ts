@@ -134,7 +134,7 @@ function readEntity(
   context.add(entityId, entityType, time, time ? attrs.map(withOwnTime) : attrs);
 }
 
-function readNgsi(document: Document, context: DecodeContext): Steps {
+function readNgsi(document: Document, context: DecodeContext, longList?: LongList): Steps {
   let body = document;
   let { headers } = context.message;
   if (!isList(document) && isValueObject(document) && isMqttEnvelope(document)) {
@@ -144,7 +144,8 @@ function readNgsi(document: Document, context: DecodeContext): Steps {
   }
   context.useHeaders(headers);
   const simplified = isSimplified(headers, context.query);
-  const { entities, isV1 } = entitiesOf(body);
+  const { entities: listed, isV1 } = entitiesOf(body);
+  const entities = longList ?? listed;
   const paths = servicePaths(headers, entities.length);
   return eachItem(entities, context, (entity, index) => {
     if (Array.isArray(entity)) throw valuesRefusal();
@@ -170,5 +171,7 @@ export const ngsi: Format = {
     const { records, readings, pairs } = options.fields;
     return !(templates.entityId || fields.entityId || records || readings || pairs) || hasNgsiMarks(first);
   },
-  readDocument: readNgsi,
+  readDocument: (document, context) => readNgsi(document, context),
+  readEnvelope: ({ head, start, list }, context) =>
+    !isMqttEnvelope(head) && entitiesOf(head).entities === start ? readNgsi(head, context, list) : undefined,
 };

@@ -1,4 +1,5 @@
 // Every session, from its first CONNECT to its expiry, with its subscriptions and a will that is waiting for its delay.
+import { collectAfter } from "../../base/collector.ts";
 import { type Expiry, expiryIn, longestLeftMs } from "../../base/expiry.ts";
 import type { Log } from "../../base/log.ts";
 import { HeldIds } from "../mqtt/held-ids.ts";
@@ -259,6 +260,7 @@ export class Sessions {
     session.subscriptions.set(filter, this.subscriptions.add(session, filter, options));
     session.listBytes += listBytesOf(filter, options);
     this.#subscriptionBytes += SUBSCRIPTION_BYTES + filter.length;
+    collectAfter(SUBSCRIPTION_BYTES + filter.length);
   }
 
   #remove(session: Session, filter: string): boolean {
