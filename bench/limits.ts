@@ -75,6 +75,8 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
     if (!response.ok) throw new Error(`${name}: ${response.status} ${text}`);
   }
   await post("small", '{"n":0}');
+  // Or the garbage of making the bodies would count as a wait.
+  Bun.gc(true);
   const endProbe = probe(post);
   const { pid } = gateway.process.child;
   const [startMs, cpuBefore] = [performance.now(), cpuSeconds(pid)];

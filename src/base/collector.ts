@@ -65,7 +65,7 @@ export function collectCopies(bytes: number): void {
 }
 
 const CROWDED_BYTES = 200_000_000;
-const PRESSED_BYTES = 235_000_000;
+const PRESSED_BYTES = 225_000_000;
 let nextCollectionMs = 0;
 
 /**

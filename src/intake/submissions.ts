@@ -49,9 +49,12 @@ const CUT_BODY_BYTES = 4096;
 
 /** The same for a change of state, such as a retained message, whose maker keeps track of it until it is stored. */
 const CHANGE_OVERHEAD_BYTES = 800;
+/** It is copied to the channel's thread, quoted twice, and read by SQLite. */
+const CHANGE_COPIES = 4;
 
 export function stateBytes(changes: readonly StateChange[]): number {
-  return changes.reduce((sum, { key, value }) => sum + CHANGE_OVERHEAD_BYTES + key.length + (value?.length ?? 0), 0);
+  const length = changes.reduce((sum, { key, value }) => sum + key.length + (value?.length ?? 0), 0);
+  return CHANGE_OVERHEAD_BYTES * changes.length + CHANGE_COPIES * length;
 }
 
 function inSpace(space: string, changes: readonly StateChange[] | undefined): SpacedChange[] {
