@@ -6,13 +6,15 @@ import { serialize } from "pg-protocol";
 export interface Statement {
   readonly sql: string;
   readonly values?: readonly string[];
-  /** The messages that hold a COPY's rows. */
-  readonly data?: Buffer;
+  /** Makes the messages that hold a COPY's rows. */
+  data?(): Buffer;
   /** The same text is likely to come again, and is worth preparing. */
   readonly repeats?: boolean;
 }
 
 const MOST_PREPARED = 200;
+/** Each write costs a TLS record and a packet. Beyond this, the server had better start while the rest is made. */
+const WRITE_BYTES = 64_000;
 const UNNAMED = "";
 
 /** The statements that one connection has prepared, so that only their names and values cross the link again. */
@@ -42,21 +44,28 @@ export class PreparedStatements {
 export class Pipeline implements Submittable {
   private readonly end = Promise.withResolvers<void>();
   readonly done = this.end.promise;
-  private bytes: Buffer | undefined;
 
-  constructor(statements: readonly Statement[], prepared: PreparedStatements) {
-    const messages = statements.flatMap((statement) => {
-      const { name, messages } = prepared.prepare(statement);
-      const { values = [], data = [] } = statement;
-      return messages.concat(serialize.bind({ statement: name, values: [...values] }), serialize.execute(), data);
-    });
-    // In one piece, since each write costs a TLS record and a packet.
-    this.bytes = Buffer.concat([...messages, serialize.sync()]);
-  }
+  constructor(
+    private readonly statements: readonly Statement[],
+    private readonly prepared: PreparedStatements,
+  ) {}
 
-  submit(connection: Connection): void {
-    if (this.bytes) connection.stream.write(this.bytes);
-    this.bytes = undefined;
+  submit({ stream }: Connection): void {
+    const unsent: Buffer[] = [];
+    let dataBytes = 0;
+    for (const statement of this.statements) {
+      if (dataBytes >= WRITE_BYTES) {
+        stream.write(Buffer.concat(unsent.splice(0)));
+        dataBytes = 0;
+      }
+      const { name, messages } = this.prepared.prepare(statement);
+      const values = [...(statement.values ?? [])];
+      const data = statement.data?.();
+      unsent.push(...messages, serialize.bind({ statement: name, values }), serialize.execute());
+      if (data) unsent.push(data);
+      dataBytes += data?.length ?? 0;
+    }
+    stream.write(Buffer.concat([...unsent, serialize.sync()]));
   }
 
   handleCopyInResponse(): void {}

@@ -183,7 +183,7 @@ export class PostgresSession implements Session {
       if (typeof step === "string") return { sql: step };
       const mustInsert = step.onConflict || this.settings.shared.insertOnly.has(quotedTable(dialect, step.table));
       if (mustInsert) return insertLiterals(dialect, step).map((sql) => ({ sql }));
-      return { sql: `COPY ${target(dialect, step)} FROM STDIN`, data: copyMessages(step), repeats };
+      return { sql: `COPY ${target(dialect, step)} FROM STDIN`, data: () => copyMessages(step), repeats };
     });
   }
 
