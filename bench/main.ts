@@ -25,6 +25,7 @@ const BENCHMARKS = new Map([
   ...GOALS,
   ["all", "all of the above, in about 30 minutes; takes --rounds, --scale and --chart"],
   ["release", "MQTT into PostgreSQL, against the latest release"],
+  ["loaders", "draining a backlog into the other stores, against their own bulk loaders"],
   ["limits", "memory, and the wait of other senders, with large messages of each format"],
   ["rejected", "what rejected rows cost from one large body, against small ones"],
   ["polling", "10,000 Modbus points a second, frames through a codec, and the memory of a whole site"],

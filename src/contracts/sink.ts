@@ -85,7 +85,7 @@ export interface Sink {
    * then stored before it is written, so that a retry, also after a crash, gets the same sub-batches.
    */
   readonly needsFixedBatches?: boolean;
-  /** Its events may be ColumnEvents, whose values it reads without making their attributes. */
+  /** Its events may be ColumnEvents, which take far less memory. It reads each one's `attrs` once at most, and copies none. */
   readonly readsColumns?: boolean;
   /** Where the last write wins: what writing this event replaces, if that is less than its whole destination. */
   slotOf?(event: Event): string;

@@ -120,6 +120,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
 
   return {
     destination: layout.destination,
+    readsColumns: !isCygnusLayout(options.layout),
     write,
     check: (signal) =>
       withClient(signal, async (client) => {
