@@ -5,7 +5,7 @@ import { generate } from "mqtt-packet";
 import { WebSocket } from "ws-portable";
 import { connectPacket, Peer, publish } from "../sources/peer.ts";
 import { until } from "../support/basics.ts";
-import { persistent, raw } from "./rig.ts";
+import { persistent, raw, startBroker } from "./rig.ts";
 import { must, settled } from "./standard.ts";
 
 const SURROGATE = [0, 3, 0xed, 0xa0, 0x80];
@@ -151,6 +151,18 @@ must(
     assert.deepEqual({ ...third }, { receiveMaximum: 50, maximumPacketSize: 2 ** 20, topicAliasMaximum: 100 });
   },
 );
+
+must("3.1.3-9", "3.1.3-8", "a client id that another user holds is refused", async ({ version, is5 }) => {
+  const users = { ann: "ann-s3cret", bob: "bob-s3cret" };
+  await using broker = await startBroker({ users, permissions: { "*": { publish: ["#"] } } });
+  const login = (username) => ({ protocolVersion: version, clientId: "pump", username, password: users[username] });
+  const holder = await broker.connect(login("ann"));
+  using other = await Peer.dial(broker.port, version);
+  other.send(connectPacket(login("bob")));
+  await other.closed();
+  assert.equal(is5 ? other.connack.reasonCode : other.connack.returnCode, is5 ? 0x85 : 2);
+  await holder.ping();
+});
 
 must(
   "3.1.4-5",

@@ -87,7 +87,8 @@ export class SimulatedStore {
     if (this.link === "down") return 0;
     const sent = BYTES.request + BYTES.event * batches.flatMap(({ events }) => events).length;
     const received = this.link === "silent" ? 0 : BYTES.reply + (this.link === "refusing" ? BYTES.handshake : 0);
-    currentMeter()?.add({ sent, received, headers: 0 });
+    const counts = currentMeter()?.counts;
+    if (counts) Object.assign(counts, { sent: counts.sent + sent, received: counts.received + received });
     this.bytes += sent + received;
     return (1000 * sent) / this.bytesPerSecond;
   }
