@@ -1,4 +1,5 @@
 // ClickHouse's HTTP interface.
+import { unescape as unescapeUrl } from "node:querystring";
 import type { Value } from "../../event/event.ts";
 import { below } from "../../protocols/http/auth.ts";
 import { HttpClient, type HttpReply, listOr, objectOr, replyObject } from "../../protocols/http/client.ts";
@@ -42,7 +43,7 @@ export class ClickhouseApi {
   ) {
     const { user, password, headers, tls } = options;
     const hasLogin = user !== undefined || password !== undefined;
-    const name = user ?? (decodeURIComponent(new URL(options.url).username) || "default");
+    const name = user ?? (unescapeUrl(new URL(options.url).username) || "default");
     const login = hasLogin && { authorization: basicAuthorization(name, password ?? "") };
     this.client = new HttpClient({ headers: { ...login, ...headers }, tls }, baseFolder);
   }
