@@ -37,7 +37,8 @@ export const STORES: Record<string, (folder: string) => Promise<Store>> = {
       sink: { type: "postgres", url: postgres.urlOf("postgres", "postgres", link.port) },
       server: {
         link,
-        commit: /commit\0/i,
+        // The usual write has no COMMIT, and is final at the Sync after its last CopyDone.
+        commit: /commit\0|c\0\0\0.S\0\0\0/i,
         stop: (asCrash) => (asCrash ? postgres.kill() : postgres.stop()),
         start: () => postgres.start(),
       },
