@@ -113,7 +113,11 @@ export const GATEWAY_FAULTS = {
     const sinks = async () => Object.values<Record<string, number>>((await gateway.status()).sinks);
     const before = await sinks();
     // A store on the same disk can't take anything, so one sink is enough.
-    const hasDrained = async () => (await sinks()).some(({ delivered }, at) => delivered >= before[at].accepted);
+    async function hasDrained() {
+      const now = await sinks();
+      if (now.some(({ delivered }, at) => delivered >= before[at].accepted)) return true;
+      throw new Error(JSON.stringify(now));
+    }
     if (rig.hasServer) await until("a sink to drain from the full disk", hasDrained, PATIENCE_MS);
     disk.free();
     await flowing(rig);
