@@ -133,6 +133,31 @@ test("headings settle the zone and the date order, and a count under a time's na
   assert.deepEqual(await timesIn("time,n\n28/05/27,1\n29/05/27,2\n"), ["2027-05-28T00:00", "2027-05-29T00:00"]);
 });
 
+test("dates in digits never leave a table with the time of arrival, even beside a time that looks like a count", async () => {
+  const text = "n,Date,Time\n1,20260514,235930\n2,20260515,000030\n";
+  for (const table of [text, "Date,Time,n\n140526,0800,1\n", "Datum,n\n14052026,1\n", "time,epoch,n\n5,1778745600,1\n"])
+    await assert.rejects(decode(table), refusal(/may hold dates in digits: set "fields.time"/));
+  await assert.rejects(decode("Year,Day,Time,n\n2026,134,800,1\n"), refusal(/"Year", "Day" are parts of a date/));
+  const input = { fields: { time: "{Date} {Time}" }, timeFormat: "%Y%m%d %H%M%S" };
+  assert.deepEqual(await timesIn(text, input), ["2026-05-14T23:59", "2026-05-15T00:00"]);
+  assert.deepEqual(await values(text, input), [{ n: 1 }, { n: 2 }]);
+  assert.deepEqual((await values(text, { fields: { time: false } }))[0], { n: 1, Date: 20260514, Time: 235930 });
+  assert.deepEqual(await values("time,data\n123456,20260514\n"), [{ time: 123456, data: 20260514 }]);
+});
+
+test("a clock that is written as one number may lack its leading zeros", async () => {
+  const read = (clocks, timeFormat) =>
+    timesIn(`Year,Day,Clock,n\n${clocks.map((clock) => `2026,134,${clock},1\n`).join("")}`, {
+      fields: { time: "{Year} {Day} {Clock}" },
+      timeFormat,
+    });
+  const wanted = ["00:00", "00:15", "01:30", "01:30", "13:05"].map((clock) => `2026-05-14T${clock}`);
+  assert.deepEqual(await read([0, 15, 130, "0130", 1305], "%Y %j %H%M"), wanted);
+  assert.deepEqual(await read([5, 1500, 13000, "013000", 130500], "%Y %j %H%M%S"), wanted);
+  assert.deepEqual(await read(["130500250"], "%Y %j %H%M%S%f"), ["2026-05-14T13:05"]);
+  await assert.rejects(read([175], "%Y %j %H%M"), refusal(/unreadable or impossible/));
+});
+
 test("cells are numbers as loggers print them, and ids stay text", async () => {
   const cells = ['"1,234.5"', "+21.5", "-007.5", "-1.#IND", "12E45678", "123456E7", "1E5", "+4412345678", "12"];
   const [row] = await values(`${cells.map((_, index) => `c${index}`)}\n${cells}\n`, { keepText: ["C8"] });

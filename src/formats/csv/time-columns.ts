@@ -56,17 +56,35 @@ function datedColumn(survey: Survey, dates: number[]): number {
   );
 }
 
+/** Some words for the time also have other meanings. */
+const isSureHeading = (name: string) => !/^(?:data|ora|tid|clock)$/i.test(name) && isTimeHeading(name);
+const isDateNumber = (name: string, cell: string) =>
+  isTimeNumber(cell) || (/dat/i.test(name) && /^[45]\d{4}\b/.test(cell));
+
 /** For a table with no dates: a heading for the time, above cells that are more than a count. */
 function headedColumn(survey: Survey, input: Input): number {
   const [first = -1] = indexesOf(survey, (kind, name, index) => {
     const cell = survey.firstCells[index] ?? "";
-    if (!/\d/.test(cell) || /^(?:data|ora|tid|clock)$/i.test(name) || !isTimeHeading(name)) return false;
-    return (
-      kind !== "number" || !!input.timeFormat || isTimeNumber(cell) || (/dat/i.test(name) && /^[45]\d{4}\b/.test(cell))
-    );
+    if (!/\d/.test(cell) || !isSureHeading(name)) return false;
+    return kind !== "number" || !!input.timeFormat || isDateNumber(name, cell);
   });
+  return first;
+}
+
+/** For a table in which no time was found: its dates may be numbers, and it must not take the time of arrival then. */
+function refuseNumberedDates(survey: Survey, used: number[]): void {
+  const dates = indexesOf(survey, (kind, name, index) => {
+    const cell = survey.firstCells[index] ?? "";
+    if (kind !== "number" || used.includes(index) || !isSureHeading(name)) return false;
+    return isDateNumber(name, cell) || (/dat|fecha/i.test(name) && /^\d{5,8}$/.test(cell));
+  });
+  if (dates.length > 0) {
+    throw new Refusal(
+      `${listed(survey.names, dates)} may hold dates in digits: set "fields.time", as in "{Date} {Time}", and "timeFormat", as in "%Y%m%d %H%M%S", or set "fields.time" to false`,
+    );
+  }
   const parts = PARTS_OF_DATE.map((pattern) => survey.names.findIndex((name) => pattern.test(name)));
-  if (first >= 0 || parts.includes(-1)) return first;
+  if (parts.includes(-1)) return;
   throw new Refusal(
     `${listed(survey.names, parts)} are parts of a date: join them in "fields.time", as in "{Year}-{Month}-{Day}", or set that to false`,
   );
@@ -111,6 +129,7 @@ function guessedColumns(survey: Survey, input: Input): Omit<TimeColumns, "hasTim
   const isBelied = dates.length > 0 && (isCount || (kinds[named] === "clock" && columnIndex(names, "Date") < 0));
   const time =
     named >= 0 && !isBelied ? named : dates.length > 0 ? datedColumn(survey, dates) : headedColumn(survey, input);
+  if (time < 0 || (time === named && isCount)) refuseNumberedDates(survey, used);
   const clock = isDate(kinds[time]) ? clockBeside(time, survey, used) : -1;
   return clock < 0 ? { time, date: time < 0 ? -1 : columnIndex(names, "Date") } : { time: clock, date: time };
 }

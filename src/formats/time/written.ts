@@ -63,7 +63,12 @@ const DIRECTIVES: Partial<Record<string, string>> = {
   q: QUARTER_HOURS,
   L: SEASON,
   "%": "%",
+  // A clock that is written as one number may lack its leading zeros: 130 is 01:30, and 15 is 00:15.
+  "H%M": "(?<hour>\\d{0,2}?)(?<minute>\\d\\d?)",
+  "H%M%S": "(?<hour>\\d{0,2}?)(?<minute>\\d{0,2}?)(?<seconds>\\d\\d?)",
 };
+/** A directive, which is a whole clock where no other digits adjoin it, or a sign that a pattern must escape. */
+const FORMAT_PART = /%((?<!%[Yymdj]%)H%M(?:%S)?(?!%[YymdjSf])|.)|[\\^$.*+?()[\]{}|]/g;
 
 /** A pattern, or one of the two kinds of number: days since 1900 on the local clock, or an epoch by its size. */
 export type TimeFormat = RegExp | "spreadsheet" | "epoch";
@@ -75,7 +80,7 @@ export function compileTimeFormat(format: string): TimeFormat | undefined {
   const has = (letters: string) => used.some((letter) => letters.includes(letter));
   if (!used.every((letter) => DIRECTIVES[letter])) return undefined;
   if (!has("Yy") || !(has("j") || (has("mb") && has("d")))) return undefined;
-  const source = format.replace(/%(.)|[\\^$.*+?()[\]{}|]/g, (sign, letter) => DIRECTIVES[letter] ?? `\\${sign}`);
+  const source = format.replace(FORMAT_PART, (sign, letter) => DIRECTIVES[letter] ?? `\\${sign}`);
   try {
     // What looks like a modem's clock is one, even where strptime's %z was the nearest way to say so.
     return whole(format === MODEM_WITH_HOURS ? `(?:${MODEM}|${source})` : source);
