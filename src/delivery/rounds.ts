@@ -1,6 +1,7 @@
 // One round of a runner: reads a batch from a lane, has it written, and records what became of it.
 
 import type { ReadLimits } from "../channel/reading.ts";
+import { lastUrgent } from "../channel/urgent.ts";
 import { Attempt, type DeliveryParts, type Rejections } from "./attempt.ts";
 import { type Batch, BatchReader, batchOf } from "./batch.ts";
 import { Concluding, type Host } from "./concluding.ts";
@@ -84,7 +85,8 @@ export class Rounds {
     // An urgent event may have come since this lane was chosen.
     if (lane.id === main.id && leading && lane !== leading) return;
     const { queued } = channel.counts(name);
-    const outset = { startedMs: clock.monotonicMs(), queued, newest: channel.ledger.nextSequence - 1 };
+    const newest = schedule.respiteThrough ?? channel.ledger.nextSequence - 1;
+    const outset = { startedMs: clock.monotonicMs(), queued, newest };
     if (lane === main) schedule.noteBacklogRound();
     await this.deliverBatch(lane, outset);
   }
@@ -118,7 +120,10 @@ export class Rounds {
     const isMain = lane === schedule.main;
     const fixedLimits = this.fixed?.limitsOf(lane);
     const limits = fixedLimits ?? this.limitsOf(lane, newest);
+    const newestUrgent = lastUrgent(channel.ledger, name) ?? 0;
     const read = await this.read(lane, limits, newest);
+    const isBreak = lane === schedule.urgent ? !schedule.hasUrgent : isMain || (read && lane === schedule.live);
+    if (isBreak) schedule.endUrgentRounds();
     // With a bound, it only means that the batch being retried is gone.
     if (!read) return concluding.finishBatch(lane, !fixedLimits && lane.failures === 0);
     const whole = fixedLimits || lane.failures > 0 ? read : this.withFewDestinations(read);
@@ -155,6 +160,7 @@ export class Rounds {
     const result = await concluding.conclude(round);
     if (result === "stuck" && isSearch) this.overtaking.giveUpSearch();
     if (result !== "gone") return;
+    if (lane === schedule.urgent && !round.isProbe && last >= newestUrgent) schedule.noteUrgentRound(last);
     if (attempt.isComplete && behindParked.length === 0) this.superseded?.notePassed(batch.events);
     if (isMain && schedule.size.most === limits.maxEvents) this.ahead = ahead;
   }

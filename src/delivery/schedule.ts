@@ -13,6 +13,8 @@ const NEVER = Number.POSITIVE_INFINITY;
 const BACKLOG_AFTER_MS = 2000;
 /** While a backlog keeps the link busy, waiting longer for a fuller live batch would save little. */
 const LONGEST_LIVE_WAIT_MS = 4000;
+/** A chattering contact can give an urgent event during each write. After so many writes in a row, the others get one. */
+const URGENT_ROUNDS_IN_A_ROW = 3;
 
 export class Schedule {
   readonly main = freshLane(MAIN_LANE);
@@ -26,6 +28,9 @@ export class Schedule {
   pacedUntilMs = 0;
   /** The newest heartbeat, until it is on its way. */
   heartbeat: Heartbeat | undefined;
+  /** Set while other events have a turn between urgent ones. No urgent event waits up to this sequence. */
+  respiteThrough: number | undefined;
+  private urgentRounds = 0;
   /** When the main lane's oldest event was first seen, and the channel's `appendedBytes` at that time. */
   private gathering: { sinceMs: number; sinceBytes: number } | undefined;
   private dueSinceMs: number | undefined;
@@ -63,7 +68,7 @@ export class Schedule {
 
   /** The lane that must be finished before any other event of the main lane is read. */
   get leading(): Lane | undefined {
-    if (this.hasUrgent) return this.urgent;
+    if (this.hasUrgent && this.respiteThrough === undefined) return this.urgent;
     return this.liveStream.run || this.liveStream.unstored ? this.live : undefined;
   }
 
@@ -75,6 +80,7 @@ export class Schedule {
       this.parked.put(Object.assign(this.parked.get(id) ?? freshLane(id), { dueAtMs: 0 }));
     }
     this.size.forgetLink();
+    this.endUrgentRounds();
     this.pacedUntilMs = 0;
     this.retryNow();
   }
@@ -93,6 +99,16 @@ export class Schedule {
     this.isBacklogsTurn = false;
   }
 
+  /** A round has delivered all the urgent events that it found waiting, up to this one. */
+  noteUrgentRound(through: number): void {
+    if (++this.urgentRounds >= URGENT_ROUNDS_IN_A_ROW) this.respiteThrough = through;
+  }
+
+  endUrgentRounds(): void {
+    this.urgentRounds = 0;
+    this.respiteThrough = undefined;
+  }
+
   noteLiveRun(nowMs: number): void {
     const { batch, budget } = this.parts.options;
     this.liveAtMs = nowMs + (budget ? batch.timeout : Math.min(batch.timeout, LONGEST_LIVE_WAIT_MS));
@@ -104,6 +120,11 @@ export class Schedule {
     const mainDueAtMs = this.mainDueAtMs(nowMs, isHurried);
     const own = this.gated(nowMs, this.ownTurn(nowMs, mainDueAtMs));
     const parked = this.parked.next(nowMs);
+    if (this.respiteThrough !== undefined && own.dueAtMs > nowMs) {
+      this.endUrgentRounds();
+      const other = parked && this.gated(nowMs, parked);
+      return other && other.dueAtMs <= nowMs ? other : this.next(nowMs, isHurried);
+    }
     if (!parked || (own.lane === this.urgent && own.dueAtMs <= nowMs)) return own;
     const other = this.gated(nowMs, parked);
     if (Math.max(own.dueAtMs, other.dueAtMs) > nowMs) return own.dueAtMs <= other.dueAtMs ? own : other;
@@ -129,7 +150,7 @@ export class Schedule {
     const { leading, main, live } = this;
     if (leading) return { lane: leading, dueAtMs: leading.dueAtMs };
 
-    const newest = this.isLiveFirst ? channel.ledger.nextSequence - 1 : (this.heartbeat?.through ?? 0);
+    const newest = this.newestLive();
     const backlog = { lane: main, dueAtMs: mainDueAtMs };
     if (newest <= this.liveStream.closedThrough || this.dueSinceMs === undefined) return backlog;
     const isOverBudget = this.usage.waitMs(undefined) > 0;
@@ -137,6 +158,16 @@ export class Schedule {
     const liveAtMs = Math.max(this.liveAtMs, this.dueSinceMs + BACKLOG_AFTER_MS);
     const isBacklogFirst = this.isBacklogsTurn ? mainDueAtMs <= nowMs : liveAtMs > Math.max(nowMs, mainDueAtMs);
     return isBacklogFirst && !isOverBudget ? backlog : { lane: live, dueAtMs: liveAtMs };
+  }
+
+  /** The newest event that may pass the backlog now, or 0. */
+  private newestLive(): number {
+    const { respiteThrough, heartbeat, parts } = this;
+    if (this.isLiveFirst) return respiteThrough ?? parts.channel.ledger.nextSequence - 1;
+    // The search for a heartbeat's older events would start over after each urgent round.
+    const mustWait =
+      respiteThrough !== undefined && (parts.lastWriteWins || respiteThrough < (heartbeat?.through ?? 0));
+    return mustWait ? 0 : (heartbeat?.through ?? 0);
   }
 
   private mainDueAtMs(nowMs: number, isHurried: boolean): number {

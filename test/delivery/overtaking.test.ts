@@ -46,6 +46,24 @@ for (const kind of ["sql", "bulk", "objects"]) {
   });
 }
 
+for (const [kind, order] of [["sql"], ["sql", "live-first"], ["objects", "live-first"], ["values"]]) {
+  test(`urgent events that never let up do not starve the others (${kind}, ${order ?? "oldest-first"})`, async () => {
+    const { world, store, clock } = await behindBacklog({ kind, ...(order && { order }) });
+    const alarms = [];
+    for (let tick = 0; tick < 1600; tick++) {
+      world.send(["door"], URGENT);
+      alarms.push(world.sent);
+      if (tick % 4 === 0) world.send(["room"]);
+      await clock.advance(250);
+      const due = alarms.at(-20);
+      if (due && tick % 7 === 0) assert.ok(store.numbers().includes(due), `the alarm of 5 s before tick ${tick}`);
+    }
+    assert.ok(world.counts("store").queued < 50, `${world.counts("store").queued} wait`);
+    await clock.advance(20_000);
+    assert.deepEqual(rising(store.numbers()), world.acknowledged.store);
+  });
+}
+
 test("an urgent event does not wait for the batch timeout", async () => {
   const world = await World.start({ sinks: { sql: { batch: { timeout: "1h" } } } });
   world.send(["room"]);
