@@ -120,7 +120,9 @@ await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
 ]);
 
 for (const [name, make] of Object.entries(DENSE_EVENTS)) {
-  await measure(`one event of ${name}`, "json", () => [gzipped(make(1_990_000 * scale))]);
+  await measure(`one event of ${name}`, /as (ngsi|form|ultralight)/.exec(name)?.[1] ?? "json", () => [
+    gzipped(make(1_990_000 * scale)),
+  ]);
 }
 
 const csv = (size: number) => BODIES.csv(size * scale);

@@ -53,6 +53,7 @@ export async function tuneCollector(): Promise<void> {
 
 /** Far above a slice or a segment, so only a single huge value is this large. */
 export const HUGE_BYTES = 6_000_000;
+let pendingCollection: ReturnType<typeof setImmediate> | undefined;
 
 /**
  * Call it where a value of that size is being copied. A huge one is copied a dozen times on its way through, and the
@@ -61,7 +62,8 @@ export const HUGE_BYTES = 6_000_000;
 export function collectCopies(bytes: number): void {
   if (bytes < HUGE_BYTES || typeof Bun === "undefined") return;
   Bun.gc(true);
-  setImmediate(() => Bun.gc(true));
+  clearImmediate(pendingCollection);
+  pendingCollection = setImmediate(() => Bun.gc(true));
 }
 
 const CROWDED_BYTES = 200_000_000;

@@ -1,5 +1,6 @@
 // JSON that keeps integers of any size exact.
 import type { Attribute, Event, Value, ValueObject } from "./event.ts";
+import { pack, packedText } from "./packed.ts";
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
@@ -17,25 +18,67 @@ export function parseJson(text: string): Value {
   return MAY_NEED_SOURCE.test(text) ? JSON.parse(text, reviveExactly) : JSON.parse(text);
 }
 
-function replaceExactly(_key: string, value: unknown): unknown {
+function replaceExactly(value: unknown): unknown {
   if (typeof value === "bigint") return rawJSON(value.toString());
   // Written as plain digits, a large double would be read back as an exact integer.
   const isLarge = typeof value === "number" && Number.isInteger(value) && !Number.isSafeInteger(value);
   return isLarge ? rawJSON(value.toExponential()) : value;
 }
 
-/** Slower than `stringifyJson`, but `parseJson` gives back the same types, also for large doubles. */
-export function stringifyReversibly(value: unknown): string {
-  return JSON.stringify(value, replaceExactly);
+/** Stands for a packed value. Random, so that no sender's text passes for it. */
+const PLACEHOLDER = crypto.randomUUID();
+
+/** The JSON before, between and after the packed values, with the text of each in its place in the list. */
+export function stringifyInParts(value: unknown): string[] {
+  const packed: string[] = [];
+  const json = JSON.stringify(value, function (this: Record<string, unknown>, key, member) {
+    const text = typeof member === "bigint" && packedText(this[key]);
+    if (!text) return replaceExactly(member);
+    packed.push(text);
+    return PLACEHOLDER;
+  });
+  if (packed.length === 0) return [json];
+  return json.split(`"${PLACEHOLDER}"`).flatMap((part, index) => (index ? [packed[index - 1] as string, part] : part));
 }
 
-/** Like JSON.stringify, but a bigint is written as its digits. */
+/** Reads what `stringifyInParts` gave, and leaves the packed values packed. */
+export function parseParts(parts: readonly string[]): Value {
+  if (parts.length === 1) return parseJson(parts[0] as string);
+  const json = parts.map((part, index) => (index % 2 ? `"${PLACEHOLDER}${index}"` : part)).join("");
+  return JSON.parse(json, (key, value, context?: { source?: string }) => {
+    const text =
+      typeof value === "string" && value.startsWith(PLACEHOLDER) && parts[Number(value.slice(PLACEHOLDER.length))];
+    return text ? pack(text[0] === "[", text, parseJson) : reviveExactly(key, value, context);
+  });
+}
+
+/** Unlike `join`, this copies nothing until the result is read. */
+export const chained = (parts: readonly string[], between = "") => parts.reduce((all, part) => all + between + part);
+
+/** Slower than `stringifyJson`, but `parseJson` gives back the same types, also for large doubles. */
+export function stringifyReversibly(value: unknown): string {
+  return chained(stringifyInParts(value));
+}
+
+/** Like JSON.stringify, but a bigint is written as its digits, and a packed value as its text. */
 export function stringifyJson(value: unknown): string {
   try {
     return JSON.stringify(value);
   } catch {
     return stringifyReversibly(value);
   }
+}
+
+/** An array or object without its brackets. */
+export function membersJson(members: Value): string {
+  const text = stringifyJson(members);
+  return (MAY_NEED_SOURCE.test(text) ? stringifyReversibly(members) : text).slice(1, -1);
+}
+
+/** A packed array or object, from runs of its members as `membersJson` writes them. */
+export function packRuns(isArray: boolean, runs: readonly string[]): Value {
+  const members = chained(runs, ",");
+  return pack(isArray, isArray ? `[${members}]` : `{${members}}`, parseJson);
 }
 
 export function isValueObject(value: Value | undefined): value is ValueObject {

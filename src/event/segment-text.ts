@@ -2,7 +2,7 @@
 import { collectCopies } from "../base/collector.ts";
 import { attributesAt, ColumnEvent, type Details, haveSameHeadings, type Layout } from "./column-event.ts";
 import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading } from "./event.ts";
-import { parseJson, stringifyReversibly } from "./json.ts";
+import { chained, parseParts, stringifyInParts } from "./json.ts";
 import { type Instant, instantFromMs, instantToMs } from "./time.ts";
 
 /** An event that has no position yet. */
@@ -39,7 +39,7 @@ interface Body {
   rarities: (Rarities | 0)[];
 }
 
-/** Marks a text that holds big integers, and needs the slower parser. */
+/** Marks a text that holds big integers or packed values. Each packed value is on a line of its own. */
 const EXACT = "!";
 const NO_ATTRIBUTES: Attribute[] = [];
 
@@ -131,7 +131,7 @@ export function encodeSegment(entries: readonly Entry[]): string {
   try {
     return JSON.stringify(body);
   } catch {
-    return EXACT + stringifyReversibly(body);
+    return EXACT + chained(stringifyInParts(body), "\n");
   }
 }
 
@@ -145,7 +145,7 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
  * ordinary events are ColumnEvents.
  */
 export function eventReader(text: string, epoch: string, inColumns = false): (sequence: number) => Event {
-  const body = (text.startsWith(EXACT) ? parseJson(text.slice(EXACT.length)) : JSON.parse(text)) as Body;
+  const body = (text.startsWith(EXACT) ? parseParts(text.slice(EXACT.length).split("\n")) : JSON.parse(text)) as Body;
   collectCopies(text.length);
   const rowsRead = body.layouts.map(() => 0);
   let originalsRead = 0;

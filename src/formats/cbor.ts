@@ -4,7 +4,9 @@ import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../base/errors.ts";
 import type { Value } from "../event/event.ts";
+import { membersJson, packRuns } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { MOST_UNPACKED_VALUES } from "../event/packed.ts";
 import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
 import { nameText } from "./context.ts";
 import { checkNesting, checkValueCount } from "./limits.ts";
@@ -29,12 +31,15 @@ const LONG_BYTES = 2 ** 16;
 type Parsing<T> = Generator<undefined, T>;
 
 class Tokens extends SequenceEvents {
+  /** How many of those read are held as objects. */
+  unpacked = 0;
   private count = 0;
   private pauseAt = TOKENS_AT_ONCE;
 
   override read() {
     // A member of a map is two tokens.
     checkValueCount(++this.count / 2);
+    this.unpacked++;
     return super.read();
   }
 
@@ -74,14 +79,23 @@ function tagged(tag: number, content: Value): Value {
   return finiteOrNull(Number(`${mantissa}e${exponent}`));
 }
 
-function* readMap(tokens: Tokens, length: unknown, depth: number): Parsing<Value> {
-  const entries: [string, Value][] = [];
-  while (hasMore(tokens, entries.length, length)) {
-    const key = yield* readItem(tokens, depth);
-    if (typeof key === "object") throw new Error("a map key is neither text nor a number");
-    entries.push([String(key), yield* readItem(tokens, depth)]);
+/** An array's elements or a map's members. Once they are many, they are turned into text a run at a time. */
+function* readMembers(tokens: Tokens, isArray: boolean, length: unknown, depth: number): Parsing<Value> {
+  const runs: string[] = [];
+  let members: Value[] = [];
+  // A copy has no spare room, which would be most of the memory of many small arrays.
+  const gathered = (): Value => (isArray ? members.slice() : Object.fromEntries(members as [string, Value][]));
+  const before = tokens.unpacked;
+  for (let count = 0; hasMore(tokens, count, length); count++) {
+    const first = yield* readItem(tokens, depth);
+    if (!isArray && typeof first === "object") throw new Error("a map key is neither text nor a number");
+    members.push(isArray ? first : [String(first), yield* readItem(tokens, depth)]);
+    if (tokens.unpacked - before < (runs.length > 0 ? TOKENS_AT_ONCE : MOST_UNPACKED_VALUES)) continue;
+    runs.push(membersJson(gathered()));
+    [members, tokens.unpacked] = [[], before];
   }
-  return Object.fromEntries(entries);
+  if (runs.length === 0) return gathered();
+  return packRuns(isArray, members.length > 0 ? [...runs, membersJson(gathered())] : runs);
 }
 
 function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
@@ -93,14 +107,9 @@ function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
       return base64(content instanceof Uint8Array ? content : Buffer.concat(yield* readPieces<Uint8Array>(tokens)));
     case MAJOR.text:
       return typeof content === "string" ? content : (yield* readPieces<string>(tokens)).join("");
-    case MAJOR.array: {
-      const items: Value[] = [];
-      while (hasMore(tokens, items.length, content)) items.push(yield* readItem(tokens, depth + 1));
-      // A copy has no spare room, which would be most of the memory of many small arrays.
-      return items.slice();
-    }
+    case MAJOR.array:
     case MAJOR.map:
-      return yield* readMap(tokens, content, depth + 1);
+      return yield* readMembers(tokens, major === MAJOR.array, content, depth + 1);
     case MAJOR.tag:
       return tagged(Number(content), yield* readItem(tokens, depth + 1));
     case MAJOR.simple:

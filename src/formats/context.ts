@@ -4,7 +4,9 @@ import type { Instant } from "../event/time.ts";
 import { withLeadingSlash } from "../event/values.ts";
 import type { Conventions } from "./conventions.ts";
 import { type Field, type Input, type Matched, plainAddress } from "./input.ts";
+import { parseJsonIfValid } from "./json-text.ts";
 import { checkAttributeCount, MAX_EVENT_BYTES, quoted, tooLarge } from "./limits.ts";
+import { PieceParser, parseWhole } from "./long-json.ts";
 import { markedNumber } from "./numbers.ts";
 import { fillTemplate } from "./template.ts";
 import { type Ground, NOT_A_TIME, TimeReader } from "./time/reader.ts";
@@ -43,6 +45,9 @@ export interface ExplainedReading extends Reading {
 /** About 10 ms of work, in the bytes that `charge` counts. */
 const SLICE_BYTES = 2 ** 19;
 
+/** Shorter JSON takes little memory even in each of an event's 10,000 attributes. */
+export const needsSteps = (bare: string) => bare.length > 64 && /^\s*[[{]/.test(bare);
+
 /** One message being read: the rules that all formats share, and the readings so far. */
 export class DecodeContext {
   readonly input: Input;
@@ -56,6 +61,7 @@ export class DecodeContext {
   timeSource: string | undefined;
   private readonly captures: readonly string[];
   private timeReader: TimeReader | undefined;
+  private bareJson: PieceParser | undefined;
   private eventBytes = 0;
   private sliceBytes = 0;
 
@@ -141,6 +147,13 @@ export class DecodeContext {
     return (decimalMark && markedNumber(text.trim(), decimalMark)) ?? bareValue(text);
   }
 
+  /** The same, in steps where the text `needsSteps`. A message's texts share one allowance of unpacked values. */
+  *bareInSteps(name: string, text: string): Generator<undefined, Value> {
+    if (!needsSteps(text) || this.input.options.keepText?.includes(name)) return this.bare(name, text);
+    this.bareJson ??= new PieceParser(parseJsonIfValid);
+    return (yield* parseWhole(text.trim(), this.bareJson)) ?? text.trim();
+  }
+
   /** With a stated decimal mark, text such as "21,5" is a number in every format. */
   applyDecimalMark(attribute: Attribute): void {
     const { keepText, decimalMark } = this.input.options;
@@ -181,6 +194,7 @@ export class DecodeContext {
   /** In a file, that limit is on each line by itself. */
   startRecord(): void {
     this.eventBytes = 0;
+    this.bareJson = undefined;
   }
 
   /** Ask after each record, even one that gave nothing. `textBytes` is its length, where that is known. */

@@ -52,7 +52,7 @@ function takeQueryFields(context: DecodeContext): [string, string][] {
   return fields.filter(([name]) => !(name === "t" && isTime) && !(name === "i" && isId));
 }
 
-function readForm(text: string, context: DecodeContext): Steps {
+function* readForm(text: string, context: DecodeContext): Steps {
   const body = text.trim();
   if (/^[[{<]/.test(body) || (body !== "" && !body.includes("="))) {
     throw new Refusal('the body is not a form of name=value fields: check "format"');
@@ -60,16 +60,18 @@ function readForm(text: string, context: DecodeContext): Steps {
   const fields = isBlank(body) ? takeQueryFields(context) : fieldsIn(body.replace(/^\?/, ""), context);
   const { usedPaths, options } = context.input;
   const named = withUniqueNames(fields.map(([name, content]) => ({ name, content })));
-  const members = named.map(({ name, content }): [string, Value] => {
-    const value = context.bare(name, content);
+  const members: [string, Value][] = [];
+  for (const { name, content } of named) {
+    const value = yield* context.bareInSteps(name, content);
     // As a number, a long epoch would lose its last digits.
     const mayBeTime =
       options.fields.time === undefined &&
       isTimeName(name) &&
       (typeof value !== "number" || String(value) !== content.trim());
-    return [name, usedPaths.includes(name) || mayBeTime ? content.trim() || null : value];
-  });
-  return json.readDocument?.(Object.fromEntries(members), context, String) ?? DONE;
+    members.push([name, usedPaths.includes(name) || mayBeTime ? content.trim() || null : value]);
+    if (context.isPauseDue(content.length)) yield;
+  }
+  yield* json.readDocument?.(Object.fromEntries(members), context, String) ?? DONE;
 }
 
 export const form: Format = {

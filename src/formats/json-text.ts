@@ -40,7 +40,7 @@ function scanLimits(text: string): boolean {
   return isInString || depth > 0;
 }
 
-function parseIfValid(text: string): Value | undefined {
+export function parseJsonIfValid(text: string): Value | undefined {
   try {
     return parseJson(text);
   } catch (error) {
@@ -56,14 +56,14 @@ function checkLimits(text: string): void {
 /** Strict JSON only. */
 export function readJsonIfValid(text: string): Value | undefined {
   checkLimits(text);
-  return parseIfValid(text);
+  return parseJsonIfValid(text);
 }
 
 /** Also takes the bare NaN and infinities that Python and printf write, as null. It does not check the limits. */
 export function parseLoosely(text: string): Value | undefined {
-  const value = parseIfValid(text);
+  const value = parseJsonIfValid(text);
   if (value !== undefined || text.search(NOT_FINITE) < 0) return value;
-  return parseIfValid(text.replace(STRING_OR_NOT_FINITE, (_word, string?: string) => string ?? "null"));
+  return parseJsonIfValid(text.replace(STRING_OR_NOT_FINITE, (_word, string?: string) => string ?? "null"));
 }
 
 export function readLooseJsonIfValid(text: string): Value | undefined {
@@ -84,18 +84,22 @@ function placeOfMistake(text: string): string {
   return place ?? "";
 }
 
-export function invalidJson(text: string): Refusal {
-  if (scanLimits(text)) return new Refusal(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
+/** Unlike what is past a limit, this may still be taken as plain text. */
+export class InvalidJson extends Refusal {}
+
+export function invalidJson(text: string): InvalidJson {
+  if (scanLimits(text))
+    return new InvalidJson(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
   try {
     JSON.parse(text);
   } catch (error) {
     if (error instanceof SyntaxError) {
-      return new Refusal(
+      return new InvalidJson(
         `invalid JSON: ${error.message.replace(/^JSON Parse error: /, "").slice(0, 160)}${placeOfMistake(text)}`,
       );
     }
   }
-  return new Refusal("invalid JSON");
+  return new InvalidJson("invalid JSON");
 }
 
 /** Gives the digits that the text has for a number, since a double holds too few for an epoch with nanoseconds. */

@@ -1,8 +1,9 @@
 // Parses a long JSON document in steps. One scan finds where it can be cut, and JSON.parse then takes a piece at a time.
 import type { Value, ValueObject } from "../event/event.ts";
-import { Refusal } from "../event/message.ts";
+import { membersJson, packRuns } from "../event/json.ts";
+import { MOST_UNPACKED_VALUES, packedText } from "../event/packed.ts";
 import { checkDigitCount } from "../event/values.ts";
-import { invalidJson, parseLoosely, type Spelling, spellingsIn } from "./json-text.ts";
+import { InvalidJson, invalidJson, parseLoosely, type Spelling, spellingsIn } from "./json-text.ts";
 import { checkNesting, checkValueCount, quoted } from "./limits.ts";
 import { type Document, type Envelope, LongList } from "./steps.ts";
 import { isBlank } from "./text.ts";
@@ -25,6 +26,8 @@ interface Outline {
   isArray: boolean;
   start: number;
   commas: number;
+  /** Roughly how many it holds, at all depths. Until it is closed, how many came before it. */
+  values: number;
   pieces: Piece[];
   /** Where the text begins that is in no piece yet. */
   pieceStart: number;
@@ -35,7 +38,7 @@ export function isLongJson(text: string): boolean {
   return text.length > 2 * PIECE_CHARACTERS && /^\s*[[{]/.test(text);
 }
 
-const unexpected = (text: string) => new Refusal(`invalid JSON: unexpected text at ${quoted(text.trim())}`);
+const unexpected = (text: string) => new InvalidJson(`invalid JSON: unexpected text at ${quoted(text.trim())}`);
 
 /** Ends a piece at a comma or a closing bracket. */
 function cut(outline: Outline, text: string, end: number): void {
@@ -56,7 +59,7 @@ function attach(inner: Outline, outer: Outline, text: string, end: number): void
 /** Checks the limits on the way. Undefined if the text is not a single array or object. */
 function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
   const open: Outline[] = [];
-  let [digits, values, isInString] = [0, 1, false];
+  let [digits, commas, values, isInString] = [0, 0, 0, false];
   for (let at = 0, pauseAt = SCANNED_AT_ONCE; at < text.length; at++) {
     if (at > pauseAt) {
       pauseAt += SCANNED_AT_ONCE;
@@ -69,10 +72,12 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
     else if (isInString) at += code === BACKSLASH ? 1 : 0;
     else if (code === OPEN_ARRAY || code === OPEN_OBJECT) {
       const isArray = code === OPEN_ARRAY;
-      checkNesting(open.push({ isArray, start: at, commas: 0, pieces: [], pieceStart: at + 1, memberStart: at + 1 }));
+      const [pieceStart, memberStart] = [at + 1, at + 1];
+      checkNesting(open.push({ isArray, start: at, commas: 0, values: values++, pieces: [], pieceStart, memberStart }));
     } else if (code === COMMA) {
       const outline = open[open.length - 1] as Outline;
-      checkValueCount(++values);
+      checkValueCount(++commas + 1);
+      values++;
       if (outline.pieceStart > outline.memberStart || at - outline.pieceStart > PIECE_CHARACTERS)
         cut(outline, text, at);
       outline.commas++;
@@ -82,6 +87,7 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
       const outer = open[open.length - 1];
       if (outline.isArray !== (code === CLOSE_ARRAY)) return undefined;
       if (outer && at - outline.start <= PIECE_CHARACTERS) continue;
+      outline.values = values - outline.values;
       cut(outline, text, at);
       if (!outer) return isBlank(text.slice(at + 1)) ? outline : undefined;
       attach(outline, outer, text, at);
@@ -90,25 +96,34 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
   return undefined;
 }
 
-class PieceParser {
+export class PieceParser {
   /** Of the pieces whose values may still be read. */
   readonly spellings = new Map<number, string>();
+  private unpackedValues = 0;
+
+  constructor(private readonly parseIfValid: (text: string) => Value | undefined) {}
 
   private parse(text: string, { isArray, commas }: Outline): Value {
     const whole = isArray ? `[${text}]` : `{${text}}`;
-    const value = commas > 0 && isBlank(text) ? undefined : parseLoosely(whole);
+    const value = commas > 0 && isBlank(text) ? undefined : this.parseIfValid(whole);
     if (value === undefined) throw isBlank(text) ? unexpected(",") : invalidJson(whole);
     for (const [number, literal] of spellingsIn(text)) this.spellings.set(number, literal);
     return value;
   }
 
+  /** From the text before a long member. An element of an array has no name. */
+  private nameIn(text: string, outline: Outline): string | undefined {
+    if (!outline.isArray) return Object.keys(this.parse(`${text}{}`, outline) as ValueObject)[0] ?? "";
+    if (!isBlank(text)) throw unexpected(text);
+    return undefined;
+  }
+
   /** The members in one piece, as an array or an object. */
   *members({ text, inner }: Piece, outline: Outline): Generator<undefined, Value> {
     if (!inner) return this.parse(text, outline);
-    if (outline.isArray && !isBlank(text)) throw unexpected(text);
-    if (outline.isArray) return [yield* this.whole(inner)];
-    const [name = ""] = Object.keys(this.parse(`${text}{}`, outline) as ValueObject);
-    return { [name]: yield* this.whole(inner) };
+    const name = this.nameIn(text, outline);
+    const value = yield* this.whole(inner);
+    return name === undefined ? [value] : { [name]: value };
   }
 
   /** An array of which only the first piece is parsed so far. */
@@ -123,16 +138,39 @@ class PieceParser {
     if (!long?.inner?.isArray || others.length > 0 || outline.pieces.length > MOST_ENVELOPE_PIECES) return undefined;
     if (long.inner.pieces[0]?.inner) return undefined;
     const pieces = outline.pieces.map((piece) => (piece === long ? { text: `${long.text}[]` } : piece));
-    const head = (yield* this.whole({ ...outline, pieces })) as ValueObject;
-    const [name = ""] = Object.keys(this.parse(`${long.text}[]`, outline) as ValueObject);
-    const later = yield* this.whole({ ...outline, pieces: outline.pieces.slice(outline.pieces.indexOf(long) + 1) });
+    const head = (yield* this.unpacked({ ...outline, pieces })) as ValueObject;
+    const name = this.nameIn(long.text, outline) ?? "";
+    const later = yield* this.unpacked({ ...outline, pieces: outline.pieces.slice(outline.pieces.indexOf(long) + 1) });
     // Of a member that occurs twice, the later one counts.
     if (Object.hasOwn(later as ValueObject, name)) return undefined;
     const { start, list } = yield* this.list(long.inner);
     return { head: { ...head, [name]: start }, start, list };
   }
 
-  *whole(outline: Outline): Generator<undefined, Value> {
+  whole(outline: Outline): Generator<undefined, Value> {
+    const own = outline.pieces.reduce((values, { inner }) => values - (inner?.values ?? 0), outline.values);
+    if (this.unpackedValues + own > MOST_UNPACKED_VALUES) return this.packed(outline);
+    this.unpackedValues += own;
+    return this.unpacked(outline);
+  }
+
+  private *packed(outline: Outline): Generator<undefined, Value> {
+    const runs: string[] = [];
+    for (const { text, inner } of outline.pieces) {
+      if (inner) {
+        const name = this.nameIn(text, outline);
+        runs.push((name === undefined ? "" : `${JSON.stringify(name)}:`) + packedText(yield* this.packed(inner)));
+      } else {
+        const run = membersJson(this.parse(text, outline));
+        // Usually so, and `text` takes no memory besides the document's.
+        runs.push(run === text ? text : run);
+      }
+      yield;
+    }
+    return packRuns(outline.isArray, runs);
+  }
+
+  private *unpacked(outline: Outline): Generator<undefined, Value> {
     const [items, object]: [Value[], ValueObject] = [[], {}];
     for (const piece of outline.pieces) {
       const members = yield* this.members(piece, outline);
@@ -150,6 +188,7 @@ class PieceParser {
     for (const piece of outline.pieces.slice(1)) {
       yield;
       this.spellings.clear();
+      this.unpackedValues = 0;
       yield* (yield* this.members(piece, outline)) as Value[];
     }
   }
@@ -166,7 +205,7 @@ interface LongJson {
 export function* parseLongJson(text: string): Generator<undefined, LongJson | undefined> {
   const outline = yield* outlineOf(text);
   if (!outline?.pieces[0]) return undefined;
-  const parser = new PieceParser();
+  const parser = new PieceParser(parseLoosely);
   return {
     envelope: outline.isArray ? undefined : yield* parser.envelope(outline),
     *document() {
@@ -177,7 +216,12 @@ export function* parseLongJson(text: string): Generator<undefined, LongJson | un
 }
 
 /** As one value, or undefined if the text is not JSON. */
-export function* parseWhole(text: string): Generator<undefined, Value | undefined> {
-  const outline = yield* outlineOf(text);
-  return outline && (yield* new PieceParser().whole(outline));
+export function* parseWhole(text: string, parser: PieceParser): Generator<undefined, Value | undefined> {
+  try {
+    const outline = yield* outlineOf(text);
+    return outline && (yield* parser.whole(outline));
+  } catch (error) {
+    if (error instanceof InvalidJson) return undefined;
+    throw error;
+  }
 }

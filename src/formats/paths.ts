@@ -2,11 +2,22 @@
 
 import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
-import { readLooseJsonIfValid } from "./json-text.ts";
+import { parseLoosely, readLooseJsonIfValid } from "./json-text.ts";
+import { isLongJson, PieceParser, parseWhole } from "./long-json.ts";
+
+function innerJson(text: string): Value | undefined {
+  if (!isLongJson(text)) return readLooseJsonIfValid(text);
+  // A path is followed without a pause, but this way at least the memory is bounded.
+  const steps = parseWhole(text, new PieceParser(parseLoosely));
+  for (;;) {
+    const { done, value } = steps.next();
+    if (done) return value;
+  }
+}
 
 /** Devices and brokers often put JSON inside a string. A path leads into that as into an object. */
 export function unwrapped<T extends Value | undefined>(value: T): T | Value {
-  return typeof value === "string" && /^\s*[[{]/.test(value) ? (readLooseJsonIfValid(value) ?? value) : value;
+  return typeof value === "string" && /^\s*[[{]/.test(value) ? (innerJson(value) ?? value) : value;
 }
 
 export function member(parent: Value | undefined, name: string): Value | undefined {

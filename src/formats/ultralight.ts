@@ -1,7 +1,7 @@
 // The IoT Agent's UltraLight 2.0: `time|name|value|name|value#…`.
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
-import { type DecodeContext, fieldValue, type Lookup } from "./context.ts";
+import { type DecodeContext, fieldValue, type Lookup, needsSteps } from "./context.ts";
 import type { Format } from "./format.ts";
 import { RECORD_OPTIONS } from "./input-options.ts";
 import { quoted } from "./limits.ts";
@@ -47,7 +47,10 @@ function* readGroup(group: string, context: DecodeContext, list: EventList): Ste
       const stated = (fields.time && fieldValue(fields.time, lookUp)) || leading || undefined;
       event = [entityId, context.entityType(lookUp), context.time(stated, fields.time?.text ?? group, entityId)];
     }
-    list.add(...event, { name, value: context.bare(name, text) });
+    list.add(...event, {
+      name,
+      value: needsSteps(text) ? yield* context.bareInSteps(name, text) : context.bare(name, text),
+    });
     if (context.isPauseDue(text.length)) yield;
   }
 }

@@ -5,7 +5,6 @@ import { Refusal } from "../event/message.ts";
 import { type DecodeContext, NO_FIELDS } from "./context.ts";
 import type { Format } from "./format.ts";
 import { TEXT_OPTIONS, TIME_OPTIONS } from "./input-options.ts";
-import { isLongJson, parseWhole } from "./long-json.ts";
 import { captureNames } from "./match.ts";
 import { isBlank, statedEncoding } from "./text.ts";
 import { base64 } from "./values.ts";
@@ -40,8 +39,7 @@ export const value: Format = {
       throw new Refusal('this is binary data, not text: set "format" to "bytes", or set "encoding"');
     }
     if (isBlank(text)) return;
-    const isParsedInSteps = isLongJson(text) && !context.input.options.keepText?.includes(nameIn(context));
-    add(isParsedInSteps ? ((yield* parseWhole(text)) ?? text.trim()) : context.bare(nameIn(context), text), context);
+    add(yield* context.bareInSteps(nameIn(context), text), context);
   },
 };
 

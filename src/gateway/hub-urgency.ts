@@ -1,7 +1,7 @@
 // Keeps what a hub's rules call urgent within this site's budgets.
 import { systemClock } from "../base/clock.ts";
 import type { Reading } from "../event/event.ts";
-import { attributesBytes } from "../event/size.ts";
+import { AS_JSON, attributesBytes } from "../event/size.ts";
 import type { GatewayParts } from "./parts.ts";
 
 // An urgent event passes any budget once it is stored, also after an outage of weeks. So a hub's rules may make only
@@ -19,7 +19,7 @@ export class HubUrgency {
   /** False makes it an ordinary event. */
   allows(reading: Reading, to: readonly string[]): boolean {
     const atMs = systemClock.monotonicMs();
-    const cost = OVERHEAD_BYTES + attributesBytes(reading.attrs);
+    const cost = OVERHEAD_BYTES + attributesBytes(reading.attrs, AS_JSON);
     const charges = to.flatMap((sink) => {
       const budget = this.gateway.core.config.sinks[sink]?.budget;
       if (!budget) return [];

@@ -17,7 +17,7 @@ export const OBJECT_FACTOR = 3;
 /** How many commits' worth of the channel one message may take. Slices compress a little worse than a whole. */
 const MOST_COMMITS = 2;
 
-/** Two lines: all that a segment has no exact place for, such as a missing time, and a segment of the rest. */
+/** A line with all that a segment has no exact place for, such as a missing time, and then a segment of the rest. */
 function pack(readings: readonly Reading[]): Uint8Array {
   const receivedAt = instantFromMs(0);
   const others: object[] = [];
@@ -29,9 +29,10 @@ function pack(readings: readonly Reading[]): Uint8Array {
 }
 
 export function unpack(data: Uint8Array): Reading[] {
-  const [others = "", segment = ""] = zstdDecompressSync(data).toString().split("\n");
-  const readEvent = eventReader(segment, "");
-  return (JSON.parse(others) as Partial<Reading>[]).map((other) => {
+  const text = zstdDecompressSync(data).toString();
+  const lineEnd = text.indexOf("\n");
+  const readEvent = eventReader(text.slice(lineEnd + 1), "");
+  return (JSON.parse(text.slice(0, lineEnd)) as Partial<Reading>[]).map((other) => {
     const { service, servicePath, entityId, entityType, attrs } = readEvent(0);
     return { service, servicePath, entityId, entityType, time: other.time, attrs, ...other };
   });

@@ -162,9 +162,12 @@ export async function torture(plan: Plan): Promise<Outcome> {
     memory.check();
     await gateway.stop();
   } catch (error) {
-    throw new Error(`${memory.excess() ?? error.message}\nThe gateway's last log:\n${gateway.log.replace(/^.* commands: .*\n/gm, "").slice(-4000)}`, {
-      cause: error,
-    });
+    throw new Error(
+      `${memory.excess() ?? error.message}\nThe gateway's last log:\n${gateway.log.replace(/^.* commands: .*\n/gm, "").slice(-4000)}`,
+      {
+        cause: error,
+      },
+    );
   }
 
   const findings = {};

@@ -2,12 +2,15 @@
 import { Buffer } from "node:buffer";
 import { unzipSync, zipSync } from "fflate";
 import readWorkbook from "read-excel-file/universal";
+import { collectAfter, collectCopies } from "../../base/collector.ts";
 import { quoted, sizeText } from "../limits.ts";
 
 /** The library holds about five times this. */
 const MAX_XML_BYTES = 16 * 2 ** 20;
 /** It also fills in every cell between the corners of a sheet, however few have a value. */
 const MAX_CELLS = 2_000_000;
+/** Roughly the garbage that reading or writing a cell leaves. */
+const CELL_BYTES = 100;
 const START_OF_1905_MS = Date.UTC(1905, 0);
 
 export interface SheetRequest {
@@ -66,9 +69,14 @@ function timeText(date: Date): string {
 
 export async function sheetAsCsv({ bytes, sheet, delimiter, decimalMark }: SheetRequest): Promise<Uint8Array> {
   // A number stays the digits that the workbook has, and a double's 17th digit goes as it does on the screen.
-  const parseNumber = (digits: string) =>
-    (/^-?\d+$/.test(digits) ? digits : String(Number(Number(digits).toPrecision(15)))).replace(".", decimalMark);
-  const sheets = await readWorkbook(new Blob([checkedArchive(bytes) as Uint8Array<ArrayBuffer>]), { parseNumber });
+  const parseNumber = (digits: string) => {
+    collectAfter(CELL_BYTES);
+    return (/^-?\d+$/.test(digits) ? digits : String(Number(Number(digits).toPrecision(15)))).replace(".", decimalMark);
+  };
+  const archive = checkedArchive(bytes);
+  collectCopies(archive.length);
+  const sheets = await readWorkbook(archive.buffer as ArrayBuffer, { parseNumber });
+  collectCopies(archive.length);
   const wanted = sheets.filter((one) => (sheet === undefined ? one.data.length > 0 : one.sheet === sheet));
   if (wanted.length > 1 || (sheet !== undefined && wanted.length === 0)) {
     throw new Error(
@@ -83,6 +91,7 @@ export async function sheetAsCsv({ bytes, sheet, delimiter, decimalMark }: Sheet
     const text = cell instanceof Date ? timeText(cell) : String(cell ?? "");
     // Cells can share one long text.
     size += text.length;
+    collectAfter(CELL_BYTES);
     if (size > MAX_XML_BYTES) throw new Error(`the limit is ${sizeText(MAX_XML_BYTES)} of text: save it as CSV`);
     return /["\r\n]/.test(text) || text.includes(delimiter) ? `"${text.replaceAll('"', '""')}"` : text;
   };

@@ -1,6 +1,6 @@
 // Turns a site's events into batches. docs/internals/hub-link.md describes the bytes.
 import type { Attribute, Event, Value } from "../../event/event.ts";
-import { attributesBytes } from "../../event/size.ts";
+import { AS_JSON, attributesBytes } from "../../event/size.ts";
 import { instantToMs } from "../../event/time.ts";
 import { writeColumn } from "./columns.ts";
 import {
@@ -28,7 +28,9 @@ const MILLISECOND_INSTANT = "2026-03-14T09:26:53.589Z".length;
 
 /** Roughly its size as compact JSON. */
 export function weightOf({ entityId, entityType, service, servicePath, attrs }: Event): number {
-  return 20 + entityId.length + entityType.length + service.length + servicePath.length + attributesBytes(attrs);
+  return (
+    20 + entityId.length + entityType.length + service.length + servicePath.length + attributesBytes(attrs, AS_JSON)
+  );
 }
 
 /** The events from `start` on that make one batch, which is at least one of them. */
