@@ -105,6 +105,8 @@ export class ChannelDb implements ChannelTables {
       });
       this.savedJson = json;
       this.disk.committed(this.ledger.channelId, this.ledger.nextSequence);
+      // Small changes of state can each take a page, so a commit's bytes don't tell what it adds to the WAL.
+      if (this.disk.isWalPastShare()) this.db.tryCheckpoint("TRUNCATE");
       return result;
     } catch (error) {
       this.ledger = ledgerFromJson(this.savedJson);

@@ -49,6 +49,10 @@ export class ChannelDisk implements Disk {
     return true;
   }
 
+  isWalPastShare(): boolean {
+    return sizeOf(`${this.options.path}-wal`) > this.configured.walBytes;
+  }
+
   /**
    * Puts the ballast in place once the disk has room for it again, and removes one that is too large. After a close it
    * takes what there is, so that the room which the WAL gave up is still there for the next start.

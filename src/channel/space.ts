@@ -2,7 +2,7 @@
 import { SMALLEST_CHANNEL_BYTES } from "./options.ts";
 
 export interface SpacePlan {
-  /** The WAL never grows past this. */
+  /** The WAL's share. One commit that changes very many pages can pass it, and the WAL is then emptied at once. */
   walBytes: number;
   /** It is folded into the main file at this size. */
   checkpointBytes: number;
@@ -42,6 +42,7 @@ export interface Disk {
   plan(): SpacePlan;
   /** Gives up the ballast if the disk is nearly full. Tells whether it did, so that a failed write may work now. */
   relieve(): boolean;
+  isWalPastShare(): boolean;
   /** Called after each commit. */
   committed(channelId: string, nextSequence: number): void;
   /** Keeps damaged bytes beside the channel, and gives the file's name. */

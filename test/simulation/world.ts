@@ -114,7 +114,14 @@ export class World {
 
   private openChannel(after) {
     const plan = { ...planSpace(1e9, 1e8), ...this.setup.plan };
-    const disk = { configured: plan, plan: () => plan, relieve: () => false, committed() {}, setAside: () => "aside" };
+    const disk = {
+      configured: plan,
+      plan: () => plan,
+      relieve: () => false,
+      isWalPastShare: () => false,
+      committed() {},
+      setAside: () => "aside",
+    };
     const { sinks } = this.setup;
     const channelDb = new ChannelDb(db, disk, this.clock.wallMs);
     const store = new ChannelStore(
