@@ -1,7 +1,7 @@
 // A packed value is an array or object that stays JSON text. As objects, millions of small values would take thirty times
 // the memory, and seconds to parse and to write again. Code that looks inside needs to know nothing of this, since each
 // member is parsed as it is asked for. It can't be changed.
-import type { Value } from "./event.ts";
+import type { Value, ValueObject } from "./event.ts";
 
 /** Once a document has given this many values as objects, its further long arrays and objects are packed. */
 export const MOST_UNPACKED_VALUES = 100_000;
@@ -38,7 +38,7 @@ class Members implements ProxyHandler<object> {
 
   constructor(
     private readonly isArray: boolean,
-    private readonly text: string,
+    readonly text: string,
     private readonly parse: Parser,
   ) {}
 
@@ -47,7 +47,7 @@ class Members implements ProxyHandler<object> {
     return this.scanned;
   }
 
-  private get count(): number {
+  get count(): number {
     return this.separators.length - 1;
   }
 
@@ -80,7 +80,19 @@ class Members implements ProxyHandler<object> {
     if (this.isArray) return INDEX.test(key) && Number(key) < this.count ? Number(key) : undefined;
     if (this.indexByName) return this.indexByName.get(key);
     // A search of the text is far cheaper than a list of millions of names, and more so without the opening quote.
-    return this.text.includes(`${JSON.stringify(key).slice(1)}:`) ? this.names.get(key) : undefined;
+    const sought = `${JSON.stringify(key).slice(1)}:`;
+    let [found, index] = [undefined as number | undefined, 0];
+    for (let at = this.text.indexOf(sought); at >= 0; at = this.text.indexOf(sought, at + 1)) {
+      while ((this.separators[index] as number) < at - 2) index++;
+      if (this.separators[index] === at - 2) found = index;
+    }
+    return found;
+  }
+
+  *entries(): Generator<[string, Value], undefined> {
+    for (let index = 0; index < this.count; index++) {
+      yield [this.isArray ? String(index) : JSON.parse(this.nameAt(index)), this.valueAt(index)];
+    }
   }
 
   get(empty: object, key: string | symbol): unknown {
@@ -115,15 +127,20 @@ class Members implements ProxyHandler<object> {
   }
 }
 
-const texts = new WeakMap<object, string>();
+const handlers = new WeakMap<object, Members>();
 
 /** `text` is valid, and written as JSON.stringify writes. */
 export function pack(isArray: boolean, text: string, parse: Parser): Value {
-  const value = new Proxy(isArray ? [] : {}, new Members(isArray, text, parse));
-  texts.set(value, text);
+  const members = new Members(isArray, text, parse);
+  const value = new Proxy(isArray ? [] : {}, members);
+  handlers.set(value, members);
   return value as Value;
 }
 
-export function packedText(value: unknown): string | undefined {
-  return texts.get(value as object);
+export const packedText = (value: unknown) => handlers.get(value as object)?.text;
+export const packedCount = (value: object) => handlers.get(value)?.count;
+
+/** Like Object.entries, which would take seconds and hundreds of MB to list a packed value of millions of members. */
+export function entriesOf(value: ValueObject | Value[]): IteratorObject<[string, Value], undefined> {
+  return handlers.get(value)?.entries() ?? Object.entries(value).values();
 }

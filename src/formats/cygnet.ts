@@ -7,7 +7,7 @@ import type { Instant } from "../event/time.ts";
 import { withLeadingSlash } from "../event/values.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
-import { quoted } from "./limits.ts";
+import { checkWidth, quoted } from "./limits.ts";
 import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
@@ -79,7 +79,9 @@ function readForwarded(document: Document, context: DecodeContext): Steps {
     };
     const service = textIn(event.service, "service");
     const servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
-    const attrs = Object.entries(objectIn(event.attrs, "attrs")).map(attributeOf);
+    const members = objectIn(event.attrs, "attrs");
+    checkWidth(members);
+    const attrs = Object.entries(members).map(attributeOf);
     const [id, type] = [textIn(event.entityId, "entityId"), textIn(event.entityType, "entityType")];
     const reading = context.make(id, type, instantIn(event.time, "time"), attrs);
     context.charge(service.length + servicePath.length);

@@ -6,7 +6,7 @@ import type { Instant } from "../event/time.ts";
 import { type DecodeContext, fieldValue, type Lookup, NO_FIELDS } from "./context.ts";
 import type { InputOptions } from "./input-options.ts";
 import type { Spelling } from "./json-text.ts";
-import { checkAttributeCount, quoted } from "./limits.ts";
+import { checkAttributeCount, checkWidth, quoted } from "./limits.ts";
 import { valueAt, withoutPath } from "./paths.ts";
 import { NOT_A_TIME } from "./time/reader.ts";
 import { withUniqueNames } from "./values.ts";
@@ -22,6 +22,7 @@ export function isTimeName(name: string): boolean {
 
 function flattenInto(attrs: Attribute[], name: string, value: Value, flatten: Flatten): void {
   const isNested = isValueObject(value) || (flatten === "all" && Array.isArray(value));
+  if (isNested) checkWidth(value);
   if (isNested && Array.isArray(value)) checkAttributeCount(value.length);
   const members = isNested ? Object.entries(value) : [];
   if (members.length === 0) checkAttributeCount(attrs.push({ name, value }));
@@ -34,6 +35,7 @@ function flattenInto(attrs: Attribute[], name: string, value: Value, flatten: Fl
 export function attributesOf(record: ValueObject, flatten: Flatten, except?: string): Attribute[] {
   const attrs: Attribute[] = [];
   let count = 0;
+  checkWidth(record);
   for (const name in record) {
     checkAttributeCount(count++);
     if (name === except) continue;
@@ -116,6 +118,7 @@ function attributesBeside(
 export function readRecord(record: ValueObject, context: DecodeContext, spell: Spelling, place: Place): void {
   const { fields, usedPaths, options } = context.input;
   const { readings, time: timeOption } = options.fields;
+  checkWidth(record);
   let rest = record;
   for (const path of usedPaths) rest = withoutPath(rest, pathInRecord(path, readings));
   const lookUp = usedPaths.length > 0 ? lookUpIn(record, readings, place) : NO_FIELDS;

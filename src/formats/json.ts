@@ -1,20 +1,24 @@
 // Plain JSON or CBOR: where in a message the records are.
+
 import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject, stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { entriesOf } from "../event/packed.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
 import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
 import { readPairs } from "./json-pairs.ts";
 import { type Place, readRecord } from "./json-record.ts";
 import type { Spelling } from "./json-text.ts";
-import { checkAttributeCount, quoted } from "./limits.ts";
+import { checkAttributeCount, checkWidth, MAX_ATTRIBUTES, quoted } from "./limits.ts";
 import { unwrapped, valueAt, withoutPath } from "./paths.ts";
 import { DONE, type Document, eachItem, isList, type Steps } from "./steps.ts";
 
 const EACH_ELEMENT = "[]";
 const EACH_MEMBER = "*";
 const WILDCARD = /(\[\]|(?<=^|\.)\*(?=$|[.[]))/;
+
+const isNested = (value: Value) => typeof value === "object" && value !== null;
 
 export function objectIn(item: Value, subject = "the message"): ValueObject {
   if (isValueObject(item)) return item;
@@ -55,6 +59,7 @@ class RecordWalk {
     if (step === undefined) {
       const own = this.isPlain ? objectIn(value, quoted(this.path)) : isValueObject(value) ? value : { value };
       context.charge(sharedBytes);
+      checkWidth(own);
       readRecord({ ...shared, ...own }, context, this.spell, { ...place, own });
       return DONE;
     }
@@ -65,34 +70,34 @@ class RecordWalk {
       );
     }
     if (!isValueObject(value)) throw this.misfit("leads through something that is not an object");
-    const { names, beside } =
-      step === EACH_MEMBER ? branchesOf(value) : { names: [step], beside: withoutPath(value, step) };
+    if (step === EACH_MEMBER) return this.branch(value, at, shared, sharedBytes, place);
+    const child = valueAt(value, step);
+    if (child === undefined) throw this.misfit(this.isPlain ? "is not an array" : `needs a member ${quoted(step)}`);
+    const beside = withoutPath(value, step);
+    return this.follow(child, at + 1, { ...shared, ...beside }, sharedBytes + stringifyJson(beside).length, place);
+  }
+
+  /** The members that `*` stands for. Plain values beside objects, such as one time for all devices, are inherited. */
+  private *branch(object: ValueObject, at: number, shared: ValueObject, sharedBytes: number, place: Place): Steps {
+    const plain: [string, Value][] = [];
+    let hasNested = false;
+    for (const entry of entriesOf(object)) {
+      if (isNested(entry[1])) hasNested = true;
+      else if (plain.length <= MAX_ATTRIBUTES) plain.push(entry);
+      if (this.context.isPauseDue()) yield;
+    }
+    if (hasNested) checkAttributeCount(plain.length);
+    const beside = hasNested ? Object.fromEntries(plain) : {};
     const [wider, widerBytes] = [{ ...shared, ...beside }, sharedBytes + stringifyJson(beside).length];
-    return eachItem(names, context, (name) => {
-      const child = valueAt(value, name as string);
-      if (child === undefined) throw this.misfit(this.isPlain ? "is not an array" : `needs a member ${quoted(step)}`);
-      return this.follow(
-        child,
-        at + 1,
-        wider,
-        widerBytes,
-        step === EACH_MEMBER ? { ...place, key: name as string } : place,
-      );
-    });
+    for (const [key, child] of entriesOf(object)) {
+      if (isNested(child) === hasNested) yield* this.follow(child, at + 1, wider, widerBytes, { ...place, key });
+      if (this.context.isPauseDue()) yield;
+    }
   }
 
   private misfit(cause: string): Refusal {
     return new Refusal(`${quoted(this.path)}, which "fields.records" names, ${cause}`);
   }
-}
-
-/** The members that `*` stands for. Plain values beside objects, such as one time for all devices, are inherited. */
-function branchesOf(object: ValueObject): { names: string[]; beside: ValueObject } {
-  const [names, plain]: [string[], string[]] = [[], []];
-  for (const name in object) (typeof object[name] === "object" && object[name] !== null ? names : plain).push(name);
-  if (names.length === 0) return { names: plain, beside: {} };
-  checkAttributeCount(plain.length);
-  return { names, beside: Object.fromEntries(plain.map((name) => [name, object[name] ?? null])) };
 }
 
 function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): Steps {

@@ -1,5 +1,7 @@
 // Bounds on what one message can cost. All are far above real use; docs/sources/formats.md states them.
+
 import { Refusal } from "../event/message.ts";
+import { packedCount } from "../event/packed.ts";
 
 /** Of a message, before and after gunzip, and of one line of a streamed file. */
 export const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
@@ -29,6 +31,11 @@ export function checkNesting(depth: number): void {
 
 export function checkAttributeCount(count: number): void {
   if (count > MAX_ATTRIBUTES) throw new Refusal(`too many attributes in one event: the limit is ${MAX_ATTRIBUTES}`);
+}
+
+/** For an object whose members become attributes, but for a few such as an id. Listing millions would take seconds. */
+export function checkWidth(object: object): void {
+  checkAttributeCount((packedCount(object) ?? 0) / 2);
 }
 
 export function checkValueCount(count: number): void {

@@ -3,6 +3,7 @@
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { entriesOf } from "../event/packed.ts";
 import { decodeUplink } from "./codec/frames.ts";
 import { type DecodeContext, fieldValue, type Lookup, nameText } from "./context.ts";
 import type { Format } from "./format.ts";
@@ -46,7 +47,7 @@ const CHIRPSTACK_OTHERS =
   /^(?:devAddr|acknowledged|queueItemId|downlinkId|gatewayID|level|code|error|location|integrationName|margin|externalPowerSource|batteryLevelUnavailable)$/;
 
 function refuseUnless(known: RegExp, message: ValueObject, server: string): void {
-  if (Object.keys(message).some((name) => known.test(name))) return;
+  if (entriesOf(message).some(([name]) => known.test(name))) return;
   throw new Refusal(`this is not a message of ${server}: check "format"`);
 }
 

@@ -3,6 +3,7 @@
 import { isIPv6 } from "node:net";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
+import { entriesOf } from "../event/packed.ts";
 import { type Instant, instantFromMs } from "../event/time.ts";
 import { exactInteger, finiteOrNull } from "../event/values.ts";
 import type { DecodeContext, Lookup } from "./context.ts";
@@ -51,7 +52,7 @@ function kindOf(value: Value): string {
 
 function checkedEntry(record: ValueObject): Entry {
   const entry: ValueObject = {};
-  for (const [key, value] of Object.entries(record)) {
+  for (const [key, value] of entriesOf(record)) {
     const label = BY_CBOR_LABEL.get(key) ?? key;
     if (label.endsWith("_")) throw new Refusal(`the SenML label ${quoted(label)} must be understood, and is unknown`);
     const kind = KINDS.get(label);
@@ -118,7 +119,7 @@ function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
 
 /** A record with no value only sets base fields. If it has anything else, it is not SenML as RFC 8428 has it. */
 function refuseUnknownLabels(record: ValueObject): void {
-  const unknown = Object.keys(record).find((key) => !LABELS.includes(key) && !BY_CBOR_LABEL.has(key));
+  const [unknown] = entriesOf(record).find(([key]) => !LABELS.includes(key) && !BY_CBOR_LABEL.has(key)) ?? [];
   if (unknown === undefined) return;
   throw new Refusal(`a SenML record has no value, but the unknown label ${quoted(unknown)}: check "format"`);
 }

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { encode } from "cbor2";
 import { parseJson, stringifyJson, stringifyReversibly } from "../../src/event/json.ts";
-import { MOST_UNPACKED_VALUES, pack, packedText } from "../../src/event/packed.ts";
+import { entriesOf, MOST_UNPACKED_VALUES, pack, packedText } from "../../src/event/packed.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
 import { freePort, seededRandom } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
@@ -36,7 +36,11 @@ test("a packed value reads and is written as the parsed one", () => {
     const packed = () => pack(Array.isArray(value), text, parseJson);
     assert.deepEqual(walked(packed()), value, text);
     assert.deepEqual(parseJson(stringifyReversibly({ around: [packed()] })), { around: [value] }, text);
-    for (const name of NAMES) assert.equal(Object.hasOwn(packed(), name), Object.hasOwn(value, name), text);
+    assert.deepEqual(walked(Array.from(entriesOf(packed()))), Object.entries(value), text);
+    for (const name of NAMES) {
+      assert.equal(Object.hasOwn(packed(), name), Object.hasOwn(value, name), text);
+      if (Object.hasOwn(value, name)) assert.deepEqual(walked(packed()[name]), value[name], text);
+    }
   }
 });
 
@@ -81,6 +85,16 @@ test("records are found in a packed list", SLOW, async () => {
     found,
     rows.map(({ n }) => ({ site: "s", n })),
   );
+});
+
+test("a packed object gives a record for each member, and is too wide to be one record", SLOW, async () => {
+  const devices = Object.fromEntries(Array.from({ length: 60_000 }, (_, n) => [`d${n}`, { n }]));
+  const found = await values(JSON.stringify({ ...devices, site: "s" }), { fields: { records: "*" } });
+  assert.deepEqual(
+    found,
+    Object.values(devices).map(({ n }) => ({ site: "s", n })),
+  );
+  await assert.rejects(decode(JSON.stringify(devices)), refusal(/too many attributes/));
 });
 
 test("a mistake in what would be packed refuses a document, and leaves a bare value text", SLOW, async () => {

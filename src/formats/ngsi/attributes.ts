@@ -3,6 +3,7 @@ import type { Attribute, Metadata, Value, ValueObject } from "../../event/event.
 import { isValueObject } from "../../event/json.ts";
 import { Refusal } from "../../event/message.ts";
 import type { Instant } from "../../event/time.ts";
+import { checkWidth } from "../limits.ts";
 import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
@@ -86,6 +87,7 @@ function instanceName(name: string, { datasetId }: ValueObject): string {
 
 export function entityMembers(entity: ValueObject): [string, Value][] {
   const members: [string, Value][] = [];
+  checkWidth(entity);
   for (const key in entity) {
     if (key !== "id" && key !== "type" && key !== "@context") members.push([key, entity[key] ?? null]);
   }

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { isStorable } from "../../base/storable.ts";
 import type { Destination } from "../../contracts/sink.ts";
 import type { Event, Value } from "../../event/event.ts";
+import { entriesOf } from "../../event/packed.ts";
 import { flatEvent, SHARED_FIELDS } from "../flat-event.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
@@ -43,7 +44,7 @@ export function fieldName(name: string): string {
 /** CKAN reads a large integer within JSON exactly, but PostgreSQL cannot index every text. */
 export function isStorableValue(value: Value): boolean {
   if (typeof value !== "object" || value === null) return typeof value !== "string" || isStorable(value);
-  return Object.entries(value).every(([name, item]) => isStorable(name) && isStorableValue(item));
+  return entriesOf(value).every(([name, item]) => isStorable(name) && isStorableValue(item));
 }
 
 function takes(fieldType: string, value: Exclude<Value, null>): boolean {

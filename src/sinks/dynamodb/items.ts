@@ -1,5 +1,7 @@
 // Values and items in DynamoDB's JSON.
+
 import type { Value } from "../../event/event.ts";
+import { entriesOf } from "../../event/packed.ts";
 
 export type Item = ReadonlyMap<string, Value>;
 
@@ -19,7 +21,7 @@ export function holdsExactly(value: Value, depth = 0): boolean {
   // Many readers lose a member named __proto__.
   const isHeld = ([name, item]: [string, Value]) =>
     isItemName(name) && name !== "__proto__" && holdsExactly(item, depth + 1);
-  return depth < DEEPEST && Object.entries(value).every(isHeld);
+  return depth < DEEPEST && entriesOf(value).every(isHeld);
 }
 
 function typed(value: Value): object {
@@ -38,6 +40,6 @@ export function typedMembers(members: Iterable<[string, Value]>): Record<string,
 export function leastBytes(value: Value): number {
   if (typeof value === "string") return Buffer.byteLength(value);
   if (typeof value !== "object" || value === null) return 1;
-  const names = Array.isArray(value) ? [] : Object.keys(value);
-  return [...names, ...Object.values(value)].reduce<number>((sum, item) => sum + leastBytes(item), 0);
+  const nameBytes = (name: string) => (Array.isArray(value) ? 0 : leastBytes(name));
+  return entriesOf(value).reduce((sum, [name, item]) => sum + nameBytes(name) + leastBytes(item), 0);
 }

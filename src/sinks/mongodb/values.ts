@@ -1,6 +1,8 @@
 // Values as BSON. Documents are Maps: the driver reads an object's `_bsontype` as a type, and here it is data.
+
 import { Decimal128, Long } from "mongodb";
 import type { Value } from "../../event/event.ts";
+import { entriesOf } from "../../event/packed.ts";
 
 export type Members = Map<string, unknown>;
 
@@ -21,11 +23,16 @@ export function toBson(value: Value, depth = 0): unknown {
   if (typeof value === "bigint") return integer(value);
   if (typeof value !== "object" || value === null) return value;
   if (depth >= DEEPEST) return undefined;
-  const items = Object.values(value).map((item) => toBson(item, depth + 1));
-  if (items.includes(undefined)) return undefined;
-  if (Array.isArray(value)) return items;
-  const names = Object.keys(value);
-  // Readers take an object with $ref for a reference to another document.
-  if (!names.every(isMemberName) || names.includes("$ref")) return undefined;
-  return new Map(names.map((name, index) => [name, items[index]]));
+  if (Array.isArray(value)) {
+    const items = value.map((item) => toBson(item, depth + 1));
+    return items.includes(undefined) ? undefined : items;
+  }
+  const members: Members = new Map();
+  for (const [name, item] of entriesOf(value)) {
+    const held = toBson(item, depth + 1);
+    // Readers take an object with $ref for a reference to another document.
+    if (held === undefined || !isMemberName(name) || name === "$ref") return undefined;
+    members.set(name, held);
+  }
+  return members;
 }

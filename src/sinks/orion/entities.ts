@@ -3,6 +3,7 @@
 import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Metadata, Value } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
+import { entriesOf } from "../../event/packed.ts";
 import { defaultType } from "../sql/cygnus/values.ts";
 
 const EVENT_ID = "cygnetEventId";
@@ -30,7 +31,7 @@ function mended(name: string, forbidden: RegExp, reserved?: RegExp): string {
 
 function someLeaf(value: Value, isOdd: (leaf: Value) => boolean, isOddName: (name: string) => boolean): boolean {
   if (typeof value !== "object" || value === null) return isOdd(value);
-  return Object.entries(value).some(([name, item]) => isOddName(name) || someLeaf(item, isOdd, isOddName));
+  return entriesOf(value).some(([name, item]) => isOddName(name) || someLeaf(item, isOdd, isOddName));
 }
 
 /** Brokers keep numbers as doubles, and text as C strings in UTF-8. */
