@@ -18,7 +18,6 @@ const NOTICE_MS = 8000;
 
 const part = (selector: string) => document.querySelector(selector) as HTMLElement;
 
-const acting = new Set<View>();
 let refreshTimer = 0;
 let noticeTimer = 0;
 let isRefreshing = false;
@@ -34,12 +33,12 @@ function tell(notice: Child): void {
 const page: Page = {
   refresh: () => void refresh(),
   async act(work) {
-    const view = currentView();
-    if (acting.has(view)) return;
-    acting.add(view);
+    const { element } = currentView();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
     tell(await work().catch((error: unknown) => html("p", "banner bad", messageOf(error))));
     await refresh();
-    acting.delete(view);
+    element.ariaBusy = null;
   },
 };
 
