@@ -97,17 +97,19 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
 }
 
 export class PieceParser {
-  /** Of the pieces whose values may still be read. */
-  readonly spellings = new Map<number, string>();
   private unpackedValues = 0;
 
-  constructor(private readonly parseIfValid: (text: string) => Value | undefined) {}
+  constructor(
+    private readonly parseIfValid: (text: string) => Value | undefined,
+    /** For a caller that reads times. It is filled from the pieces whose values may still be read. */
+    private readonly spellings?: Map<number, string>,
+  ) {}
 
   private parse(text: string, { isArray, commas }: Outline): Value {
     const whole = isArray ? `[${text}]` : `{${text}}`;
     const value = commas > 0 && isBlank(text) ? undefined : this.parseIfValid(whole);
     if (value === undefined) throw isBlank(text) ? unexpected(",") : invalidJson(whole);
-    for (const [number, literal] of spellingsIn(text)) this.spellings.set(number, literal);
+    if (this.spellings) for (const [number, literal] of spellingsIn(text)) this.spellings.set(number, literal);
     return value;
   }
 
@@ -187,7 +189,7 @@ export class PieceParser {
     yield* first;
     for (const piece of outline.pieces.slice(1)) {
       yield;
-      this.spellings.clear();
+      this.spellings?.clear();
       this.unpackedValues = 0;
       yield* (yield* this.members(piece, outline)) as Value[];
     }
@@ -205,13 +207,14 @@ interface LongJson {
 export function* parseLongJson(text: string): Generator<undefined, LongJson | undefined> {
   const outline = yield* outlineOf(text);
   if (!outline?.pieces[0]) return undefined;
-  const parser = new PieceParser(parseLoosely);
+  const spellings = new Map<number, string>();
+  const parser = new PieceParser(parseLoosely, spellings);
   return {
     envelope: outline.isArray ? undefined : yield* parser.envelope(outline),
     *document() {
       return outline.isArray ? (yield* parser.list(outline)).list : yield* parser.whole(outline);
     },
-    spell: (number) => parser.spellings.get(number) ?? String(number),
+    spell: (number) => spellings.get(number) ?? String(number),
   };
 }
 
