@@ -4,8 +4,9 @@ import { gzipSync } from "node:zlib";
 import mqtt from "mqtt";
 import { freePort } from "../test/support/basics.ts";
 import { TestGateway } from "../test/support/gateway.ts";
-import { BODIES, type Body, compressedSparkplug, DENSE_EVENTS, sparkplugHistory, workbook } from "./harness/bodies.ts";
+import { BODIES, type Body, compressedSparkplug, sparkplugHistory, workbook } from "./harness/bodies.ts";
 import { readFlags } from "./harness/flags.ts";
+import { HUGE_EVENTS } from "./harness/huge-events.ts";
 import { atMost, heading, shown } from "./harness/report.ts";
 import { expectCount } from "./harness/store.ts";
 import { cpuSeconds, peakBytes } from "./harness/usage.ts";
@@ -18,6 +19,8 @@ const BOTH = { ...FILE, local: { type: "libsql", url: "file:local.db" } };
 const { scale } = readFlags({});
 /** Such as ONLY=csv, for the lines whose name matches. */
 const only = new RegExp(process.env.ONLY ?? "");
+/** Such as SINKS='{"db":{"type":"libsql","url":"file:local.db"}}', in place of the file sink. */
+const usualSinks: object = process.env.SINKS ? JSON.parse(process.env.SINKS) : FILE;
 const worst = { megabytes: 0, waitMs: 0 };
 
 const gzipped = ({ bytes, events }: Body): Body => ({ bytes: gzipSync(bytes), events });
@@ -53,14 +56,15 @@ async function publish(port: number, bytes: Uint8Array) {
 }
 
 /** Sends the bodies all at once to a new gateway, and waits until its sinks have them. */
-async function measure(name: string, format: string, make: () => Body[], sinks: object = FILE) {
+async function measure(name: string, reading: string | object, make: () => Body[], sinks = usualSinks) {
   if (!only.test(name)) return;
   const bodies = make();
   const [port, mqttPort] = [await freePort(), await freePort()];
-  const isMqtt = format === "sparkplug";
+  const isMqtt = reading === "sparkplug";
+  const input = typeof reading === "object" ? reading : { format: isMqtt ? "auto" : reading };
   const inputs = [
     { match: "/small", entityId: "probe" },
-    { match: "/large", format: isMqtt ? "auto" : format, entityId: "one" },
+    { match: "/large", entityId: "one", ...input },
   ];
   const sources = {
     web: { type: "http", port, inputs },
@@ -72,7 +76,8 @@ async function measure(name: string, format: string, make: () => Body[], sinks: 
     const response = await fetch(`http://127.0.0.1:${port}/${path}`, { method: "POST", body, headers });
     const text = await response.text();
     if (response.status === 503 && path === "large") return await sleep(500).then(() => post(path, body));
-    if (!response.ok) throw new Error(`${name}: ${response.status} ${text}`);
+    const isPastLimit = path === "large" && bodies[0].events === 0;
+    if (response.ok === isPastLimit) throw new Error(`${name}: ${response.status} ${text}`);
   }
   await post("small", '{"n":0}');
   // Or the garbage of making the bodies would count as a wait.
@@ -119,10 +124,8 @@ await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
   compressedSparkplug(sparkplugHistory(8 * MIB * scale)),
 ]);
 
-for (const [name, make] of Object.entries(DENSE_EVENTS)) {
-  await measure(`one event of ${name}`, /as (ngsi|form|ultralight)/.exec(name)?.[1] ?? "json", () => [
-    gzipped(make(1_990_000 * scale)),
-  ]);
+for (const [name, { body, input = {}, events = 1 }] of Object.entries(HUGE_EVENTS)) {
+  await measure(`one event: ${name}`, input, () => [gzipped({ bytes: Buffer.from(body(scale)), events })]);
 }
 
 const csv = (size: number) => BODIES.csv(size * scale);

@@ -103,31 +103,6 @@ export const BODIES: Record<string, (size: number) => Body> = {
   bytes: oneEvent(words),
 };
 
-const repeated = <T>(count: number, item: (index: number) => T) =>
-  Array.from({ length: count }, (_, index) => item(index));
-const oneOf = (bytes: string | Uint8Array): Body => ({ bytes: Buffer.from(bytes), events: 1 });
-
-/** One event with so many values, which can't be sliced. */
-export const DENSE_EVENTS: Record<string, (values: number) => Body> = {
-  numbers: (values) => oneOf(json({ samples: repeated(values, level) })),
-  "small objects": (values) => oneOf(json({ samples: repeated(values, (index) => ({ v: level(index) })) })),
-  members: (values) => oneOf(json({ samples: Object.fromEntries(repeated(values, (index) => [`k${index}`, 1])) })),
-  "nested arrays": (values) => oneOf(`{"samples":[${repeated(values, () => "[[[[[[[1]]]]]]]")}]}`),
-  "9,000 lists": (values) =>
-    oneOf(json(Object.fromEntries(repeated(9000, (index) => [`a${index}`, repeated(values / 9000 - 1, () => ({}))])))),
-  "small objects, as ngsi": (values) =>
-    oneOf(
-      json({
-        data: [{ id: "d", type: "Tank", samples: { value: repeated(values, (index) => ({ v: level(index) })) } }],
-      }),
-    ),
-  "small objects in a string": (values) => oneOf(json(json({ samples: repeated(values, () => ({})) }))),
-  "small objects, as form": (values) => oneOf(`samples=${json(repeated(values, () => ({})))}`),
-  "9,000 lists, as ultralight": (values) =>
-    oneOf(repeated(9000, (index) => `a${index}|${json(repeated(values / 9000 - 1, () => ({})))}`).join("|")),
-  "small arrays, as cbor": (values) => oneOf(encode({ samples: repeated(values, (index) => [index % 10]) })),
-};
-
 const PACKAGE = "http://schemas.openxmlformats.org";
 
 /** An xlsx file whose sheet has this size once unpacked. */

@@ -3,6 +3,7 @@
 import type { Pointer } from "bun:ffi";
 import { readFileSync, realpathSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Descriptor, openDescriptors } from "./descriptors.ts";
 
 const SETTINGS = {
@@ -64,6 +65,17 @@ export function collectCopies(bytes: number): void {
   Bun.gc(true);
   clearImmediate(pendingCollection);
   pendingCollection = setImmediate(() => Bun.gc(true));
+}
+
+/** Enough for another sender's message to be read, stored and answered. */
+const REST_MS = 25;
+
+/** Call it between two steps on a value of that size, so that no other sender waits for both. */
+export async function restAfterCopies(bytes: number): Promise<void> {
+  if (bytes < HUGE_BYTES) return;
+  await sleep(REST_MS);
+  collectCopies(bytes);
+  await sleep(REST_MS);
 }
 
 const CROWDED_BYTES = 200_000_000;

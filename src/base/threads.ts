@@ -74,13 +74,6 @@ export async function startThread<T>(service: string, options: unknown): Promise
   return { remote: remoteOf<T>(call), failed: failure.promise, stop };
 }
 
-/** A text's bytes in memory that both threads see. Passed as it is, a text is copied twice on the way. */
-export function sharedBytes(text: string): Uint8Array {
-  const bytes = Buffer.from(new SharedArrayBuffer(Buffer.byteLength(text)));
-  bytes.write(text);
-  return bytes;
-}
-
 export function remoteOf<T>(call: (method: string, args: unknown[]) => Promise<unknown>): Remote<T> {
   // Without the exception for `then`, awaiting the proxy would be taken for a call.
   const get = (_: object, method: string) =>

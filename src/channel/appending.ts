@@ -6,6 +6,7 @@ import { insertLetter, letterRow, type MessageLetter, makeRoomForLetter, removeL
 import { dropOldest } from "./dropping.ts";
 import { noteEpoch } from "./epochs.ts";
 import { addHold, MAIN_LANE } from "./holds.ts";
+import type { SegmentText } from "./huge-text.ts";
 import { addUp, countsOf, type Totals } from "./ledger.ts";
 import { buildSegment, insertSegment, type SegmentRow } from "./segments.ts";
 import type { SpacePlan } from "./space.ts";
@@ -13,10 +14,10 @@ import { advanceSlice, type NewSlice, type SliceProgress, stageSlice } from "./s
 import { type SpacedChange, storeState } from "./state.ts";
 import { listUrgent } from "./urgent.ts";
 
-export interface Commit<Text = string> {
+export interface Commit {
   epoch: string;
   /** A segment text of `count` events. */
-  text: Text;
+  text: SegmentText;
   count: number;
   /** For each sink, the indexes of its events. */
   routes: Map<string, number[]>;
@@ -56,7 +57,7 @@ export function tooLargeReason(sizes: string): string {
 /** Two pages: a row rarely fills its last one, and its holds need room too. */
 const SLACK_BYTES = 8192;
 
-function storeEvents(channelDb: ChannelDb, segment: SegmentRow, commit: Commit<unknown>): void {
+function storeEvents(channelDb: ChannelDb, segment: SegmentRow, commit: Commit): void {
   const { ledger } = channelDb;
   const urgent = commit.urgent.map((index) => ledger.nextSequence + index);
   insertSegment(channelDb, segment);
@@ -84,7 +85,7 @@ function dropToFit(channelDb: ChannelDb, plan: SpacePlan, droppable: readonly st
 /** To make room it calls `merge`, while that says that another step could help, and then discards from `droppable` sinks. */
 export function append(
   channelDb: ChannelDb,
-  commit: Commit<string | Uint8Array>,
+  commit: Commit,
   droppable: readonly string[],
   merge: () => boolean,
 ): CommitResult {

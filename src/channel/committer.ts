@@ -1,14 +1,13 @@
 import { Alarm, type Clock, waitAtMost } from "../base/clock.ts";
-import { collectAfter, collectCopies, HUGE_BYTES } from "../base/collector.ts";
+import { collectAfter, collectCopies } from "../base/collector.ts";
 import { errorCode, errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
-import { sharedBytes } from "../base/threads.ts";
 import { NotAccepting, Refusal } from "../event/message.ts";
 import type { Commit, CommitResult, Shortage } from "./appending.ts";
 import { Blockage, fitsSmall, fullReason, isAmple } from "./blockage.ts";
 import type { Channel } from "./channel.ts";
 import { Gathering } from "./gathering.ts";
-import { groupCommit, type Processor, type StoredGroup, type Submission } from "./group.ts";
+import { groupCommit, type Processor, preparedText, type StoredGroup, type Submission } from "./group.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 
 export interface Terms {
@@ -247,16 +246,15 @@ export class Committer {
     try {
       const submissions = processor?.process(given) ?? given;
       const makesRoom = given.length === 1 && given[0]?.makesRoom === true;
-      commit = { ...groupCommit(submissions, this.epoch, carried), makesRoom, isIndivisible: group.length <= 1 };
+      const ready = given[0]?.compressed && (await preparedText(given[0], submissions));
+      commit = { ...groupCommit(submissions, this.epoch, carried, ready), makesRoom, isIndivisible: group.length <= 1 };
       commit.wantedBytes = Math.max(commit.wantedBytes, this.blockage.wantedBytes(group.length));
-      collectCopies(commit.text.length);
-      result = await channel.store.append(
-        commit.text.length < HUGE_BYTES ? commit : { ...commit, text: sharedBytes(commit.text) },
-      );
+      result = await channel.store.append(commit);
       if (result.kind !== "stored") return { result };
       const { epoch, text, count } = commit;
-      channel.appendedBytes += text.length;
-      collectCopies(text.length);
+      const textBytes = typeof text === "string" ? text.length : text.textBytes;
+      channel.appendedBytes += textBytes;
+      collectCopies(textBytes);
       return {
         result,
         appended: { submissions, arrived: given, epoch, text, count, first: channel.ledger.nextSequence - count },

@@ -1,8 +1,10 @@
 // Turns the submissions that gathered during one commit into the next.
+import { HUGE_BYTES } from "../base/collector.ts";
 import type { Via } from "../event/event.ts";
 import { type Entry, encodeSegment } from "../event/segment-text.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
+import { type CompressedText, compressedSegment, type SegmentText } from "./huge-text.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 import type { NewSlice, SliceProgress } from "./staging.ts";
 import type { SpacedChange } from "./state.ts";
@@ -31,6 +33,8 @@ export interface Submission {
   totals?: Totals | undefined;
   /** Roughly the memory that it holds. */
   bytes: number;
+  /** Set by `prepared`: the segment text of just these entries. */
+  compressed?: { entries: readonly Entry[]; text: CompressedText } | undefined;
   needsProcessing?: boolean | undefined;
   /** It is urgent, or a step such as an alarm is looking out for it. */
   isPressing?: boolean | undefined;
@@ -57,9 +61,29 @@ export interface Processor {
   end(isStored: boolean): void;
 }
 
+/** Compresses a huge submission before it takes its place in the queue, where all behind it would wait for that. */
+export async function prepared<T extends Submission>(submission: T): Promise<T> {
+  const { entries, bytes } = submission;
+  if (bytes < HUGE_BYTES || entries.length === 0) return submission;
+  return { ...submission, compressed: { entries, text: await compressedSegment(entries) } };
+}
+
+/** The text of a group that begins with a prepared submission. Processing may have changed its entries since. */
+export async function preparedText({ compressed }: Submission, group: readonly Submission[]): Promise<SegmentText> {
+  const entries = group.flatMap((submission) => submission.entries);
+  const isSame =
+    compressed?.entries.length === entries.length && compressed.entries.every((one, at) => one === entries[at]);
+  return isSame ? compressed.text : await compressedSegment(entries);
+}
+
 const NONE: readonly never[] = [];
 
-export function groupCommit(submissions: readonly Submission[], epoch: string, totals: Totals): Commit {
+export function groupCommit(
+  submissions: readonly Submission[],
+  epoch: string,
+  totals: Totals,
+  text?: SegmentText,
+): Commit {
   const entries: Entry[] = [];
   const commit: Commit = {
     epoch,
@@ -103,6 +127,6 @@ export function groupCommit(submissions: readonly Submission[], epoch: string, t
     if (submission.totals) addUp(commit.totals, submission.totals);
   }
   commit.count = entries.length;
-  if (entries.length > 0) commit.text = encodeSegment(entries);
+  if (entries.length > 0) commit.text = text ?? encodeSegment(entries);
   return commit;
 }

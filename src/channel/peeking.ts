@@ -1,5 +1,7 @@
 // Looks into the lanes for an operator. It never writes, and leaves a damaged segment for delivery to set aside.
 
+import { BoundedCache } from "../base/cache.ts";
+import { HUGE_BYTES } from "../base/collector.ts";
 import { decodeSegment } from "../event/segment-text.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { eventBytes } from "./event-bytes.ts";
@@ -51,18 +53,35 @@ export function peek(channelDb: ChannelDb, queue: Queue, { from, events, mention
     const content = contentOf(row);
     result.examined += held.length;
     textBytes += row.text_bytes;
-    if (mentioning === undefined || content.text.includes(JSON.stringify(mentioning))) {
+    if (mentioning === undefined || content.text.includes(JSON.stringify(mentioning)) || row.text_bytes >= HUGE_BYTES) {
       result.segments.push({ content, held });
     }
   }
   return { ...result, nextFrom: undefined };
 }
 
-export function peekedEvents({ segments }: Peek) {
+export function peekedEvents({ segments }: Pick<Peek, "segments">) {
   return segments.flatMap(({ content, held }) => {
     const wanted = new Set(held);
     return decodeSegment(content.text, content.epoch, content.sequences).filter(({ sequence }) => wanted.has(sequence));
   });
+}
+
+/** Status is asked for often, and decoding a huge event each time would hold up the commits. */
+const arrivals = new BoundedCache<string>(200_000, 200);
+
+function arrivalOfFront(channelDb: ChannelDb, queue: Queue): string | undefined {
+  for (const hold of holdsOf(channelDb, queue, 0).take(MOST_SEGMENTS)) {
+    const row = findSegment(channelDb, hold.segment);
+    if (!row || !isIntact(row)) continue;
+    const [first = 0] = heldSequences(hold);
+    const key = `${row.epoch} ${row.checksum} ${first}`;
+    const known = arrivals.get(key);
+    if (known) return known;
+    const [front] = peekedEvents({ segments: [{ content: contentOf(row), held: [first] }] });
+    return front && arrivals.add(key, front.receivedAt);
+  }
+  return undefined;
 }
 
 export function outlook(channelDb: ChannelDb): Outlook {
@@ -70,8 +89,7 @@ export function outlook(channelDb: ChannelDb): Outlook {
   for (const [sink, { queued, parked }] of channelDb.ledger.sinks) {
     if (queued + parked === 0) continue;
     const lanes = [MAIN_LANE, ...(parked > 0 ? parkedLanes(channelDb, sink, MOST_LANES_AGED) : [])];
-    const fronts = lanes.map((lane) => peekedEvents(peek(channelDb, { sink, lane }, { from: 0, events: 1 }))[0]);
-    const [earliest] = fronts.flatMap((event) => event?.receivedAt ?? []).sort();
+    const [earliest] = lanes.flatMap((lane) => arrivalOfFront(channelDb, { sink, lane }) ?? []).sort();
     if (earliest) oldest.set(sink, earliest);
   }
   return {

@@ -1,8 +1,10 @@
+import { HUGE_BYTES } from "../base/collector.ts";
 import { risingLookup, unpackSequences } from "../event/sequences.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { corruption } from "./database.ts";
 import { heldSequences, holdsOf, holdsWith, MAIN_LANE, type Queue } from "./holds.ts";
-import { contentOf, type SegmentContent } from "./segments.ts";
+import type { SegmentText } from "./huge-text.ts";
+import { contentToSend, type SegmentContent } from "./segments.ts";
 
 export interface ReadLimits {
   maxEvents: number;
@@ -20,7 +22,7 @@ export interface Slice {
   /** Changes when the segment does. */
   version: string;
   /** Left out if the reader said it knows this version. */
-  content: SegmentContent | undefined;
+  content: SegmentContent<SegmentText> | undefined;
   held: number[];
 }
 
@@ -60,8 +62,10 @@ export function readHead(
     }
     head ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
     if (head.epoch !== row.epoch || head.routedAs !== hold.routed_as) break;
+    // It would not fit this batch, and be decoded again for the next.
+    if (head.slices.length > 0 && row.text_bytes > Math.max(HUGE_BYTES, limits.maxBytes)) break;
     const version = `${row.id}:${row.checksum}`;
-    const content = version === knownVersion ? undefined : contentOf(row);
+    const content = version === knownVersion ? undefined : contentToSend(row);
     head.slices.push({ version, content, held: held.slice(0, limits.maxEvents - events) });
     events += held.length;
     textBytes += row.text_bytes;

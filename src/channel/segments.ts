@@ -1,8 +1,9 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
 import { deflateSync, inflateSync } from "fflate";
-import { collectCopies } from "../base/collector.ts";
+import { collectCopies, HUGE_BYTES } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
+import { inOnePiece, type SegmentText } from "./huge-text.ts";
 import type { ChannelTables } from "./ledger.ts";
 
 export interface SegmentRow {
@@ -34,7 +35,6 @@ const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 const JSON_COLUMNS = 1;
 /** The same for a few events, deflated with `dictionary`. Twice as many rows then share a page, which spares flash. */
 const SHORT_JSON_COLUMNS = 2;
-const MOST_CHUNK_BYTES = 64e6;
 const LONGEST_SHORT_BYTES = 1000;
 /** Part of the format, so it never changes. Deno's own zlib passes over a dictionary. */
 const dictionary = Buffer.from(
@@ -57,14 +57,20 @@ function checksumOf({
   );
 }
 
+function storedText(given: SegmentText): Pick<SegmentRow, "text_bytes" | "data" | "encoding"> {
+  if (typeof given !== "string") return { text_bytes: given.textBytes, data: given.data, encoding: JSON_COLUMNS };
+  collectCopies(given.length);
+  const text = Buffer.from(given);
+  return text.length <= LONGEST_SHORT_BYTES
+    ? { text_bytes: text.length, data: deflateSync(text, { dictionary, mem: 0 }), encoding: SHORT_JSON_COLUMNS }
+    : { text_bytes: text.length, data: zstdCompressSync(text, COMPRESSION), encoding: JSON_COLUMNS };
+}
+
 export function buildSegment(
   id: number,
-  content: SegmentContent<string | Uint8Array>,
+  content: SegmentContent<SegmentText>,
   parked?: { sink: string; lane: string },
 ): SegmentRow {
-  collectCopies(content.text.length);
-  const text = typeof content.text === "string" ? Buffer.from(content.text) : content.text;
-  const isShort = text.length <= LONGEST_SHORT_BYTES;
   const row = {
     id,
     parked_sink: parked?.sink ?? null,
@@ -72,10 +78,8 @@ export function buildSegment(
     epoch: content.epoch,
     last: content.sequences.at(-1) ?? 0,
     count: content.sequences.length,
-    text_bytes: text.length,
     sequences: packSequences(content.sequences),
-    data: isShort ? deflateSync(text, { dictionary, mem: 0 }) : zstdCompressSync(text, COMPRESSION),
-    encoding: isShort ? SHORT_JSON_COLUMNS : JSON_COLUMNS,
+    ...storedText(content.text),
   };
   return { ...row, checksum: checksumOf(row) };
 }
@@ -89,12 +93,19 @@ export function contentOf(row: SegmentRow): SegmentContent {
   if (!isShort && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
-  // In one piece, or joining the pieces would take the memory twice. The size has no checksum, and is only a hint.
-  const chunkSize = Math.min(Math.max(Math.floor(row.text_bytes) + 1 || 0, LONGEST_SHORT_BYTES), MOST_CHUNK_BYTES);
   const text = (
-    isShort ? Buffer.from(inflateSync(row.data, { dictionary })) : zstdDecompressSync(row.data, { chunkSize })
+    isShort
+      ? Buffer.from(inflateSync(row.data, { dictionary }))
+      : zstdDecompressSync(row.data, inOnePiece(row.text_bytes))
   ).toString();
   collectCopies(text.length);
+  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
+}
+
+/** Like `contentOf`, but leaves a huge text for the other thread to expand. */
+export function contentToSend(row: SegmentRow): SegmentContent<SegmentText> {
+  if (row.text_bytes < HUGE_BYTES || row.encoding !== JSON_COLUMNS) return contentOf(row);
+  const text = { data: row.data, textBytes: row.text_bytes };
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }
 

@@ -4,11 +4,12 @@ import { decodeSegment, encodeSegment, entryOf } from "../event/segment-text.ts"
 import { type ChannelDb, NoRoom } from "./channel-db.ts";
 import { type EventLetter, insertLetter, letterRow, makeRoomForLetter } from "./dead-letters.ts";
 import { addHold, heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue, release } from "./holds.ts";
+import type { SegmentText } from "./huge-text.ts";
 import { countsOf } from "./ledger.ts";
 import { buildSegment, contentOf, insertSegment, type SegmentContent } from "./segments.ts";
 
 /** One destination's events, on their way to its side queue. */
-export interface ParkedBatch extends SegmentContent {
+export interface ParkedBatch extends SegmentContent<SegmentText> {
   lane: string;
   routedAs: string;
 }

@@ -48,7 +48,7 @@ export class ChannelStore {
     public droppable: readonly string[],
   ) {}
 
-  append(commit: Commit<string | Uint8Array>) {
+  append(commit: Commit) {
     const merge = () => this.mergeStep(this.channelDb.ledger.nextSegment);
     return append(this.channelDb, commit, this.droppable, merge);
   }

@@ -1,12 +1,14 @@
 // One try at one batch: writes its parts, halves the rejected ones, and says what became of each event.
 
 import type { Clock } from "../base/clock.ts";
+import { HUGE_BYTES } from "../base/collector.ts";
 import { DeadlinePassed, withDeadline } from "../base/deadline.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import type { Meter } from "../base/meter.ts";
 import type { Channel } from "../channel/channel.ts";
 import { MAIN_LANE } from "../channel/holds.ts";
+import { compressedSegment } from "../channel/huge-text.ts";
 import type { ParkedBatch } from "../channel/settling.ts";
 import type { DeliveryOptions } from "../contracts/delivery-options.ts";
 import type { Failed, Outcome, Sink, Unavailable, Verdict } from "../contracts/sink.ts";
@@ -131,13 +133,17 @@ export class Attempt {
   }
 
   /** Packs events for parking, one batch a destination. */
-  parkedBatchesOf(leftovers: Omit<Leftover, "why">[]): ParkedBatch[] {
-    const { epoch, routedAs } = this.batch;
-    return [...Map.groupBy(leftovers, ({ part }) => part.lane)].map(([lane, pieces]) => {
+  async parkedBatchesOf(leftovers: Omit<Leftover, "why">[]): Promise<ParkedBatch[]> {
+    const { epoch, routedAs, bytes, events: all } = this.batch;
+    const isHuge = all.length === 1 && bytes >= HUGE_BYTES;
+    const batches: ParkedBatch[] = [];
+    for (const [lane, pieces] of Map.groupBy(leftovers, ({ part }) => part.lane)) {
       const events = pieces.flatMap((piece) => piece.events).sort((a, b) => a.sequence - b.sequence);
-      const text = encodeSegment(events.map((event) => entryOf(this.stored(event), epoch)));
-      return { lane, epoch, routedAs, text, sequences: events.map((event) => event.sequence) };
-    });
+      const entries = events.map((event) => entryOf(this.stored(event), epoch));
+      const text = isHuge ? await compressedSegment(entries) : encodeSegment(entries);
+      batches.push({ lane, epoch, routedAs, text, sequences: events.map((event) => event.sequence) });
+    }
+    return batches;
   }
 
   /** The event as the channel has it, whichever names the sink saw. */

@@ -1,6 +1,8 @@
 // Reads the front of a lane as events.
+import { HUGE_BYTES, restAfterCopies } from "../base/collector.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
+import { expanded } from "../channel/huge-text.ts";
 import type { QueueHead, ReadLimits } from "../channel/reading.ts";
 import type { Priority } from "../contracts/sink.ts";
 import { attributesBytesOf } from "../event/column-event.ts";
@@ -49,13 +51,13 @@ function addIfRoom(batch: Batch, event: Event, maxBytes: number): boolean {
 /** The last segment decoded, since small batches come from the same one many times over. */
 type Decoded = { version: string; events: Event[] };
 
-/** `known` is the segment that the channel was told to leave out. */
+/** `known` is the segment that the channel was told to leave out. The texts are expanded. */
 function decodeBatch(queue: Queue, head: QueueHead, maxBytes: number, inColumns: boolean, known?: Decoded) {
   const batch: Batch = { queue, epoch: head.epoch, routedAs: head.routedAs, events: [], bytes: 0 };
   let last = known;
   for (const { version, content, held } of head.slices) {
     last = content
-      ? { version, events: content.sequences.map(eventReader(content.text, content.epoch, inColumns)) }
+      ? { version, events: content.sequences.map(eventReader(content.text as string, content.epoch, inColumns)) }
       : known;
     const isHeld = risingLookup(held);
     for (const event of last?.events ?? []) {
@@ -76,7 +78,14 @@ export class BatchReader {
   async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
     const { known } = this;
     const head = await this.channel.store.read(queue, limits, known?.version);
+    for (const { content } of head?.slices ?? []) {
+      if (content && typeof content.text !== "string") content.text = await expanded(content.text);
+    }
     const decoded = head && decodeBatch(queue, head, limits.maxBytes, this.inColumns, known);
+    if (head && decoded && decoded.batch.bytes >= HUGE_BYTES) {
+      head.slices.length = 0;
+      await restAfterCopies(decoded.batch.bytes);
+    }
     // No later batch comes from a segment of one event, which may be huge.
     this.known = decoded?.last?.events.length === 1 ? undefined : (decoded?.last ?? known);
     return decoded?.batch;

@@ -71,7 +71,8 @@ export class Concluding {
       return "stuck";
     }
     await this.fixed?.fix(failed.map(({ part, events }) => ({ lane: part.lane, events })));
-    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, attempt.parkedBatchesOf(toPark));
+    const parkedBatches = toPark.length > 0 ? await attempt.parkedBatchesOf(toPark) : [];
+    const { hasParked, isEmpty } = await this.settle(batch.queue, attempt.written, parkedBatches);
     if (hasParked) for (const leftover of failed) this.park(leftover, cost);
     if (hasParked && batch.priority === "urgent") for (const part of behindParked) this.hasten(part.lane);
 

@@ -1,6 +1,6 @@
 // JSON that keeps integers of any size exact.
 import type { Attribute, Event, Value, ValueObject } from "./event.ts";
-import { pack, packedText } from "./packed.ts";
+import { packedText } from "./packed.ts";
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
@@ -25,39 +25,40 @@ function replaceExactly(value: unknown): unknown {
   return isLarge ? rawJSON(value.toExponential()) : value;
 }
 
-/** Stands for a packed value. Random, so that no sender's text passes for it. */
+/** Stands for a value that is set apart. Random, so that no sender's text passes for it. */
 const PLACEHOLDER = crypto.randomUUID();
 
-/** The JSON before, between and after the packed values, with the text of each in its place in the list. */
-export function stringifyInParts(value: unknown): string[] {
-  const packed: string[] = [];
-  const json = JSON.stringify(value, function (this: Record<string, unknown>, key, member) {
-    const text = typeof member === "bigint" && packedText(this[key]);
-    if (!text) return replaceExactly(member);
-    packed.push(text);
+/** Sets the packed values apart, and the texts that are longer than `longText`. Gives the JSON before, between and after. */
+export function stringifyAround(value: unknown, longText = Number.POSITIVE_INFINITY) {
+  const apart: Value[] = [];
+  const json = JSON.stringify(value, function (this: Record<string, Value>, key, member) {
+    const isApart =
+      typeof member === "string"
+        ? member.length > longText && member.isWellFormed()
+        : typeof member === "bigint" && packedText(this[key]);
+    if (!isApart) return replaceExactly(member);
+    apart.push(this[key] as Value);
     return PLACEHOLDER;
   });
-  if (packed.length === 0) return [json];
-  return json.split(`"${PLACEHOLDER}"`).flatMap((part, index) => (index ? [packed[index - 1] as string, part] : part));
+  return { between: apart.length === 0 ? [json] : json.split(`"${PLACEHOLDER}"`), apart };
 }
 
-/** Reads what `stringifyInParts` gave, and leaves the packed values packed. */
-export function parseParts(parts: readonly string[]): Value {
-  if (parts.length === 1) return parseJson(parts[0] as string);
-  const json = parts.map((part, index) => (index % 2 ? `"${PLACEHOLDER}${index}"` : part)).join("");
-  return JSON.parse(json, (key, value, context?: { source?: string }) => {
-    const text =
-      typeof value === "string" && value.startsWith(PLACEHOLDER) && parts[Number(value.slice(PLACEHOLDER.length))];
-    return text ? pack(text[0] === "[", text, parseJson) : reviveExactly(key, value, context);
-  });
+/** Reads what `stringifyAround` gave. */
+export function parseAround(between: readonly string[], apart: readonly Value[]): Value {
+  if (apart.length === 0) return parseJson(between[0] as string);
+  const json = between.reduce((all, text, index) => `${all}"${PLACEHOLDER}${index - 1}"${text}`);
+  return JSON.parse(json, (key, value, context?: { source?: string }) =>
+    typeof value === "string" && value.startsWith(PLACEHOLDER)
+      ? apart[Number(value.slice(PLACEHOLDER.length))]
+      : reviveExactly(key, value, context),
+  );
 }
 
-/** Unlike `join`, this copies nothing until the result is read. */
-export const chained = (parts: readonly string[], between = "") => parts.reduce((all, part) => all + between + part);
-
-/** Slower than `stringifyJson`, but `parseJson` gives back the same types, also for large doubles. */
-export function stringifyReversibly(value: unknown): string {
-  return chained(stringifyInParts(value));
+/** Slower than `stringifyJson`, but `parseJson` gives back the same types, also for large doubles. `edge` goes around each packed value. */
+export function stringifyReversibly(value: unknown, edge = ""): string {
+  const { between, apart } = stringifyAround(value);
+  // Unlike `join`, adding strings copies nothing until the result is read.
+  return between.reduce((all, text, index) => all + edge + packedText(apart[index - 1]) + edge + text);
 }
 
 /** Like JSON.stringify, but a bigint is written as its digits, and a packed value as its text. */
@@ -73,12 +74,6 @@ export function stringifyJson(value: unknown): string {
 export function membersJson(members: Value): string {
   const text = stringifyJson(members);
   return (MAY_NEED_SOURCE.test(text) ? stringifyReversibly(members) : text).slice(1, -1);
-}
-
-/** A packed array or object, from runs of its members as `membersJson` writes them. */
-export function packRuns(isArray: boolean, runs: readonly string[]): Value {
-  const members = chained(runs, ",");
-  return pack(isArray, isArray ? `[${members}]` : `{${members}}`, parseJson);
 }
 
 export function isValueObject(value: Value | undefined): value is ValueObject {

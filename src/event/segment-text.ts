@@ -2,7 +2,7 @@
 import { collectCopies } from "../base/collector.ts";
 import { attributesAt, ColumnEvent, type Details, haveSameHeadings, type Layout } from "./column-event.ts";
 import { type Attribute, type Event, isSameKind, type Kind, kindOf, type Reading } from "./event.ts";
-import { chained, parseParts, stringifyInParts } from "./json.ts";
+import { exactChunks, exactText, isExactText, parseExactText } from "./exact-text.ts";
 import { type Instant, instantFromMs, instantToMs } from "./time.ts";
 
 /** An event that has no position yet. */
@@ -39,8 +39,6 @@ interface Body {
   rarities: (Rarities | 0)[];
 }
 
-/** Marks a text that holds big integers or packed values. Each packed value is on a line of its own. */
-const EXACT = "!";
 const NO_ATTRIBUTES: Attribute[] = [];
 
 const eventIdAt = (epoch: string, sequence: number) => `${epoch}-${sequence}`;
@@ -95,7 +93,7 @@ function addValues({ columns }: Layout, attrs: Attribute[]): boolean {
   return hasDetails;
 }
 
-export function encodeSegment(entries: readonly Entry[]): string {
+function bodyOf(entries: readonly Entry[]): Body {
   const dictionary = new Dictionary();
   const { scopes, layouts } = dictionary;
   const body: Body = {
@@ -128,12 +126,20 @@ export function encodeSegment(entries: readonly Entry[]): string {
     if (original) body.originalId.push(original.entityId);
     lastMs = receivedMs;
   }
+  return body;
+}
+
+export function encodeSegment(entries: readonly Entry[]): string {
+  const body = bodyOf(entries);
   try {
     return JSON.stringify(body);
   } catch {
-    return EXACT + chained(stringifyInParts(body), "\n");
+    return exactText(body);
   }
 }
+
+/** A segment text for huge events, which is never in memory as a whole. */
+export const segmentChunks = (entries: readonly Entry[]) => exactChunks(bodyOf(entries));
 
 /** `sequences` has one item for each event in the text. */
 export function decodeSegment(text: string, epoch: string, sequences: readonly number[]): Event[] {
@@ -145,7 +151,7 @@ export function decodeSegment(text: string, epoch: string, sequences: readonly n
  * ordinary events are ColumnEvents.
  */
 export function eventReader(text: string, epoch: string, inColumns = false): (sequence: number) => Event {
-  const body = (text.startsWith(EXACT) ? parseParts(text.slice(EXACT.length).split("\n")) : JSON.parse(text)) as Body;
+  const body = (isExactText(text) ? parseExactText(text) : JSON.parse(text)) as Body;
   collectCopies(text.length);
   const rowsRead = body.layouts.map(() => 0);
   let originalsRead = 0;

@@ -3,12 +3,14 @@
 import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../base/errors.ts";
-import type { Value } from "../event/event.ts";
-import { membersJson, packRuns } from "../event/json.ts";
+import type { Value, ValueObject } from "../event/event.ts";
+import type { Run } from "../event/json-run.ts";
 import { Refusal } from "../event/message.ts";
-import { MOST_UNPACKED_VALUES } from "../event/packed.ts";
+import { MOST_UNPACKED_VALUES, packedText } from "../event/packed.ts";
+import { packed, runOf, runOfOne } from "../event/packing.ts";
 import { checkDigitCount, exactInteger, finiteOrNull } from "../event/values.ts";
 import { nameText } from "./context.ts";
+import { LongStrings } from "./inner-json.ts";
 import { checkNesting, checkValueCount } from "./limits.ts";
 import { type Document, LongList, type Steps } from "./steps.ts";
 import { base64, shortFloat } from "./values.ts";
@@ -33,6 +35,7 @@ type Parsing<T> = Generator<undefined, T>;
 class Tokens extends SequenceEvents {
   /** How many of those read are held as objects. */
   unpacked = 0;
+  readonly strings = new LongStrings();
   private count = 0;
   private pauseAt = TOKENS_AT_ONCE;
 
@@ -81,21 +84,27 @@ function tagged(tag: number, content: Value): Value {
 
 /** An array's elements or a map's members. Once they are many, they are turned into text a run at a time. */
 function* readMembers(tokens: Tokens, isArray: boolean, length: unknown, depth: number): Parsing<Value> {
-  const runs: string[] = [];
+  const runs: Run[] = [];
   let members: Value[] = [];
   // A copy has no spare room, which would be most of the memory of many small arrays.
-  const gathered = (): Value => (isArray ? members.slice() : Object.fromEntries(members as [string, Value][]));
+  const gathered = (): Value[] | ValueObject =>
+    isArray ? members.slice() : Object.fromEntries(members as [string, Value][]);
   const before = tokens.unpacked;
   for (let count = 0; hasMore(tokens, count, length); count++) {
     const first = yield* readItem(tokens, depth);
     if (!isArray && typeof first === "object") throw new Error("a map key is neither text nor a number");
-    members.push(isArray ? first : [String(first), yield* readItem(tokens, depth)]);
+    const value = isArray ? first : yield* readItem(tokens, depth);
+    if (runs.length > 0 && packedText(value)) {
+      if (members.length > 0) runs.push(runOf(gathered()));
+      runs.push(runOfOne(isArray ? undefined : String(first), value));
+      members = [];
+    } else members.push(isArray ? value : [String(first), value]);
     if (tokens.unpacked - before < (runs.length > 0 ? TOKENS_AT_ONCE : MOST_UNPACKED_VALUES)) continue;
-    runs.push(membersJson(gathered()));
+    if (members.length > 0) runs.push(runOf(gathered()));
     [members, tokens.unpacked] = [[], before];
   }
   if (runs.length === 0) return gathered();
-  return packRuns(isArray, members.length > 0 ? [...runs, membersJson(gathered())] : runs);
+  return packed(isArray, members.length > 0 ? [...runs, runOf(gathered())] : runs);
 }
 
 function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
@@ -105,8 +114,11 @@ function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
   switch (major) {
     case MAJOR.bytes:
       return base64(content instanceof Uint8Array ? content : Buffer.concat(yield* readPieces<Uint8Array>(tokens)));
-    case MAJOR.text:
-      return typeof content === "string" ? content : (yield* readPieces<string>(tokens)).join("");
+    case MAJOR.text: {
+      const text = typeof content === "string" ? content : (yield* readPieces<string>(tokens)).join("");
+      if (text.length > LONG_BYTES) yield* tokens.strings.prepare(text);
+      return text;
+    }
     case MAJOR.array:
     case MAJOR.map:
       return yield* readMembers(tokens, major === MAJOR.array, content, depth + 1);
@@ -130,6 +142,7 @@ function* readElements(tokens: Tokens, length: unknown): Generator<Value | undef
 /** Reads each item of a CBOR sequence, which is usually just one. */
 export function* readCbor(bytes: Uint8Array, readDocument: (document: Document) => Steps): Steps {
   const tokens = new Tokens(bytes);
+  using _strings = tokens.strings;
   try {
     for (let next = tokens.peek(); next; next = tokens.peek()) {
       const length = next[0] === MAJOR.array && bytes.length > LONG_BYTES ? Number(tokens.read()?.[2]) : undefined;

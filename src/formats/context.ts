@@ -1,5 +1,6 @@
 import type { Attribute, Reading, Value } from "../event/event.ts";
 import { type Arrival, type Message, Refusal, type StateChange } from "../event/message.ts";
+import { valueBytes } from "../event/size.ts";
 import type { Instant } from "../event/time.ts";
 import { withLeadingSlash } from "../event/values.ts";
 import type { Conventions } from "./conventions.ts";
@@ -174,7 +175,11 @@ export class DecodeContext {
     const reading: ExplainedReading = { service, servicePath, entityId, entityType, time, attrs };
     checkAttributeCount(attrs.length);
     let bytes = EVENT_OVERHEAD_BYTES + service.length + servicePath.length + entityId.length + entityType.length;
-    for (const attribute of attrs) bytes += attributeBytes(attribute);
+    for (const attribute of attrs) {
+      bytes += attributeBytes(attribute);
+      // No limit counts it, but it was work to parse.
+      if (typeof attribute.value === "object") this.sliceBytes += valueBytes(attribute.value);
+    }
     this.charge(bytes);
     if (this.arrival.explains) {
       reading.timeSource =

@@ -3,11 +3,13 @@
 import type { Attribute, Metadata, Value, ValueObject, Via } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { memberCount } from "../event/packed.ts";
 import type { Instant } from "../event/time.ts";
 import { withLeadingSlash } from "../event/values.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
 import { checkWidth, quoted } from "./limits.ts";
+import { asOneItem, MetadataRoom } from "./metadata.ts";
 import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
 
 const INSTANT = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3,9}Z$/;
@@ -49,12 +51,14 @@ function itemOf(name: string, { value, type }: ValueObject): Metadata {
   return type === undefined ? { name, value } : { name, value, type: textIn(type, `${name}.type`) };
 }
 
-function attributeOf([name, member]: [string, Value]): Attribute {
+function attributeOf(name: string, member: Value, room: MetadataRoom): Attribute {
   const wrapper = objectIn(member, name);
   const attribute: Attribute = itemOf(name, wrapper);
   if (wrapper.time !== undefined) attribute.time = instantIn(wrapper.time, `${name}.time`);
   if (wrapper.metadata === undefined) return attribute;
-  const items = Object.entries(objectIn(wrapper.metadata, `${name}.metadata`));
+  const sent = objectIn(wrapper.metadata, `${name}.metadata`);
+  if (!room.take(memberCount(sent))) return { ...attribute, metadata: asOneItem(sent) };
+  const items = Object.entries(sent);
   if (items.length > 0) attribute.metadata = items.map(([key, item]) => itemOf(key, objectIn(item, key)));
   return attribute;
 }
@@ -81,7 +85,8 @@ function readForwarded(document: Document, context: DecodeContext): Steps {
     const servicePath = withLeadingSlash(textIn(event.servicePath, "servicePath"));
     const members = objectIn(event.attrs, "attrs");
     checkWidth(members);
-    const attrs = Object.entries(members).map(attributeOf);
+    const room = new MetadataRoom();
+    const attrs = Object.entries(members).map(([name, member]) => attributeOf(name, member, room));
     const [id, type] = [textIn(event.entityId, "entityId"), textIn(event.entityType, "entityType")];
     const reading = context.make(id, type, instantIn(event.time, "time"), attrs);
     context.charge(service.length + servicePath.length);

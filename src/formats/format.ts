@@ -3,8 +3,8 @@ import type { Message } from "../event/message.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Input } from "./input.ts";
 import type { FormatOption, InputOptions } from "./input-options.ts";
-import type { Spelling } from "./json-text.ts";
 import type { LineReader } from "./lines.ts";
+import type { Spelling } from "./spellings.ts";
 import type { Document, Envelope, Steps } from "./steps.ts";
 
 /** A reader that learns from one message how to read the next. What it learnt goes into `context.state`. */

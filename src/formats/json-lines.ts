@@ -1,10 +1,12 @@
 // JSON text as one document, or as one on each line.
+import type { Value } from "../event/event.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
-import { invalidJson, readLooseJsonIfValid, spellingIn } from "./json-text.ts";
+import { LongStrings, unwrapped } from "./inner-json.ts";
+import { invalidJson, readLooseJsonIfValid } from "./json-text.ts";
 import { type LineReader, linesAhead } from "./lines.ts";
 import { isLongJson, parseLongJson } from "./long-json.ts";
-import { unwrapped } from "./paths.ts";
+import { spellingIn } from "./spellings.ts";
 import { DONE, type Steps } from "./steps.ts";
 import { isBlank } from "./text.ts";
 
@@ -30,7 +32,8 @@ export function isJsonLines(lines: readonly string[]): boolean {
 }
 
 function* readLongText(text: string, format: Format, context: DecodeContext, otherwise: () => Steps): Steps {
-  const parsed = yield* parseLongJson(text);
+  using strings = new LongStrings();
+  const parsed = yield* parseLongJson(text, strings.prepare);
   if (!parsed) return yield* otherwise();
   const steps = parsed.envelope && format.readEnvelope?.(parsed.envelope, context);
   yield* steps ?? format.readDocument?.(yield* parsed.document(), context, parsed.spell) ?? DONE;
@@ -41,7 +44,9 @@ export function readJsonText(text: string, format: Format, context: DecodeContex
   if (isLongJson(text)) return readLongText(text, format, context, otherwise);
   const document = readLooseJsonIfValid(text);
   if (document === undefined) return otherwise();
-  return format.readDocument?.(unwrapped(document), context, spellingIn(text)) ?? DONE;
+  const read = (value: Value) => format.readDocument?.(value, context, spellingIn(text)) ?? DONE;
+  const isQuoted = typeof document === "string" && isLongJson(document);
+  return isQuoted ? readLongText(document, format, context, () => read(document)) : read(unwrapped(document));
 }
 
 export function jsonLinesReader(format: Format, context: DecodeContext): LineReader {

@@ -2,13 +2,16 @@
 import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
+import { memberCount } from "../event/packed.ts";
+import { withMember } from "../event/packing.ts";
 import { compareInstants, type Instant } from "../event/time.ts";
 import { type DecodeContext, nameText } from "./context.ts";
-import { type Place, readRecord, timeNameIn } from "./json-record.ts";
-import type { Spelling } from "./json-text.ts";
+import { isTimeName, type Place, readRecord, timeNameIn } from "./json-record.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
+import { asOneItem, MetadataRoom } from "./metadata.ts";
 import { valueAt, withoutPath } from "./paths.ts";
-import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
+import type { Spelling } from "./spellings.ts";
+import { DONE, type Document, eachItem, type Steps, withMembers } from "./steps.ts";
 import { NOT_A_TIME } from "./time/reader.ts";
 import { withUniqueNames } from "./values.ts";
 
@@ -17,31 +20,36 @@ interface Pair {
   value: Value;
   /** Its other members, such as a unit or a time. */
   others: ValueObject;
+  timeName: string | undefined;
 }
 
 /** Gives each attribute its pair's time and other members. An event with no time of its own takes the latest. */
 function completer(pairs: readonly Pair[], context: DecodeContext, spell: Spelling): NonNullable<Place["complete"]> {
-  const byName = new Map(pairs.map(({ name, others }) => [name, others]));
+  const byName = new Map(pairs.map((pair) => [pair.name, pair]));
   return (attrs, stated, entityId) => {
+    const room = new MetadataRoom();
     let latest: Instant | undefined;
     for (const attribute of attrs) {
-      const others = byName.get(attribute.name) ?? {};
-      const timeName = context.input.options.fields.time === false ? undefined : timeNameIn(others);
+      const { others = {}, timeName } = byName.get(attribute.name) ?? {};
       const value = timeName && others[timeName];
       const time =
         timeName && context.time(typeof value === "number" ? spell(value) : value, timeName, entityId, "guessed");
       if (time && time !== NOT_A_TIME) attribute.time = time;
       if (attribute.time && (!latest || compareInstants(attribute.time, latest) > 0)) latest = attribute.time;
-      const metadata = Object.entries(others).filter(([name]) => name !== timeName || time === NOT_A_TIME);
-      if (metadata.length > 0) attribute.metadata = metadata.map(([name, item]) => ({ name, value: item }));
+      const rest = timeName && time !== NOT_A_TIME ? withMember(others, timeName, undefined) : others;
+      const count = memberCount(rest);
+      if (count === 0) continue;
+      attribute.metadata = room.take(count)
+        ? Object.entries(rest).map(([name, item]) => ({ name, value: item }))
+        : asOneItem(rest);
     }
     for (const attribute of attrs) if (attribute.time === (stated ?? latest)) delete attribute.time;
     return stated ?? latest;
   };
 }
 
-/** `message` is what lies around the list, if anything does. */
-export function* readPairs(list: Document, context: DecodeContext, spell: Spelling, message?: ValueObject): Steps {
+/** `around` has the message, if the list is only a part of it. */
+export function* readPairs(list: Document, context: DecodeContext, spell: Spelling, around: Place = {}): Steps {
   const members = context.input.options.fields.pairs ?? { name: "", value: "" };
   const found: Pair[] = [];
   let hasValue = false;
@@ -53,12 +61,15 @@ export function* readPairs(list: Document, context: DecodeContext, spell: Spelli
     const others = withoutPath(withoutPath(item, members.name), members.value);
     const value = valueAt(item, members.value);
     hasValue ||= value !== undefined;
-    checkAttributeCount(found.push({ name, value: value ?? null, others }));
-    return DONE;
+    return withMembers(others, isTimeName, (times) => {
+      const timeName = context.input.options.fields.time === false ? undefined : timeNameIn(times);
+      checkAttributeCount(found.push({ name, value: value ?? null, others, timeName }));
+      return DONE;
+    });
   });
   if (found.length > 0 && !hasValue)
     throw new Refusal(`no pair has ${quoted(members.value)}, which "fields.pairs.value" names`);
   const pairs = withUniqueNames(found);
   const record = Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
-  readRecord(record, context, spell, { message, complete: completer(pairs, context, spell) });
+  readRecord(record, context, spell, { ...around, complete: completer(pairs, context, spell) });
 }

@@ -5,9 +5,9 @@ import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { type DecodeContext, fieldValue, type Lookup, NO_FIELDS } from "./context.ts";
 import type { InputOptions } from "./input-options.ts";
-import type { Spelling } from "./json-text.ts";
 import { checkAttributeCount, checkWidth, quoted } from "./limits.ts";
 import { valueAt, withoutPath } from "./paths.ts";
+import type { Spelling } from "./spellings.ts";
 import { NOT_A_TIME } from "./time/reader.ts";
 import { withUniqueNames } from "./values.ts";
 
@@ -55,6 +55,8 @@ export interface Place {
   own?: ValueObject;
   /** The whole message, when the record is the part that `fields.readings` names. */
   message?: ValueObject;
+  /** Has at least those of its members that are named like a time. */
+  messageTimes?: ValueObject;
   /** Has the last word on the attributes, and may give them a time if the record has none. */
   complete?(attrs: Attribute[], time: Instant | undefined, entityId: string): Instant | undefined;
 }
@@ -130,7 +132,8 @@ export function readRecord(record: ValueObject, context: DecodeContext, spell: S
 
   entityId ??= context.entityId(lookUp);
   const found =
-    guessed ?? (mayGuess && place.message ? guessTime(place.message, undefined, entityId, context, spell) : undefined);
+    guessed ??
+    (mayGuess && place.messageTimes ? guessTime(place.messageTimes, undefined, entityId, context, spell) : undefined);
   const stated = fields.time && spelt(fieldValue(fields.time, lookUp), spell);
   const time = found ? found.time : context.time(stated, fields.time?.text ?? "", entityId);
   context.add(entityId, context.entityType(lookUp), place.complete?.(attrs, time, entityId) ?? time, attrs);

@@ -9,7 +9,6 @@ import { checkNesting, checkValueCount, MAX_NESTING, quoted } from "./limits.ts"
 
 const NOT_FINITE = /-?\b(?:nan|inf|infinity)\b/gi;
 const STRING_OR_NOT_FINITE = /("[^"\\]*(?:\\.[^"\\]*)*"?)|-?\b(?:nan|inf|infinity)\b/gis;
-const LONG_FRACTION = /\d{10}\.\d{7}|\d{13}\.\d{4}/;
 
 function hasManyBrackets(text: string): boolean {
   let count = 0;
@@ -50,6 +49,8 @@ export function parseJsonIfValid(text: string): Value | undefined {
 }
 
 function checkLimits(text: string): void {
+  // The parser stops at the end of the string, so there is nothing to nest or to count.
+  if (text[0] === '"') return;
   if (text.length > MAX_INTEGER_DIGITS || (text.length > 2 * MAX_NESTING && hasManyBrackets(text))) scanLimits(text);
 }
 
@@ -100,20 +101,4 @@ export function invalidJson(text: string): InvalidJson {
     }
   }
   return new InvalidJson("invalid JSON");
-}
-
-/** Gives the digits that the text has for a number, since a double holds too few for an epoch with nanoseconds. */
-export type Spelling = (number: number) => string;
-
-export function spellingsIn(text: string): Map<number, string> {
-  const literals = LONG_FRACTION.test(text) ? (text.match(/\b\d{10,16}\.\d{1,30}\b/g) ?? []) : [];
-  return new Map(literals.map((literal) => [Number(literal), literal]));
-}
-
-export function spellingIn(text: string): Spelling {
-  let spellings: Map<number, string> | undefined;
-  return (number) => {
-    spellings ??= spellingsIn(text);
-    return spellings.get(number) ?? String(number);
-  };
 }

@@ -6,13 +6,14 @@ import { Refusal } from "../event/message.ts";
 import { entriesOf } from "../event/packed.ts";
 import type { DecodeContext } from "./context.ts";
 import type { Format } from "./format.ts";
+import { unwrapped } from "./inner-json.ts";
 import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
 import { readPairs } from "./json-pairs.ts";
-import { type Place, readRecord } from "./json-record.ts";
-import type { Spelling } from "./json-text.ts";
+import { isTimeName, type Place, readRecord } from "./json-record.ts";
 import { checkAttributeCount, checkWidth, MAX_ATTRIBUTES, quoted } from "./limits.ts";
-import { unwrapped, valueAt, withoutPath } from "./paths.ts";
-import { DONE, type Document, eachItem, isList, type Steps } from "./steps.ts";
+import { valueAt, withoutPath } from "./paths.ts";
+import type { Spelling } from "./spellings.ts";
+import { DONE, type Document, eachItem, isList, type Steps, withMembers } from "./steps.ts";
 
 const EACH_ELEMENT = "[]";
 const EACH_MEMBER = "*";
@@ -74,6 +75,7 @@ class RecordWalk {
     const child = valueAt(value, step);
     if (child === undefined) throw this.misfit(this.isPlain ? "is not an array" : `needs a member ${quoted(step)}`);
     const beside = withoutPath(value, step);
+    checkWidth(beside);
     return this.follow(child, at + 1, { ...shared, ...beside }, sharedBytes + stringifyJson(beside).length, place);
   }
 
@@ -103,10 +105,12 @@ class RecordWalk {
 function readPart(message: ValueObject, path: string, context: DecodeContext, spell: Spelling): Steps {
   const part = unwrapped(valueAt(message, path));
   if (part === undefined) throw new Refusal(`the message lacks ${quoted(path)}, which "fields.readings" names`);
-  if (context.input.options.fields.pairs) return readPairs(part, context, spell, message);
-  return eachItem(part, context, (item, index) => {
-    readRecord(objectIn(item, quoted(path)), context, spell, { message, index });
-    return DONE;
+  return withMembers(message, isTimeName, (messageTimes) => {
+    if (context.input.options.fields.pairs) return readPairs(part, context, spell, { message, messageTimes });
+    return eachItem(part, context, (item, index) => {
+      readRecord(objectIn(item, quoted(path)), context, spell, { message, messageTimes, index });
+      return DONE;
+    });
   });
 }
 

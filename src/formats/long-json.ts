@@ -1,11 +1,13 @@
 // Parses a long JSON document in steps. One scan finds where it can be cut, and JSON.parse then takes a piece at a time.
 import type { Value, ValueObject } from "../event/event.ts";
-import { membersJson, packRuns } from "../event/json.ts";
-import { MOST_UNPACKED_VALUES, packedText } from "../event/packed.ts";
+import type { Run } from "../event/json-run.ts";
+import { MOST_UNPACKED_VALUES } from "../event/packed.ts";
+import { packed, runOf, runOfOne } from "../event/packing.ts";
 import { checkDigitCount } from "../event/values.ts";
-import { InvalidJson, invalidJson, parseLoosely, type Spelling, spellingsIn } from "./json-text.ts";
+import { InvalidJson, invalidJson, parseLoosely } from "./json-text.ts";
 import { checkNesting, checkValueCount, quoted } from "./limits.ts";
-import { type Document, type Envelope, LongList } from "./steps.ts";
+import { type Spelling, spellingInLong } from "./spellings.ts";
+import { type Document, type Envelope, LongList, type Steps } from "./steps.ts";
 import { isBlank } from "./text.ts";
 
 const PIECE_CHARACTERS = 2 ** 16;
@@ -21,8 +23,10 @@ interface Piece {
   inner?: Outline;
 }
 
-/** An array or object as the scan finds it. */
+/** An array or object as the scan finds it, or a long string. */
 interface Outline {
+  /** The string, with its quotes. */
+  literal?: string;
   isArray: boolean;
   start: number;
   commas: number;
@@ -56,10 +60,22 @@ function attach(inner: Outline, outer: Outline, text: string, end: number): void
   outer.pieceStart = end + 1;
 }
 
+/** Within a piece it would be copied once more, to put brackets around it. A long name stays where it is. */
+function attachString(outer: Outline, text: string, start: number, end: number): void {
+  if (!outer.isArray && isBlank(text.slice(outer.memberStart, start))) return;
+  const literal = text.slice(start, end + 1);
+  attach(
+    { literal, isArray: false, start, commas: 0, values: 0, pieces: [], pieceStart: 0, memberStart: 0 },
+    outer,
+    text,
+    end,
+  );
+}
+
 /** Checks the limits on the way. Undefined if the text is not a single array or object. */
 function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
   const open: Outline[] = [];
-  let [digits, commas, values, isInString] = [0, 0, 0, false];
+  let [digits, commas, values, stringStart, isInString] = [0, 0, 0, 0, false];
   for (let at = 0, pauseAt = SCANNED_AT_ONCE; at < text.length; at++) {
     if (at > pauseAt) {
       pauseAt += SCANNED_AT_ONCE;
@@ -68,8 +84,11 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
     const code = text.charCodeAt(at);
     digits = !isInString && code >= ZERO && code <= NINE ? digits + 1 : 0;
     if (digits > 0) checkDigitCount(digits);
-    else if (code === QUOTE) isInString = !isInString;
-    else if (isInString) at += code === BACKSLASH ? 1 : 0;
+    else if (code === QUOTE) {
+      isInString = !isInString;
+      if (isInString) stringStart = at;
+      else if (at - stringStart > PIECE_CHARACTERS) attachString(open.at(-1) as Outline, text, stringStart, at);
+    } else if (isInString) at += code === BACKSLASH ? 1 : 0;
     else if (code === OPEN_ARRAY || code === OPEN_OBJECT) {
       const isArray = code === OPEN_ARRAY;
       const [pieceStart, memberStart] = [at + 1, at + 1];
@@ -101,15 +120,13 @@ export class PieceParser {
 
   constructor(
     private readonly parseIfValid: (text: string) => Value | undefined,
-    /** For a caller that reads times. It is filled from the pieces whose values may still be read. */
-    private readonly spellings?: Map<number, string>,
+    private readonly onLongString?: (text: string) => Steps,
   ) {}
 
   private parse(text: string, { isArray, commas }: Outline): Value {
     const whole = isArray ? `[${text}]` : `{${text}}`;
     const value = commas > 0 && isBlank(text) ? undefined : this.parseIfValid(whole);
     if (value === undefined) throw isBlank(text) ? unexpected(",") : invalidJson(whole);
-    if (this.spellings) for (const [number, literal] of spellingsIn(text)) this.spellings.set(number, literal);
     return value;
   }
 
@@ -150,26 +167,33 @@ export class PieceParser {
   }
 
   whole(outline: Outline): Generator<undefined, Value> {
+    if (outline.literal) return this.string(outline.literal);
     const own = outline.pieces.reduce((values, { inner }) => values - (inner?.values ?? 0), outline.values);
     if (this.unpackedValues + own > MOST_UNPACKED_VALUES) return this.packed(outline);
     this.unpackedValues += own;
     return this.unpacked(outline);
   }
 
+  private *string(literal: string): Generator<undefined, string> {
+    const text = this.parseIfValid(literal);
+    if (typeof text !== "string") throw invalidJson(literal);
+    yield;
+    yield* this.onLongString?.(text) ?? [];
+    return text;
+  }
+
   private *packed(outline: Outline): Generator<undefined, Value> {
-    const runs: string[] = [];
+    const runs: Run[] = [];
     for (const { text, inner } of outline.pieces) {
-      if (inner) {
-        const name = this.nameIn(text, outline);
-        runs.push((name === undefined ? "" : `${JSON.stringify(name)}:`) + packedText(yield* this.packed(inner)));
-      } else {
-        const run = membersJson(this.parse(text, outline));
-        // Usually so, and `text` takes no memory besides the document's.
-        runs.push(run === text ? text : run);
-      }
+      const name = inner && this.nameIn(text, outline);
+      if (inner) runs.push(runOfOne(name, yield* inner.literal ? this.string(inner.literal) : this.packed(inner)));
+      else runs.push(runOf(this.parse(text, outline) as Value[] | ValueObject, text));
       yield;
     }
-    return packRuns(outline.isArray, runs);
+    return packed(
+      outline.isArray,
+      runs.filter(({ count }) => count > 0),
+    );
   }
 
   private *unpacked(outline: Outline): Generator<undefined, Value> {
@@ -189,7 +213,6 @@ export class PieceParser {
     yield* first;
     for (const piece of outline.pieces.slice(1)) {
       yield;
-      this.spellings?.clear();
       this.unpackedValues = 0;
       yield* (yield* this.members(piece, outline)) as Value[];
     }
@@ -204,17 +227,19 @@ interface LongJson {
 }
 
 /** Undefined if the text is not one document. An array's later elements are parsed, or refused, only as they are read. */
-export function* parseLongJson(text: string): Generator<undefined, LongJson | undefined> {
+export function* parseLongJson(
+  text: string,
+  onLongString: (text: string) => Steps,
+): Generator<undefined, LongJson | undefined> {
   const outline = yield* outlineOf(text);
   if (!outline?.pieces[0]) return undefined;
-  const spellings = new Map<number, string>();
-  const parser = new PieceParser(parseLoosely, spellings);
+  const parser = new PieceParser(parseLoosely, onLongString);
   return {
     envelope: outline.isArray ? undefined : yield* parser.envelope(outline),
     *document() {
       return outline.isArray ? (yield* parser.list(outline)).list : yield* parser.whole(outline);
     },
-    spell: (number) => spellings.get(number) ?? String(number),
+    spell: yield* spellingInLong(text),
   };
 }
 

@@ -3,15 +3,15 @@
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
-import { entriesOf } from "../event/packed.ts";
 import { decodeUplink } from "./codec/frames.ts";
 import { type DecodeContext, fieldValue, type Lookup, nameText } from "./context.ts";
 import type { Format } from "./format.ts";
+import { unwrapped } from "./inner-json.ts";
 import { RECORD_OPTIONS } from "./input-options.ts";
 import { objectIn } from "./json.ts";
 import { attributesOf } from "./json-record.ts";
-import { member, unwrapped, valueAt, withoutPath } from "./paths.ts";
-import { DONE, eachItem } from "./steps.ts";
+import { member, valueAt, withoutPath } from "./paths.ts";
+import { DONE, eachItem, itemsOf, type Steps, withMembers } from "./steps.ts";
 
 /** Where a server puts each part of an uplink. */
 const TTN = {
@@ -46,9 +46,16 @@ const TTN_OTHERS = /^(?:join_accept|downlink_\w+|location_solved|service_data|up
 const CHIRPSTACK_OTHERS =
   /^(?:devAddr|acknowledged|queueItemId|downlinkId|gatewayID|level|code|error|location|integrationName|margin|externalPowerSource|batteryLevelUnavailable)$/;
 
-function refuseUnless(known: RegExp, message: ValueObject, server: string): void {
-  if (entriesOf(message).some(([name]) => known.test(name))) return;
-  throw new Refusal(`this is not a message of ${server}: check "format"`);
+function refuseUnless(known: RegExp, message: ValueObject, server: string): Steps {
+  let found = 0;
+  return withMembers(
+    message,
+    (name) => known.test(name) && found++ === 0,
+    (members) => {
+      if (Object.keys(members).some((name) => known.test(name))) return DONE;
+      throw new Refusal(`this is not a message of ${server}: check "format"`);
+    },
+  );
 }
 
 /** ChirpStack 3 may write a DevEUI in base64. It becomes the hex digits that everything else shows. */
@@ -57,13 +64,17 @@ function deviceId(id: Value | undefined): string | undefined {
   return isBase64 ? Buffer.from(id, "base64").toString("hex") : nameText(id);
 }
 
-function radioAttributes(gateways: Value | undefined): Attribute[] {
+function* radioAttributes(gateways: Value | undefined): Generator<undefined, Attribute[]> {
   if (!Array.isArray(gateways) || gateways.length === 0) return [];
   const rssiOf = (gateway: Value) => {
     const rssi = member(gateway, "rssi");
     return typeof rssi === "number" ? rssi : 0;
   };
-  const best = gateways.reduce((strongest, next) => (rssiOf(next) > rssiOf(strongest) ? next : strongest));
+  let best = gateways[0] as Value;
+  for (const next of itemsOf(gateways)) {
+    if (next === undefined) yield;
+    else if (rssiOf(next) > rssiOf(best)) best = next;
+  }
   return [
     { name: "rssi", value: rssiOf(best) },
     { name: "snr", value: member(best, "snr") ?? member(best, "loRaSNR") ?? 0 },
@@ -77,7 +88,7 @@ function decodedPayload(message: ValueObject, layout: Layout, { input, arrival }
   return decodeUplink(input.codec, valueAt(message, layout.raw), valueAt(message, layout.port), recvTimeMs);
 }
 
-function uplinkAttributes(message: ValueObject, layout: Layout, context: DecodeContext): Attribute[] {
+function* addUplink(message: ValueObject, layout: Layout, context: DecodeContext): Steps {
   const decoded = decodedPayload(message, layout, context);
   const attrs = isValueObject(decoded) ? attributesOf(decoded, context.input.options.flatten) : [];
   const raw = valueAt(message, layout.raw);
@@ -85,9 +96,10 @@ function uplinkAttributes(message: ValueObject, layout: Layout, context: DecodeC
   const link = [
     { name: "fPort", value: valueAt(message, layout.port) ?? 0 },
     { name: "fCnt", value: valueAt(message, layout.count) ?? 0 },
-    ...radioAttributes(valueAt(message, layout.gateways)),
+    ...(yield* radioAttributes(valueAt(message, layout.gateways))),
   ];
-  return [...attrs, ...link.filter(({ name }) => !attrs.some((attribute) => attribute.name === name))];
+  const missing = link.filter(({ name }) => !attrs.some((attribute) => attribute.name === name));
+  addEvent(message, layout, [...attrs, ...missing], context);
 }
 
 function addEvent(message: ValueObject, layout: Layout, attrs: Attribute[], context: DecodeContext): void {
@@ -98,23 +110,26 @@ function addEvent(message: ValueObject, layout: Layout, attrs: Attribute[], cont
   context.add(entityId, context.entityType(lookUp), context.time(stated, field?.text ?? layout.time, entityId), attrs);
 }
 
-function readTtn(message: ValueObject, context: DecodeContext): void {
-  if (isValueObject(message.uplink_message)) addEvent(message, TTN, uplinkAttributes(message, TTN, context), context);
-  else refuseUnless(TTN_OTHERS, message, "The Things Stack");
+function readTtn(message: ValueObject, context: DecodeContext): Steps {
+  if (isValueObject(message.uplink_message)) return addUplink(message, TTN, context);
+  return refuseUnless(TTN_OTHERS, message, "The Things Stack");
 }
 
-function readChirpstack(message: ValueObject, context: DecodeContext): void {
+function readChirpstack(message: ValueObject, context: DecodeContext): Steps {
   const layout = message.devEUI === undefined ? CHIRPSTACK : chirpstack3(message);
   const has = (name: string) => message[name] !== undefined;
   const isUplink = has("fPort") || has("data") || (layout === CHIRPSTACK && has("devAddr") && has("txInfo"));
   if (isUplink && (has("txInfo") || valueAt(message, layout.id) !== undefined)) {
-    addEvent(message, layout, uplinkAttributes(message, layout, context), context);
-  } else if (message.batteryLevel !== undefined) {
+    return addUplink(message, layout, context);
+  }
+  if (message.batteryLevel !== undefined) {
     const attrs: Attribute[] = [{ name: "margin", value: message.margin ?? 0 }];
     const hasLevel = !message.externalPowerSource && !message.batteryLevelUnavailable;
     if (hasLevel) attrs.push({ name: "batteryLevel", value: message.batteryLevel });
     addEvent(message, layout, attrs, context);
-  } else refuseUnless(valueAt(message, layout.id) === undefined ? /^$/ : CHIRPSTACK_OTHERS, message, "ChirpStack");
+    return DONE;
+  }
+  return refuseUnless(valueAt(message, layout.id) === undefined ? /^$/ : CHIRPSTACK_OTHERS, message, "ChirpStack");
 }
 
 function uplinkFormat(name: string, fitsDocument: Format["fitsDocument"], read: typeof readTtn): Format {
@@ -123,11 +138,7 @@ function uplinkFormat(name: string, fitsDocument: Format["fitsDocument"], read: 
     uses: [...RECORD_OPTIONS, "flatten"],
     fitsDocument,
     carriesFrames: true,
-    readDocument: (document, context) =>
-      eachItem(document, context, (item) => {
-        read(objectIn(item), context);
-        return DONE;
-      }),
+    readDocument: (document, context) => eachItem(document, context, (item) => read(objectIn(item), context)),
   };
 }
 

@@ -2,23 +2,9 @@
 
 import type { Value, ValueObject } from "../event/event.ts";
 import { isValueObject } from "../event/json.ts";
-import { parseLoosely, readLooseJsonIfValid } from "./json-text.ts";
-import { isLongJson, PieceParser, parseWhole } from "./long-json.ts";
-
-function innerJson(text: string): Value | undefined {
-  if (!isLongJson(text)) return readLooseJsonIfValid(text);
-  // A path is followed without a pause, but this way at least the memory is bounded.
-  const steps = parseWhole(text, new PieceParser(parseLoosely));
-  for (;;) {
-    const { done, value } = steps.next();
-    if (done) return value;
-  }
-}
-
-/** Devices and brokers often put JSON inside a string. A path leads into that as into an object. */
-export function unwrapped<T extends Value | undefined>(value: T): T | Value {
-  return typeof value === "string" && /^\s*[[{]/.test(value) ? (innerJson(value) ?? value) : value;
-}
+import { memberCount } from "../event/packed.ts";
+import { withMember } from "../event/packing.ts";
+import { unwrapped } from "./inner-json.ts";
 
 export function member(parent: Value | undefined, name: string): Value | undefined {
   if (Array.isArray(parent)) return /^\d+$/.test(name) ? parent[Number(name)] : undefined;
@@ -38,10 +24,9 @@ export function withoutPath(parent: ValueObject, path: string): ValueObject {
   const name = dot < 0 ? path : path.slice(0, dot);
   const child = dot < 0 ? member(parent, name) : unwrapped(member(parent, name));
   if (child === undefined) return parent;
-  const { [name]: _removed, ...others } = parent;
-  if (dot < 0) return others;
+  if (dot < 0) return withMember(parent, name, undefined);
   if (!isValueObject(child)) return parent;
   const rest = withoutPath(child, path.slice(dot + 1));
   if (rest === child) return parent;
-  return Object.keys(rest).length === 0 ? others : { ...parent, [name]: rest };
+  return withMember(parent, name, memberCount(rest) === 0 ? undefined : rest);
 }

@@ -3,18 +3,17 @@
 import { isIPv6 } from "node:net";
 import type { Attribute, Value, ValueObject } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
-import { entriesOf } from "../event/packed.ts";
 import { type Instant, instantFromMs } from "../event/time.ts";
 import { exactInteger, finiteOrNull } from "../event/values.ts";
 import type { DecodeContext, Lookup } from "./context.ts";
 import type { Format } from "./format.ts";
 import { NAMING_FIELDS, TEXT_OPTIONS, TIME_OPTIONS } from "./input-options.ts";
 import { objectIn } from "./json.ts";
-import type { Spelling } from "./json-text.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
 import { valueAt } from "./paths.ts";
-import { DONE, type Document, eachItem, type Steps } from "./steps.ts";
+import type { Spelling } from "./spellings.ts";
+import { DONE, type Document, eachItem, type Steps, withMembers } from "./steps.ts";
 import { instantOfNs, isDecimal, isSetClock, scaled, UNSET } from "./time/epoch.ts";
 import { unitMetadata } from "./values.ts";
 
@@ -52,7 +51,7 @@ function kindOf(value: Value): string {
 
 function checkedEntry(record: ValueObject): Entry {
   const entry: ValueObject = {};
-  for (const [key, value] of entriesOf(record)) {
+  for (const [key, value] of Object.entries(record)) {
     const label = BY_CBOR_LABEL.get(key) ?? key;
     if (label.endsWith("_")) throw new Refusal(`the SenML label ${quoted(label)} must be understood, and is unknown`);
     const kind = KINDS.get(label);
@@ -117,9 +116,17 @@ function contentOf(entry: Entry): Omit<Attribute, "name"> | undefined {
   return metadata.length > 0 ? { ...content, metadata } : content;
 }
 
+const isKnown = (key: string) => LABELS.includes(key) || BY_CBOR_LABEL.has(key);
+
+/** Of the unknown ones, only the first is ever named, and the first that must be understood. */
+function labelsThatMatter(): (key: string) => boolean {
+  let [unknown, demanding] = [0, 0];
+  return (key) => isKnown(key) || (key.endsWith("_") ? demanding++ : unknown++) === 0;
+}
+
 /** A record with no value only sets base fields. If it has anything else, it is not SenML as RFC 8428 has it. */
 function refuseUnknownLabels(record: ValueObject): void {
-  const [unknown] = entriesOf(record).find(([key]) => !LABELS.includes(key) && !BY_CBOR_LABEL.has(key)) ?? [];
+  const unknown = Object.keys(record).find((key) => !isKnown(key));
   if (unknown === undefined) return;
   throw new Refusal(`a SenML record has no value, but the unknown label ${quoted(unknown)}: check "format"`);
 }
@@ -129,8 +136,8 @@ function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): St
   let bases: Entry = {};
   let firstWithoutValue: ValueObject | undefined;
   let hasValues = false;
-  yield* eachItem(pack, context, (item) => {
-    const record = objectIn(item, "the SenML pack");
+  /** `record` may lack unknown labels that `whole` has. */
+  function readRecord(record: ValueObject, whole: ValueObject): Steps {
     const entry = { ...bases, ...checkedEntry(record) };
     bases = { bn: entry.bn, bt: entry.bt, bu: entry.bu, bv: entry.bv, bs: entry.bs };
     const content = contentOf(entry);
@@ -141,7 +148,7 @@ function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): St
     }
     hasValues = true;
     const { entity, name } = namesOf(entry);
-    const lookUp: Lookup = (path) => valueAt(record, path);
+    const lookUp: Lookup = (path) => valueAt(whole, path);
     const entityId = context.entityId(lookUp, entity);
     const { time, isRelative } = timeOf(entry, context, spell);
     context.timeSource = isRelative ? "SenML's time, counted from the arrival" : undefined;
@@ -149,6 +156,10 @@ function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): St
     const reading = list.add(entityId, context.entityType(lookUp), time ?? context.queryTime(entityId), attribute);
     if (isRelative) reading.isTimeRelative = true;
     return DONE;
+  }
+  yield* eachItem(pack, context, (item) => {
+    const whole = objectIn(item, "the SenML pack");
+    return withMembers(whole, labelsThatMatter(), (record) => readRecord(record, whole));
   });
   if (!hasValues && firstWithoutValue) refuseUnknownLabels(firstWithoutValue);
   yield* list.close();

@@ -1,10 +1,10 @@
 // Takes one source's calls to the committer in their order: small ones at once, and large ones in steps.
 
 import { sleep } from "../base/clock.ts";
-import { collectCopies } from "../base/collector.ts";
+import { collectCopies, HUGE_BYTES } from "../base/collector.ts";
 import type { Log } from "../base/log.ts";
 import type { Terms } from "../channel/committer.ts";
-import type { Submission } from "../channel/group.ts";
+import { prepared, type Submission } from "../channel/group.ts";
 import { noTotals } from "../channel/ledger.ts";
 import type { Receipt } from "../contracts/source.ts";
 import type { Reading } from "../event/event.ts";
@@ -81,16 +81,22 @@ export class Calls {
       if (Symbol.asyncIterator in decoded) return this.takeInSteps(call, decoded, 0, result);
       const bytes = excessBytes(decoded.readings);
       if (bytes !== undefined) return this.takeInSteps(call, stepsOf(decoded), OBJECT_FACTOR * bytes, result);
-      this.parts.committer.enqueue(
-        call.submissionOf(decoded),
-        call,
-        { accepted: decoded.readings.length, replies: decoded.replies },
-        result,
-      );
+      const submission = call.submissionOf(decoded);
+      const receipt = { accepted: decoded.readings.length, replies: decoded.replies };
+      if (submission.bytes >= HUGE_BYTES) return this.takeHuge(call, submission, receipt, result);
+      this.parts.committer.enqueue(submission, call, receipt, result);
     } catch (error) {
       this.fail(call, error, result);
     }
     return undefined;
+  }
+
+  private async takeHuge(call: Call, submission: Submission, receipt: Receipt, result: Result): Promise<void> {
+    const heldBytes = submission.bytes;
+    this.order.hold(heldBytes);
+    await prepared(submission)
+      .then((ready) => this.parts.committer.enqueue(ready, call, receipt, result), result.reject)
+      .finally(() => this.order.hold(-heldBytes));
   }
 
   private fail(call: Call, error: unknown, result: Result): void {
@@ -113,7 +119,7 @@ export class Calls {
       const cut = await this.large
         .cut(steps, (reading) => call.isWanted?.(reading) ?? true, memory)
         .finally(() => this.order.hold(-heldBytes));
-      const submission = call.submissionOf(cut);
+      const submission = await prepared(call.submissionOf(cut));
       collectCopies(submission.bytes);
       const receipt = { accepted: cut.count, replies: cut.replies };
       // A call that can't wait is told at once if the queue is full because the channel is.

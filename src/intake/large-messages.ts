@@ -6,12 +6,12 @@
 // 3. Each slice goes through the rules and processing, in a commit that removes it. A start finishes what a crash cut off.
 
 import { sleep } from "../base/clock.ts";
-import { collectCopies, collectIfCrowded } from "../base/collector.ts";
+import { collectCopies, collectIfCrowded, restAfterCopies } from "../base/collector.ts";
 import { errorText } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
 import { type Allowance, intakeBudget, MemoryBudget } from "../base/memory-budget.ts";
 import { Pacer } from "../base/pacer.ts";
-import type { Submission } from "../channel/group.ts";
+import { prepared, type Submission } from "../channel/group.ts";
 import { SEALS, type StagedSlice } from "../channel/staging.ts";
 import type { Reading } from "../event/event.ts";
 import { type Arrival, type Decoded, NotAccepting, Refusal } from "../event/message.ts";
@@ -97,7 +97,7 @@ export class LargeMessages {
       last = value;
       if (value.needsBytes !== undefined) collectCopies(decoderBytes / COPIES);
       decoderBytes = value.needsBytes ?? decoderBytes;
-      slicer.add(value.readings);
+      await slicer.add(value.readings);
       return true;
     };
     try {
@@ -109,8 +109,8 @@ export class LargeMessages {
     } finally {
       await iterator.return?.();
     }
-    collectCopies(decoderBytes / COPIES);
-    const readings = slicer.end();
+    await restAfterCopies(decoderBytes / COPIES);
+    const readings = await slicer.end();
     await memory.resize(slicer.heldBytes + (readings ? 0 : SLICE_MEMORY_BYTES));
     const slices = readings ? undefined : slicer.slices;
     return { readings: readings ?? [], slices, count: slicer.count, state: last?.state, replies: last?.replies };
@@ -164,8 +164,8 @@ export class LargeMessages {
         const slice = await channel.store.nextSlice(message);
         if (slice) {
           collectIfCrowded();
-          const readings = await this.lateSteps.run(() => unpack(slice.data).slice(slice.done));
-          await this.commitReadings(readings, slice, submissions, arrival);
+          const readings = await this.lateSteps.run(() => unpack(slice.data));
+          await this.commitReadings(readings.slice(slice.done), slice, submissions, arrival);
         }
         isDone = !slice;
       } catch (error) {
@@ -184,7 +184,7 @@ export class LargeMessages {
     const { committer } = this.parts;
     const count = readings.length;
     const unstaged = { id: slice.id, count, bytes: (slice.data.length * count) / slice.count };
-    const submission = await this.lateSteps.run(() => submissions.part({ readings }, arrival));
+    const submission = await prepared(await this.lateSteps.run(() => submissions.part({ readings }, arrival)));
     const instead = (cause: Refusal) => ({ ...submissions.cutReading(readings[0] as Reading, cause), unstaged });
     try {
       await committer.commit(

@@ -1,9 +1,13 @@
 // Cuts a large message's readings into compressed slices while it is decoded, so that few are objects at any time.
 import { zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { HUGE_BYTES } from "../base/collector.ts";
+import { errorCode } from "../base/errors.ts";
 import { tooLargeReason } from "../channel/appending.ts";
+import { compressed, expanded } from "../channel/huge-text.ts";
 import type { Reading } from "../event/event.ts";
+import { inBlocks } from "../event/json-blocks.ts";
 import { Refusal } from "../event/message.ts";
-import { encodeSegment, eventReader } from "../event/segment-text.ts";
+import { encodeSegment, eventReader, segmentChunks } from "../event/segment-text.ts";
 import { readingBytes, SLICE_BYTES, SLICE_EVENTS } from "../event/size.ts";
 import { instantFromMs } from "../event/time.ts";
 
@@ -16,20 +20,33 @@ export interface Slice {
 export const OBJECT_FACTOR = 3;
 /** How many commits' worth of the channel one message may take. Slices compress a little worse than a whole. */
 const MOST_COMMITS = 2;
+/** A slice does not say how long its text is. Room that the text does not fill takes no memory. */
+const USUAL_HUGE_BYTES = 40e6;
 
 /** A line with all that a segment has no exact place for, such as a missing time, and then a segment of the rest. */
-function pack(readings: readonly Reading[]): Uint8Array {
+async function pack(readings: readonly Reading[], isHuge: boolean): Promise<Uint8Array> {
   const receivedAt = instantFromMs(0);
   const others: object[] = [];
   const entries = readings.map(({ service, servicePath, entityId, entityType, attrs, ...other }) => {
     others.push(other);
     return { reading: { service, servicePath, entityId, entityType, attrs }, gateway: "", receivedAt };
   });
-  return zstdCompressSync(`${JSON.stringify(others)}\n${encodeSegment(entries)}`);
+  const head = `${JSON.stringify(others)}\n`;
+  if (isHuge) return (await compressed(inBlocks([head], segmentChunks(entries)))).data;
+  return zstdCompressSync(head + encodeSegment(entries));
 }
 
-export function unpack(data: Uint8Array): Reading[] {
-  const text = zstdDecompressSync(data).toString();
+function textOf(data: Uint8Array): string | Promise<string> {
+  try {
+    return zstdDecompressSync(data, { maxOutputLength: HUGE_BYTES }).toString();
+  } catch (error) {
+    if (errorCode(error) !== "ERR_BUFFER_TOO_LARGE") throw error;
+    return expanded({ data, textBytes: USUAL_HUGE_BYTES });
+  }
+}
+
+export async function unpack(data: Uint8Array): Promise<Reading[]> {
+  const text = await textOf(data);
   const lineEnd = text.indexOf("\n");
   const readEvent = eventReader(text.slice(lineEnd + 1), "");
   return (JSON.parse(text.slice(0, lineEnd)) as Partial<Reading>[]).map((other) => {
@@ -67,7 +84,7 @@ export class Slicer {
   }
 
   /** Throws a Refusal if the channel is too small for the message, or if the rules refuse a reading. */
-  add(readings: readonly Reading[]): void {
+  async add(readings: readonly Reading[]): Promise<void> {
     this.count += readings.length;
     let run = this.runs.at(-1);
     for (const reading of readings) {
@@ -79,26 +96,28 @@ export class Slicer {
       run.bytes += readingBytes(reading);
     }
     this.isSlicing ||= this.runs.length > 2;
-    if (this.isSlicing) this.packRuns(this.runs.length - 1);
+    if (this.isSlicing) await this.packRuns(this.runs.length - 1);
   }
 
   /** Gives the readings of a message that turned out small enough. Otherwise all of it is in `slices` now. */
-  end(): Reading[] | undefined {
+  async end(): Promise<Reading[] | undefined> {
     if (!this.isSlicing) return this.runs.flatMap(({ readings }) => readings);
-    this.packRuns(this.runs.length);
+    await this.packRuns(this.runs.length);
     return undefined;
   }
 
-  private packRuns(count: number): void {
-    for (const { readings } of this.runs.splice(0, count)) this.addSlice(readings.filter(this.isWanted));
+  private async packRuns(count: number): Promise<void> {
+    for (const { readings, bytes } of this.runs.splice(0, count)) {
+      await this.addSlice(readings.filter(this.isWanted), bytes >= HUGE_BYTES);
+    }
   }
 
-  private addSlice(readings: Reading[]): void {
+  private async addSlice(readings: Reading[], isHuge: boolean): Promise<void> {
     if (readings.length === 0) return;
-    const data = pack(readings);
+    const data = await pack(readings, isHuge);
     if (data.length > this.commitBytes / 2 && readings.length > 1) {
       const half = readings.length >> 1;
-      for (const part of [readings.slice(0, half), readings.slice(half)]) this.addSlice(part);
+      for (const part of [readings.slice(0, half), readings.slice(half)]) await this.addSlice(part, isHuge);
       return;
     }
     // A copy, since a view would keep the compressor's whole buffer.

@@ -2,11 +2,17 @@
 import type { Attribute, Metadata, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
 import { Refusal } from "../../event/message.ts";
+import { memberCount, packedText } from "../../event/packed.ts";
+import { withMember } from "../../event/packing.ts";
 import type { Instant } from "../../event/time.ts";
-import { checkWidth } from "../limits.ts";
+import { checkAttributeCount, checkWidth, MAX_ATTRIBUTES } from "../limits.ts";
+import { asOneItem, MetadataRoom } from "../metadata.ts";
+import { member } from "../paths.ts";
 import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
+
+const MOST_SEARCHED_ITEMS = 1000;
 
 function valueMember(wrapper: ValueObject): string | undefined {
   if (wrapper.value !== undefined) return "value";
@@ -32,10 +38,11 @@ function unwrap(name: string, item: Value): Metadata {
 export function v1Members(list: Value | undefined, subject: string): [string, ValueObject][] {
   if (list === undefined || list === null) return [];
   if (!Array.isArray(list)) throw new Refusal(`the NGSI v1 member "${subject}" is not an array`);
+  if (subject === "attributes") checkAttributeCount(list.length);
   return list.map((item) => {
     if (!isValueObject(item) || typeof item.name !== "string") throw new Refusal(`an item of "${subject}" has no name`);
-    const { name, ...wrapper } = item;
-    return [name, { value: null, ...wrapper }];
+    const wrapper = withMember(item, "name", undefined);
+    return [item.name, wrapper.value === undefined ? withMember(wrapper, "value", null) : wrapper];
   });
 }
 
@@ -51,6 +58,7 @@ const isTimeInstant = ({ name }: Metadata) => name === "TimeInstant";
 
 /** As Orion sends nearly every attribute: a value, a type, and `metadata` that is empty. */
 function hasNoMetadata(wrapper: ValueObject): boolean {
+  if (packedText(wrapper) || packedText(wrapper.metadata)) return false;
   for (const key in wrapper) {
     if (key === "value" || (key === "type" && typeof wrapper.type === "string")) continue;
     if (key !== "metadata" || !isValueObject(wrapper.metadata)) return false;
@@ -59,9 +67,30 @@ function hasNoMetadata(wrapper: ValueObject): boolean {
   return true;
 }
 
-function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): Attribute {
+/** A few more than it has, where members such as `observedAt` turn out to be no metadata. */
+function metadataCount(wrapper: ValueObject): number {
+  const lists = [wrapper.metadata, wrapper.metadatas].filter((list) => list !== undefined);
+  const others = memberCount(wrapper) - lists.length - (wrapper.type === undefined ? 1 : 2);
+  return lists.reduce((count: number, list) => count + Math.max(1, memberCount(list)), others);
+}
+
+/** For an attribute whose metadata is too much to go through. */
+function withOneItem(attribute: Attribute, wrapper: ValueObject, timeOf: TimeOf): Attribute {
+  const listed = Array.isArray(wrapper.metadatas) ? wrapper.metadatas.slice(0, MOST_SEARCHED_ITEMS) : [];
+  const stamp =
+    member(wrapper.metadata, "TimeInstant") ??
+    wrapper.TimeInstant ??
+    listed.find((item) => member(item, "name") === "TimeInstant");
+  const time = timeOf(stamp && unwrap("", stamp).value) ?? timeOf(wrapper.observedAt);
+  const rest = withMember(wrapper, valueMember(wrapper) ?? "", undefined);
+  const metadata = asOneItem(typeof rest.type === "string" ? withMember(rest, "type", undefined) : rest);
+  return { ...attribute, ...(time && { time }), metadata };
+}
+
+function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf, room: MetadataRoom): Attribute {
   const attribute: Attribute = unwrap(name, wrapper);
   if (hasNoMetadata(wrapper)) return attribute;
+  if (!room.take(metadataCount(wrapper))) return withOneItem(attribute, wrapper, timeOf);
   const valueKey = valueMember(wrapper);
   const observedAt = timeOf(wrapper.observedAt);
   const metadata: Metadata[] = [];
@@ -77,8 +106,11 @@ function wrappedAttribute(name: string, wrapper: ValueObject, timeOf: TimeOf): A
   return attribute;
 }
 
+/** A list of more instances than an event may have attributes is one value. */
 export function isInstanceList(value: Value): value is ValueObject[] {
-  return Array.isArray(value) && value.every(isWrapped) && value.some((item) => item.datasetId !== undefined);
+  if (!Array.isArray(value) || value.length > MAX_ATTRIBUTES || packedText(value)?.includes('"datasetId":') === false)
+    return false;
+  return value.every(isWrapped) && value.some((item) => item.datasetId !== undefined);
 }
 
 function instanceName(name: string, { datasetId }: ValueObject): string {
@@ -96,11 +128,13 @@ export function entityMembers(entity: ValueObject): [string, Value][] {
 
 export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {
   const attrs: Attribute[] = [];
+  const room = new MetadataRoom();
   for (const [name, value] of members) {
     if (isSimplified) attrs.push({ name, value });
     else if (isInstanceList(value)) {
-      for (const item of value) attrs.push(wrappedAttribute(instanceName(name, item), item, timeOf));
-    } else attrs.push(isWrapped(value) ? wrappedAttribute(name, value, timeOf) : { name, value });
+      for (const item of value) attrs.push(wrappedAttribute(instanceName(name, item), item, timeOf, room));
+      checkAttributeCount(attrs.length);
+    } else attrs.push(isWrapped(value) ? wrappedAttribute(name, value, timeOf, room) : { name, value });
   }
   return withUniqueNames(attrs);
 }

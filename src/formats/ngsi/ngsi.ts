@@ -10,7 +10,7 @@ import type { Format } from "../format.ts";
 import { RECORD_OPTIONS } from "../input-options.ts";
 import { isTimeName } from "../json-record.ts";
 import { member, valueAt } from "../paths.ts";
-import { DONE, type Document, eachItem, isList, type LongList, type Steps } from "../steps.ts";
+import { DONE, type Document, eachItem, isList, itemsOf, LongList, type Steps, withMembers } from "../steps.ts";
 import { NOT_A_TIME } from "../time/reader.ts";
 import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
 
@@ -22,6 +22,8 @@ interface Layout {
 }
 
 type Headers = Message["headers"];
+
+const USED_HEADER = /^(?:fiware|ngsiv2|ngsild)-/i;
 
 function isNotification(body: Value | undefined): boolean {
   return isValueObject(body) && body.subscriptionId !== undefined && body.data !== undefined;
@@ -58,8 +60,13 @@ function entitiesOf(body: Document): { entities: Value[] | LongList; isV1?: bool
   if (!isEnvelope) return { entities: [body] };
   if (typeof action === "string" && action.toLowerCase() === "delete") return { entities: [] };
   if (body.contextResponses !== undefined) {
-    const entities = listIn(body, "contextResponses").map((response) => member(response, "contextElement") ?? null);
-    return { entities, isV1: true };
+    const responses = listIn(body, "contextResponses");
+    const elementOf = (response: Value | undefined) =>
+      response === undefined ? undefined : (member(response, "contextElement") ?? null);
+    return {
+      entities: new LongList(undefined, responses.length, Iterator.from(itemsOf(responses)).map(elementOf)),
+      isV1: true,
+    };
   }
   if (body.contextElements !== undefined) return { entities: listIn(body, "contextElements"), isV1: true };
   if (isNotification(body) || (Array.isArray(body.data) && member(body.data[0], "id") !== undefined)) {
@@ -134,14 +141,22 @@ function readEntity(
   context.add(entityId, entityType, time, time ? attrs.map(withOwnTime) : attrs);
 }
 
-function readNgsi(document: Document, context: DecodeContext, longList?: LongList): Steps {
-  let body = document;
-  let { headers } = context.message;
-  if (!isList(document) && isValueObject(document) && isMqttEnvelope(document)) {
-    const entries = Object.entries(document.metadata ?? {}).filter(([, value]) => typeof value === "string");
-    headers = { ...headers, ...Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value])) };
-    body = document.body ?? null;
-  }
+function readDocument(document: Document, context: DecodeContext): Steps {
+  const { headers } = context.message;
+  if (isList(document) || !isValueObject(document) || !isMqttEnvelope(document))
+    return readNgsi(document, headers, context);
+  return withMembers(
+    document.metadata as ValueObject,
+    (name) => USED_HEADER.test(name),
+    (sent) => {
+      const entries = Object.entries(sent).filter(([, value]) => typeof value === "string");
+      const own = Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value as string]));
+      return readNgsi(document.body ?? null, { ...headers, ...own }, context);
+    },
+  );
+}
+
+function readNgsi(body: Document, headers: Headers, context: DecodeContext, longList?: LongList): Steps {
   context.useHeaders(headers);
   const simplified = isSimplified(headers, context.query);
   const { entities: listed, isV1 } = entitiesOf(body);
@@ -155,7 +170,7 @@ function readNgsi(document: Document, context: DecodeContext, longList?: LongLis
     readEntity(
       entity,
       members,
-      { simplified: simplified && !isV1, isBare: entities === document || entity === document },
+      { simplified: simplified && !isV1, isBare: entities === body || entity === body },
       context,
     );
     return DONE;
@@ -171,7 +186,9 @@ export const ngsi: Format = {
     const { records, readings, pairs } = options.fields;
     return !(templates.entityId || fields.entityId || records || readings || pairs) || hasNgsiMarks(first);
   },
-  readDocument: (document, context) => readNgsi(document, context),
+  readDocument,
   readEnvelope: ({ head, start, list }, context) =>
-    !isMqttEnvelope(head) && entitiesOf(head).entities === start ? readNgsi(head, context, list) : undefined,
+    !isMqttEnvelope(head) && entitiesOf(head).entities === start
+      ? readNgsi(head, context.message.headers, context, list)
+      : undefined,
 };

@@ -52,7 +52,7 @@ export class RecentEvents {
 
   add(stored: StoredGroup): void {
     const { text, epoch, first, count } = stored;
-    if (count === 0 || text.length >= HUGE_BYTES) return;
+    if (count === 0 || typeof text !== "string" || text.length >= HUGE_BYTES) return;
     const group: Group = { text, runs: runsOf(stored), epoch, first, count };
     this.bytes += bytesOf(group);
     while (this.groups.length > 0 && (this.bytes > MOST_BYTES || this.groups.length >= MOST_GROUPS)) {

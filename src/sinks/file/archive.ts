@@ -87,16 +87,27 @@ export class Archive {
       const file = await this.fileFor(folder, firstEnd - start);
       const lastPlace = Math.min(data.length, start + Math.floor(this.fileBytes) - file.bytes) - 1;
       const end = Math.max(firstEnd, data.lastIndexOf("\n", lastPlace) + 1);
-      try {
-        const bytes = await appendLines(file.path, data.subarray(start, end));
-        if (this.kept.has(file)) this.keptBytes += bytes - file.bytes;
-        file.bytes = bytes;
-        start = end;
-      } catch (error) {
-        // Someone has collected the file, so the lines go to a new one.
-        if (errorCode(error) !== "ENOENT") throw error;
-        this.release(file);
-      }
+      if (await this.tryAppend(file, [data.subarray(start, end)])) start = end;
+    }
+  }
+
+  /** For one line that is too long to hold in memory. It starts a new file, since its size is not known yet. */
+  async appendLong(subfolder: string, blocks: () => Iterable<Buffer>): Promise<void> {
+    const folder = join(this.root, subfolder);
+    while (!(await this.tryAppend(await this.fileFor(folder, Infinity), blocks())));
+  }
+
+  /** False if someone has collected the file. The lines must then go to a new one. */
+  private async tryAppend(file: DataFile, blocks: Iterable<Buffer>): Promise<boolean> {
+    try {
+      const bytes = await appendLines(file.path, blocks);
+      if (this.kept.has(file)) this.keptBytes += bytes - file.bytes;
+      file.bytes = bytes;
+      return true;
+    } catch (error) {
+      if (errorCode(error) !== "ENOENT") throw error;
+      this.release(file);
+      return false;
     }
   }
 

@@ -33,19 +33,23 @@ async function mendEnd(file: FileHandle): Promise<number> {
 /** Gives the file's size. */
 export const mendFile = (path: string) => withFile(path, "r+", mendEnd);
 
-/** Gives the file's new size, once that is synced. If it fails, what it wrote is taken back. */
-export function appendLines(path: string, lines: Buffer): Promise<number> {
+/** The last block ends a line. Gives the file's new size, once that is synced. If it fails, what it wrote is taken back. */
+export function appendLines(path: string, blocks: Iterable<Buffer>): Promise<number> {
   return withFile(path, "r+", async (file) => {
     const start = await mendEnd(file);
+    let end = start;
     try {
-      for (let done = 0; done < lines.length; ) {
-        done += (await file.write(lines, done, lines.length - done, start + done)).bytesWritten;
+      for (const block of blocks) {
+        for (let done = 0; done < block.length; ) {
+          done += (await file.write(block, done, block.length - done, end + done)).bytesWritten;
+        }
+        end += block.length;
       }
       await file.datasync();
     } catch (error) {
       await file.truncate(start).catch(() => {});
       throw error;
     }
-    return start + lines.length;
+    return end;
   });
 }

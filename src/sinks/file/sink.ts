@@ -1,4 +1,5 @@
 import { join, resolve } from "node:path";
+import { HUGE_BYTES } from "../../base/collector.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { Mutex } from "../../base/mutex.ts";
 import {
@@ -10,6 +11,8 @@ import {
   WRITTEN,
 } from "../../contracts/sink.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { inBlocks, jsonChunks } from "../../event/json-blocks.ts";
+import { attributesBytes } from "../../event/size.ts";
 import { checkWritable } from "../folders.ts";
 import { destinationKey, destinationsBy, keyParts, type NameRules, storeName, withinBytes } from "../names.ts";
 import { Archive } from "./archive.ts";
@@ -50,7 +53,13 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
   async function append({ destination, events }: SubBatch, signal: AbortSignal): Promise<Verdict> {
     try {
       const lines = () => events.map((event) => `${stringifyJson(publicEvent(event))}\n`);
-      await inTurn(signal, (opened) => opened.append(join(...keyParts(destination.key)), lines()));
+      const folder = join(...keyParts(destination.key));
+      const huge = events.length === 1 && events.find(({ attrs }) => attributesBytes(attrs) >= HUGE_BYTES);
+      await inTurn(signal, (opened) =>
+        huge
+          ? opened.appendLong(folder, () => inBlocks(jsonChunks(publicEvent(huge)), ["\n"]))
+          : opened.append(folder, lines()),
+      );
       return WRITTEN;
     } catch (error) {
       const isLocal = archive && dataModel && LOCAL_ERRORS.includes(errorCode(error) ?? "");

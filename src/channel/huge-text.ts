@@ -1,0 +1,48 @@
+// The text of a huge event crosses between the threads compressed, and the runtime's pool does the compressing. On the
+// channel's thread that would hold up every other commit.
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { promisify } from "node:util";
+import { createZstdCompress, zstdDecompress } from "node:zlib";
+import { restAfterCopies } from "../base/collector.ts";
+import { inBlocks } from "../event/json-blocks.ts";
+import { type Entry, segmentChunks } from "../event/segment-text.ts";
+
+export interface CompressedText {
+  data: Uint8Array;
+  textBytes: number;
+}
+
+export type SegmentText = string | CompressedText;
+
+const MOST_CHUNK_BYTES = 128e6;
+const LEAST_CHUNK_BYTES = 1000;
+
+/** Decompresses in one piece, or joining the pieces would take the memory twice. A stored size is only a hint. */
+export function inOnePiece(textBytes: number) {
+  return { chunkSize: Math.min(Math.max(Math.floor(textBytes) + 1 || 0, LEAST_CHUNK_BYTES), MOST_CHUNK_BYTES) };
+}
+
+export async function compressed(blocks: Iterable<Buffer>): Promise<CompressedText> {
+  let textBytes = 0;
+  const counted = Iterator.from(blocks).map((block) => {
+    textBytes += block.length;
+    return block;
+  });
+  const source = Readable.from(counted, { highWaterMark: 1 });
+  const gather = (chunks: AsyncIterable<Buffer>) => Array.fromAsync(chunks);
+  const data = Buffer.concat(await pipeline(source, createZstdCompress({ chunkSize: 2 ** 18 }), gather));
+  return { data, textBytes };
+}
+
+export const compressedSegment = (entries: readonly Entry[]) => compressed(inBlocks(segmentChunks(entries)));
+
+async function decompressed({ data, textBytes }: CompressedText): Promise<string> {
+  return (await promisify(zstdDecompress)(data, inOnePiece(textBytes))).toString();
+}
+
+export async function expanded(text: CompressedText): Promise<string> {
+  const whole = await decompressed(text);
+  await restAfterCopies(whole.length);
+  return whole;
+}
