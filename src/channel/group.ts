@@ -4,7 +4,7 @@ import type { Via } from "../event/event.ts";
 import { type Entry, encodeSegment } from "../event/segment-text.ts";
 import type { Commit } from "./appending.ts";
 import type { MessageLetter } from "./dead-letters.ts";
-import { type CompressedText, compressedSegment, type SegmentText } from "./huge-text.ts";
+import { type CompressedSegment, compressedSegment, type SegmentText } from "./huge-text.ts";
 import { addUp, noTotals, type Totals } from "./ledger.ts";
 import type { NewSlice, SliceProgress } from "./staging.ts";
 import type { SpacedChange } from "./state.ts";
@@ -34,7 +34,7 @@ export interface Submission {
   /** Roughly the memory that it holds. */
   bytes: number;
   /** Set by `prepared`: the segment text of just these entries. */
-  compressed?: { entries: readonly Entry[]; text: CompressedText } | undefined;
+  compressed?: { entries: readonly Entry[]; text: CompressedSegment } | undefined;
   needsProcessing?: boolean | undefined;
   /** It is urgent, or a step such as an alarm is looking out for it. */
   isPressing?: boolean | undefined;

@@ -7,13 +7,19 @@ import { createZstdCompress, zstdDecompress } from "node:zlib";
 import { restAfterCopies } from "../base/collector.ts";
 import { inBlocks } from "../event/json-blocks.ts";
 import { type Entry, segmentChunks } from "../event/segment-text.ts";
+import { instantToMs } from "../event/time.ts";
 
 export interface CompressedText {
   data: Uint8Array;
   textBytes: number;
 }
 
-export type SegmentText = string | CompressedText;
+export interface CompressedSegment extends CompressedText {
+  /** When its first event arrived. */
+  receivedMs: number;
+}
+
+export type SegmentText = string | CompressedSegment;
 
 const MOST_CHUNK_BYTES = 128e6;
 const LEAST_CHUNK_BYTES = 1000;
@@ -35,7 +41,10 @@ export async function compressed(blocks: Iterable<Buffer>): Promise<CompressedTe
   return { data, textBytes };
 }
 
-export const compressedSegment = (entries: readonly Entry[]) => compressed(inBlocks(segmentChunks(entries)));
+export async function compressedSegment(entries: readonly Entry[]): Promise<CompressedSegment> {
+  const receivedMs = entries[0] ? instantToMs(entries[0].receivedAt) : 0;
+  return { ...(await compressed(inBlocks(segmentChunks(entries)))), receivedMs };
+}
 
 async function decompressed({ data, textBytes }: CompressedText): Promise<string> {
   return (await promisify(zstdDecompress)(data, inOnePiece(textBytes))).toString();

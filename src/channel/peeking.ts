@@ -1,12 +1,11 @@
 // Looks into the lanes for an operator. It never writes, and leaves a damaged segment for delivery to set aside.
 
-import { BoundedCache } from "../base/cache.ts";
-import { HUGE_BYTES } from "../base/collector.ts";
 import { decodeSegment } from "../event/segment-text.ts";
+import { instantFromMs } from "../event/time.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { eventBytes } from "./event-bytes.ts";
 import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
-import { contentOf, findSegment, isIntact, type SegmentContent } from "./segments.ts";
+import { contentOf, findSegment, hugeTextOf, isIntact, type SegmentContent } from "./segments.ts";
 
 export interface PeekLimits {
   /** The lowest sequence wanted. */
@@ -53,7 +52,7 @@ export function peek(channelDb: ChannelDb, queue: Queue, { from, events, mention
     const content = contentOf(row);
     result.examined += held.length;
     textBytes += row.text_bytes;
-    if (mentioning === undefined || content.text.includes(JSON.stringify(mentioning)) || row.text_bytes >= HUGE_BYTES) {
+    if (mentioning === undefined || hugeTextOf(row) || content.text.includes(JSON.stringify(mentioning))) {
       result.segments.push({ content, held });
     }
   }
@@ -67,19 +66,13 @@ export function peekedEvents({ segments }: Pick<Peek, "segments">) {
   });
 }
 
-/** Status is asked for often, and decoding a huge event each time would hold up the commits. */
-const arrivals = new BoundedCache<string>(200_000, 200);
-
 function arrivalOfFront(channelDb: ChannelDb, queue: Queue): string | undefined {
   for (const hold of holdsOf(channelDb, queue, 0).take(MOST_SEGMENTS)) {
     const row = findSegment(channelDb, hold.segment);
     if (!row || !isIntact(row)) continue;
-    const [first = 0] = heldSequences(hold);
-    const key = `${row.epoch} ${row.checksum} ${first}`;
-    const known = arrivals.get(key);
-    if (known) return known;
-    const [front] = peekedEvents({ segments: [{ content: contentOf(row), held: [first] }] });
-    return front && arrivals.add(key, front.receivedAt);
+    const huge = hugeTextOf(row);
+    if (huge) return instantFromMs(huge.receivedMs);
+    return peekedEvents({ segments: [{ content: contentOf(row), held: heldSequences(hold) }] })[0]?.receivedAt;
   }
   return undefined;
 }

@@ -1,9 +1,9 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
 import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
 import { deflateSync, inflateSync } from "fflate";
-import { collectCopies, HUGE_BYTES } from "../base/collector.ts";
+import { collectCopies } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
-import { inOnePiece, type SegmentText } from "./huge-text.ts";
+import { type CompressedSegment, inOnePiece, type SegmentText } from "./huge-text.ts";
 import type { ChannelTables } from "./ledger.ts";
 
 export interface SegmentRow {
@@ -35,6 +35,9 @@ const COMPRESSION = { params: { [constants.ZSTD_c_compressionLevel]: 3 } };
 const JSON_COLUMNS = 1;
 /** The same for a few events, deflated with `dictionary`. Twice as many rows then share a page, which spares flash. */
 const SHORT_JSON_COLUMNS = 2;
+/** The first of these after a double with the time of the first arrival, which status can then tell without decoding. */
+const HUGE_JSON_COLUMNS = 3;
+const TIME_BYTES = 8;
 const LONGEST_SHORT_BYTES = 1000;
 /** Part of the format, so it never changes. Deno's own zlib passes over a dictionary. */
 const dictionary = Buffer.from(
@@ -58,7 +61,11 @@ function checksumOf({
 }
 
 function storedText(given: SegmentText): Pick<SegmentRow, "text_bytes" | "data" | "encoding"> {
-  if (typeof given !== "string") return { text_bytes: given.textBytes, data: given.data, encoding: JSON_COLUMNS };
+  if (typeof given !== "string") {
+    const time = Buffer.alloc(TIME_BYTES);
+    time.writeDoubleLE(given.receivedMs);
+    return { text_bytes: given.textBytes, data: Buffer.concat([time, given.data]), encoding: HUGE_JSON_COLUMNS };
+  }
   collectCopies(given.length);
   const text = Buffer.from(given);
   return text.length <= LONGEST_SHORT_BYTES
@@ -88,15 +95,23 @@ export function isIntact(row: SegmentRow): boolean {
   return row.data instanceof Uint8Array && row.sequences instanceof Uint8Array && checksumOf(row) === row.checksum;
 }
 
+/** Undefined for an ordinary segment. */
+export function hugeTextOf({ encoding, data, text_bytes }: SegmentRow): CompressedSegment | undefined {
+  if (encoding !== HUGE_JSON_COLUMNS) return undefined;
+  const receivedMs = new DataView(data.buffer, data.byteOffset).getFloat64(0, true);
+  return { data: data.subarray(TIME_BYTES), textBytes: text_bytes, receivedMs };
+}
+
 export function contentOf(row: SegmentRow): SegmentContent {
   const isShort = row.encoding === SHORT_JSON_COLUMNS;
-  if (!isShort && row.encoding !== JSON_COLUMNS) {
+  const huge = hugeTextOf(row);
+  if (!isShort && !huge && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
   const text = (
     isShort
       ? Buffer.from(inflateSync(row.data, { dictionary }))
-      : zstdDecompressSync(row.data, inOnePiece(row.text_bytes))
+      : zstdDecompressSync((huge ?? row).data, inOnePiece(row.text_bytes))
   ).toString();
   collectCopies(text.length);
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
@@ -104,9 +119,8 @@ export function contentOf(row: SegmentRow): SegmentContent {
 
 /** Like `contentOf`, but leaves a huge text for the other thread to expand. */
 export function contentToSend(row: SegmentRow): SegmentContent<SegmentText> {
-  if (row.text_bytes < HUGE_BYTES || row.encoding !== JSON_COLUMNS) return contentOf(row);
-  const text = { data: row.data, textBytes: row.text_bytes };
-  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
+  const text = hugeTextOf(row);
+  return text ? { epoch: row.epoch, sequences: unpackSequences(row.sequences), text } : contentOf(row);
 }
 
 export function insertSegment({ db }: ChannelTables, row: SegmentRow): void {

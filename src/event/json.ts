@@ -25,8 +25,8 @@ function replaceExactly(value: unknown): unknown {
   return isLarge ? rawJSON(value.toExponential()) : value;
 }
 
-/** Stands for a value that is set apart. Random, so that no sender's text passes for it. */
-const PLACEHOLDER = crypto.randomUUID();
+/** Stands for a value that is set apart. Random, so that no sender's text passes for it. Digits could slow `parseJson`. */
+const PLACEHOLDER = crypto.randomUUID().replace(/\d/g, (digit) => "ghijklmnop".charAt(Number(digit)));
 
 /** Sets the packed values apart, and the texts that are longer than `longText`. Gives the JSON before, between and after. */
 export function stringifyAround(value: unknown, longText = Number.POSITIVE_INFINITY) {
@@ -47,11 +47,18 @@ export function stringifyAround(value: unknown, longText = Number.POSITIVE_INFIN
 export function parseAround(between: readonly string[], apart: readonly Value[]): Value {
   if (apart.length === 0) return parseJson(between[0] as string);
   const json = between.reduce((all, text, index) => `${all}"${PLACEHOLDER}${index - 1}"${text}`);
-  return JSON.parse(json, (key, value, context?: { source?: string }) =>
-    typeof value === "string" && value.startsWith(PLACEHOLDER)
-      ? apart[Number(value.slice(PLACEHOLDER.length))]
-      : reviveExactly(key, value, context),
-  );
+  const restored = (value: Value): Value => {
+    if (typeof value === "string" && value.startsWith(PLACEHOLDER))
+      return apart[Number(value.slice(PLACEHOLDER.length))] as Value;
+    if (typeof value !== "object" || value === null) return value;
+    // A reviver would do this in ten times as long.
+    for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+      const members = value as ValueObject;
+      members[key] = restored(members[key] as Value);
+    }
+    return value;
+  };
+  return restored(parseJson(json));
 }
 
 /** Slower than `stringifyJson`, but `parseJson` gives back the same types, also for large doubles. `edge` goes around each packed value. */

@@ -126,15 +126,26 @@ export function entityMembers(entity: ValueObject): [string, Value][] {
   return members;
 }
 
-export function ngsiAttributes(members: [string, Value][], isSimplified: boolean, timeOf: TimeOf): Attribute[] {
-  const attrs: Attribute[] = [];
-  const room = new MetadataRoom();
-  for (const [name, value] of members) {
-    if (isSimplified) attrs.push({ name, value });
+/** Gathers one entity's attributes. */
+export class AttributeList {
+  private readonly attrs: Attribute[] = [];
+  private readonly room = new MetadataRoom();
+
+  constructor(
+    private readonly isSimplified: boolean,
+    private readonly timeOf: TimeOf,
+  ) {}
+
+  add(name: string, value: Value): void {
+    const { attrs, timeOf, room } = this;
+    if (this.isSimplified) attrs.push({ name, value });
     else if (isInstanceList(value)) {
       for (const item of value) attrs.push(wrappedAttribute(instanceName(name, item), item, timeOf, room));
       checkAttributeCount(attrs.length);
     } else attrs.push(isWrapped(value) ? wrappedAttribute(name, value, timeOf, room) : { name, value });
   }
-  return withUniqueNames(attrs);
+
+  finish(): Attribute[] {
+    return withUniqueNames(this.attrs);
+  }
 }

@@ -12,7 +12,7 @@ import { isTimeName } from "../json-record.ts";
 import { member, valueAt } from "../paths.ts";
 import { DONE, type Document, eachItem, isList, itemsOf, LongList, type Steps, withMembers } from "../steps.ts";
 import { NOT_A_TIME } from "../time/reader.ts";
-import { entityMembers, isInstanceList, isWrapped, ngsiAttributes, type TimeOf, v1Members } from "./attributes.ts";
+import { AttributeList, entityMembers, isInstanceList, isWrapped, type TimeOf, v1Members } from "./attributes.ts";
 
 interface Layout {
   /** Attributes are plain values, even those that look wrapped. */
@@ -23,6 +23,7 @@ interface Layout {
 
 type Headers = Message["headers"];
 
+const MEMBERS_AT_ONCE = 200;
 const USED_HEADER = /^(?:fiware|ngsiv2|ngsild)-/i;
 
 function isNotification(body: Value | undefined): boolean {
@@ -113,16 +114,31 @@ function plainTime(entity: ValueObject, entityId: string, context: DecodeContext
   return undefined;
 }
 
-function readEntity(
-  entity: ValueObject,
-  members: [string, Value][],
-  { simplified, isBare }: Layout,
-  context: DecodeContext,
-): void {
-  if (members.length === 0) return;
+function timeReaderFor(entity: ValueObject, context: DecodeContext): TimeOf {
+  const id = nameText(entity.id) ?? "";
+  return (value) => (value === undefined ? undefined : context.times.readIfValid(value, id));
+}
+
+function readEntity(entity: ValueObject, members: [string, Value][], layout: Layout, context: DecodeContext): Steps {
+  if (members.length === 0) return DONE;
+  const timeOf = timeReaderFor(entity, context);
+  const list = new AttributeList(layout.simplified, timeOf);
+  if (members.length > MEMBERS_AT_ONCE) return inSteps();
+  for (const [name, value] of members) list.add(name, value);
+  addEntity(entity, list.finish(), layout.isBare, timeOf, context);
+  return DONE;
+
+  function* inSteps(): Steps {
+    for (const [index, [name, value]] of members.entries()) {
+      list.add(name, value);
+      if (index % MEMBERS_AT_ONCE === 0) yield;
+    }
+    addEntity(entity, list.finish(), layout.isBare, timeOf, context);
+  }
+}
+
+function addEntity(entity: ValueObject, attrs: Attribute[], isBare: boolean, timeOf: TimeOf, context: DecodeContext) {
   const ownId = nameText(entity.id);
-  const timeOf: TimeOf = (value) => (value === undefined ? undefined : context.times.readIfValid(value, ownId ?? ""));
-  const attrs = ngsiAttributes(members, simplified, timeOf);
   const lookUp: Lookup = (path) => attrs.find(({ name }) => name === path)?.value ?? valueAt(entity, path);
   const entityId = ownId ?? context.entityId(lookUp);
   const ownType = nameText(Array.isArray(entity.type) ? entity.type[0] : entity.type);
@@ -167,13 +183,12 @@ function readNgsi(body: Document, headers: Headers, context: DecodeContext, long
     if (!isValueObject(entity)) throw new Refusal(`NGSI entity ${index + 1} is not an object`);
     context.servicePath = paths?.[index] ?? context.servicePath;
     const members = isV1 ? v1Members(entity.attributes, "attributes") : entityMembers(entity);
-    readEntity(
+    return readEntity(
       entity,
       members,
       { simplified: simplified && !isV1, isBare: entities === body || entity === body },
       context,
     );
-    return DONE;
   });
 }
 
