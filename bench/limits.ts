@@ -119,6 +119,7 @@ for (const [name, size] of Object.entries({ "80 KB": USUAL_BYTES, "800 KB": 10 *
   await measure(`sparkplug, ${name}`, "sparkplug", () => [sparkplugHistory(size)]);
 }
 await measure("xlsx, 16 MiB unpacked", "auto", () => [workbook(16 * MIB * scale)]);
+await measure("xlsx, 16 MiB of text", "auto", () => [workbook(16 * MIB * scale, "Ω")]);
 // More would not fit a packet of 1 MiB.
 await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
   compressedSparkplug(sparkplugHistory(8 * MIB * scale)),

@@ -25,7 +25,7 @@ function listOf(item: (index: number) => string, [open, between, close] = ["", "
     const items: string[] = [];
     for (let left = size - open.length - close.length; items.length < most; ) {
       const text = item(items.length);
-      left -= text.length + between.length;
+      left -= Buffer.byteLength(text) + between.length;
       if (left < 0) break;
       items.push(text);
     }
@@ -105,12 +105,15 @@ export const BODIES: Record<string, (size: number) => Body> = {
 
 const PACKAGE = "http://schemas.openxmlformats.org";
 
-/** An xlsx file whose sheet has this size once unpacked. */
-export function workbook(size: number): Body {
+/** An xlsx file whose sheet has this size once unpacked. With `unit`, its values are texts that end in that. */
+export function workbook(size: number, unit?: string): Body {
   const cell = (column: string, row: number, value: number) => `<c r="${column}${row}"><v>${value}</v></c>`;
   const title = (column: string, text: string) => `<c r="${column}1" t="inlineStr"><is><t>${text}</t></is></c>`;
+  const cells = (row: number) =>
+    cell("A", row, time(row)) +
+    (unit ? `<c r="B${row}" t="str"><v>${level(row)}${unit}</v></c>` : cell("B", row, level(row)));
   const { bytes, events } = listOf(
-    (index) => `<row r="${index + 2}">${cell("A", index + 2, time(index))}${cell("B", index + 2, level(index))}</row>`,
+    (index) => `<row>${cells(index + 2)}</row>`,
     [
       `<worksheet><sheetData><row r="1">${title("A", "time")}${title("B", "level")}</row>`,
       "",

@@ -1,16 +1,16 @@
-// One sheet of an xlsx workbook as CSV. It runs in a thread of its own, since the library reads a workbook in one go.
+// One sheet of an xlsx workbook as CSV. It runs in a thread of its own, since the library never pauses.
 import { Buffer } from "node:buffer";
 import { unzipSync, zipSync } from "fflate";
 import readWorkbook from "read-excel-file/universal";
-import { collectAfter, collectCopies } from "../../base/collector.ts";
+import { collectIfCrowded } from "../../base/collector.ts";
+import { errorText } from "../../base/errors.ts";
 import { quoted, sizeText } from "../limits.ts";
+import { type Stretch, stretchesOf } from "./stretches.ts";
 
-/** The library holds about five times this. */
 const MAX_XML_BYTES = 16 * 2 ** 20;
-/** It also fills in every cell between the corners of a sheet, however few have a value. */
+/** The library fills in every cell between the corners of a sheet, however few have a value. */
 const MAX_CELLS = 2_000_000;
-/** Roughly the garbage that reading or writing a cell leaves. */
-const CELL_BYTES = 100;
+const NO_ROWS = Buffer.from("<worksheet><sheetData/></worksheet>");
 const START_OF_1905_MS = Date.UTC(1905, 0);
 
 export interface SheetRequest {
@@ -20,11 +20,12 @@ export interface SheetRequest {
   decimalMark: string;
 }
 
+/** Each byte is one character, and so can be written back as it was. */
+const asLatin1 = (xml: Uint8Array) => Buffer.from(xml.buffer, xml.byteOffset, xml.length).toString("latin1");
+
 function cellsBetweenCorners(xml: Uint8Array): number {
   let [rows, columns] = [0, 0];
-  for (const [, letters = "", digits] of Buffer.from(xml.buffer, xml.byteOffset, xml.length)
-    .toString("latin1")
-    .matchAll(/\sr=["']([A-Z]*)(\d+)/g)) {
+  for (const [, letters = "", digits] of asLatin1(xml).matchAll(/\sr=["']([A-Z]*)(\d+)/g)) {
     rows = Math.max(rows, Number(digits));
     columns = Math.max(
       columns,
@@ -34,8 +35,10 @@ function cellsBetweenCorners(xml: Uint8Array): number {
   return rows * Math.max(columns, 1);
 }
 
-/** The same workbook, checked against the limits and not compressed, so that the library has nothing to inflate. */
-function checkedArchive(bytes: Uint8Array): Uint8Array {
+type Parts = Record<string, Uint8Array>;
+
+/** The workbook's sheets, and the parts that they share. They are checked against the limits. */
+function partsOf(bytes: Uint8Array): { sheets: [name: string, Stretch[]][]; shared: Parts } {
   let xmlBytes = 0;
   const parts = unzipSync(bytes, {
     filter({ name, originalSize }) {
@@ -47,12 +50,16 @@ function checkedArchive(bytes: Uint8Array): Uint8Array {
     },
   });
   if (!parts["xl/workbook.xml"]) throw new Error("it is some other zip archive: unpack it");
-  const cells = Object.entries(parts).reduce(
-    (sum, [name, xml]) => sum + (name.includes("worksheets/") ? cellsBetweenCorners(xml) : 0),
-    0,
+  const isSheet = ([, xml]: [string, Uint8Array]) => /<(?:\w+:)?sheetData\b/.test(asLatin1(xml));
+  const { sheets = [], shared = [] } = Object.groupBy(Object.entries(parts), (part) =>
+    isSheet(part) ? "sheets" : "shared",
   );
+  const cells = sheets.reduce((sum, [, xml]) => sum + cellsBetweenCorners(xml), 0);
   if (cells > MAX_CELLS) throw new Error(`the limit is ${MAX_CELLS} cells, with the empty ones: save it as CSV`);
-  return zipSync(parts, { level: 0 });
+  return {
+    sheets: sheets.map(([name, xml]) => [name, stretchesOf(asLatin1(xml))]),
+    shared: Object.fromEntries(shared),
+  };
 }
 
 /** A sheet's times are on no zone's clock, and a count of days is seldom exact to the millisecond. */
@@ -67,35 +74,79 @@ function timeText(date: Date): string {
   return `${day} ${clock}`;
 }
 
+/** Gives all the sheets with the rows of their first stretch, and then again for each later stretch, with only its rows. */
+async function* readInStretches(bytes: Uint8Array, parseNumber: (digits: string) => string) {
+  const { sheets, shared } = partsOf(bytes);
+  async function read(rowsBefore: number, xmlOf: (stretches: Stretch[]) => Uint8Array | undefined) {
+    collectIfCrowded(0);
+    const parts = { ...shared, ...Object.fromEntries(sheets.map(([name, all]) => [name, xmlOf(all) ?? NO_ROWS])) };
+    try {
+      // Not compressed, so that the library has nothing to inflate.
+      return {
+        rowsBefore,
+        found: await readWorkbook(zipSync(parts, { level: 0 }).buffer as ArrayBuffer, { parseNumber }),
+      };
+    } catch (error) {
+      throw new Error(
+        errorText(error).replace(/(?<=row |<row\/> number )\d+/g, (row) => String(Number(row) + rowsBefore)),
+      );
+    }
+  }
+  yield await read(0, ([first]) => first?.xml());
+  for (const later of sheets.flatMap(([, stretches]) => stretches.slice(1))) {
+    yield await read(later.rowsBefore, (stretches) => (stretches.includes(later) ? later.xml() : undefined));
+  }
+}
+
+/** Rows as CSV, which all have as many cells as the widest of them. */
+interface Block {
+  rowsBefore: number;
+  width: number;
+  lines: string[];
+}
+
+function* textsOf(blocks: readonly Block[], delimiter: string): Generator<string> {
+  const widest = Math.max(1, ...blocks.map(({ width }) => width));
+  const endOf = (width: number) => `${delimiter.repeat(widest - Math.max(width, 1))}\n`;
+  // The byte order mark overrides the input's `encoding`.
+  yield "\uFEFF";
+  let rows = 0;
+  for (const { rowsBefore, width, lines } of blocks) {
+    yield endOf(0).repeat(Math.max(rowsBefore - rows, 0)) + lines.join(endOf(width)) + endOf(width);
+    rows = rowsBefore + lines.length;
+  }
+}
+
 export async function sheetAsCsv({ bytes, sheet, delimiter, decimalMark }: SheetRequest): Promise<Uint8Array> {
   // A number stays the digits that the workbook has, and a double's 17th digit goes as it does on the screen.
-  const parseNumber = (digits: string) => {
-    collectAfter(CELL_BYTES);
-    return (/^-?\d+$/.test(digits) ? digits : String(Number(Number(digits).toPrecision(15)))).replace(".", decimalMark);
-  };
-  const archive = checkedArchive(bytes);
-  collectCopies(archive.length);
-  const sheets = await readWorkbook(archive.buffer as ArrayBuffer, { parseNumber });
-  collectCopies(archive.length);
-  const wanted = sheets.filter((one) => (sheet === undefined ? one.data.length > 0 : one.sheet === sheet));
-  if (wanted.length > 1 || (sheet !== undefined && wanted.length === 0)) {
-    throw new Error(
-      `its sheets are ${sheets
-        .slice(0, 20)
-        .map((one) => quoted(one.sheet))
-        .join(", ")}: name one in "sheet"`,
-    );
-  }
+  const parseNumber = (digits: string) =>
+    (/^-?\d+$/.test(digits) ? digits : String(Number(Number(digits).toPrecision(15)))).replace(".", decimalMark);
   let size = 0;
   const cellText = (cell: unknown) => {
     const text = cell instanceof Date ? timeText(cell) : String(cell ?? "");
     // Cells can share one long text.
     size += text.length;
-    collectAfter(CELL_BYTES);
     if (size > MAX_XML_BYTES) throw new Error(`the limit is ${sizeText(MAX_XML_BYTES)} of text: save it as CSV`);
     return /["\r\n]/.test(text) || text.includes(delimiter) ? `"${text.replaceAll('"', '""')}"` : text;
   };
-  const lines = (wanted[0]?.data ?? []).map((row) => `${row.map(cellText).join(delimiter)}\n`);
-  // The byte order mark overrides the input's `encoding`.
-  return Buffer.from(`\uFEFF${lines.join("")}`);
+  const blocks: Block[] = [];
+  let chosen = sheet;
+  for await (const { rowsBefore, found } of readInStretches(bytes, parseNumber)) {
+    const filled = found.filter(({ data }) => data.length > 0);
+    chosen ??= filled[0]?.sheet;
+    const isUnclear =
+      sheet === undefined ? filled.some((one) => one.sheet !== chosen) : !found.some((one) => one.sheet === sheet);
+    if (isUnclear) {
+      const names = found.slice(0, 20).map((one) => quoted(one.sheet));
+      throw new Error(`its sheets are ${names.join(", ")}: name one in "sheet"`);
+    }
+    const rows = filled.find((one) => one.sheet === chosen)?.data;
+    if (rows)
+      blocks.push({
+        rowsBefore,
+        width: rows[0]?.length ?? 0,
+        lines: rows.map((row) => row.map(cellText).join(delimiter)),
+      });
+  }
+  return Buffer.concat(Array.from(textsOf(blocks, delimiter), (text) => Buffer.from(text)));
 }
