@@ -1,4 +1,5 @@
 // Devices and brokers often put JSON inside a string. A path leads into that as into an object.
+import { atOnce } from "../base/turns.ts";
 import type { Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
 import { parseLoosely, readLooseJsonIfValid } from "./json-text.ts";
@@ -39,11 +40,7 @@ function innerJson(text: string): Value | undefined {
     if (value instanceof Refusal) throw value;
     if (value !== undefined) return value;
   }
-  const steps = parseWhole(text, new PieceParser(parseLoosely));
-  for (;;) {
-    const { done, value } = steps.next();
-    if (done) return value;
-  }
+  return atOnce(parseWhole(text, new PieceParser(parseLoosely)));
 }
 
 export function unwrapped<T extends Value | undefined>(value: T): T | Value {

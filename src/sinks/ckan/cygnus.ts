@@ -4,7 +4,7 @@ import type { Event } from "../../event/event.ts";
 import { checkedName, encodeEntity, NEW_ENCODINGS, OLD_ENCODINGS } from "../cygnus/encoding.ts";
 import { byName, cygnusRecords, type Spelling } from "../cygnus/records.ts";
 import { destinationKey } from "../names.ts";
-import { type CkanLayout, isStorableValue } from "./layout.ts";
+import { type CkanLayout, unstorable } from "./layout.ts";
 import { type CkanSinkOptions, cygnusCkanOptions } from "./options.ts";
 
 // Cygnus declares recvTimeTs as "int", which cannot hold the milliseconds that it sends.
@@ -62,7 +62,7 @@ export function cygnusCkanLayout(sinkOptions: CkanSinkOptions): CkanLayout {
     },
     recordsOf: (event) =>
       cygnusRecords(event, layout, spelling).map((fields) => {
-        if (!isStorableValue(fields))
+        if (unstorable.finds(fields))
           throw new Error("the event holds a NUL or a lone surrogate, which CKAN cannot store");
         return byName(fields);
       }),

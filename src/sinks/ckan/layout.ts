@@ -2,8 +2,8 @@ import * as v from "valibot";
 import { isStorable } from "../../base/storable.ts";
 import type { Destination } from "../../contracts/sink.ts";
 import type { Event, Value } from "../../event/event.ts";
-import { entriesOf } from "../../event/packed.ts";
 import { flatEvent, SHARED_FIELDS } from "../flat-event.ts";
+import { OdditySearch } from "../heavy-values.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
 import { newTypeOf } from "../sql/cells.ts";
@@ -42,10 +42,10 @@ export function fieldName(name: string): string {
 }
 
 /** CKAN reads a large integer within JSON exactly, but PostgreSQL cannot index every text. */
-export function isStorableValue(value: Value): boolean {
-  if (typeof value !== "object" || value === null) return typeof value !== "string" || isStorable(value);
-  return entriesOf(value).every(([name, item]) => isStorable(name) && isStorableValue(item));
-}
+export const unstorable = new OdditySearch({
+  isOddLeaf: (leaf) => typeof leaf === "string" && !isStorable(leaf),
+  isOddName: (name) => !isStorable(name),
+});
 
 function takes(fieldType: string, value: Exclude<Value, null>): boolean {
   if (fieldType === NEW_TYPES[newTypeOf(value)]) return true;
@@ -57,7 +57,7 @@ function takes(fieldType: string, value: Exclude<Value, null>): boolean {
 
 function fieldFor(name: string, value: Value, fields: Fields): string | undefined {
   if (value === null) return fields.has(fieldName(name)) ? fieldName(name) : undefined;
-  if (!isStorableValue(value)) return undefined;
+  if (unstorable.finds(value)) return undefined;
   for (const candidate of [name, `${name}_${newTypeOf(value)}`]) {
     const field = fieldName(candidate);
     if (!fields.has(field) && fields.size < MOST_FIELDS) fields.set(field, NEW_TYPES[newTypeOf(value)]);

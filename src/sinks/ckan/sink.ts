@@ -12,7 +12,7 @@ import { listOr, objectOr } from "../../protocols/http/client.ts";
 import { chunksOf, Halt, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { CkanApi } from "./api.ts";
 import { cygnusCkanLayout } from "./cygnus.ts";
-import { columnsLayout, type Fields } from "./layout.ts";
+import { columnsLayout, type Fields, unstorable } from "./layout.ts";
 import type { CkanSinkOptions } from "./options.ts";
 
 /** The bytes are what nginx takes by default. */
@@ -85,6 +85,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     signal: AbortSignal,
     isLate: () => boolean,
   ): Promise<Outcome> {
+    await unstorable.prepare(events);
     const { id, fields: known } = tables.get(destination.key) ?? (await openInTurn(destination, signal));
     // It is remembered again only if all goes well, since a failure may mean that someone changed it.
     tables.delete(destination.key);

@@ -6,7 +6,7 @@ import { instantToMs } from "../../event/time.ts";
 import { checkedName, encodeEntity, NEW_ENCODINGS } from "../cygnus/encoding.ts";
 import { asText, byName, cygnusRecords, type Spelling } from "../cygnus/records.ts";
 import { destinationKey } from "../names.ts";
-import { holdsExactly } from "./items.ts";
+import { inexact } from "./items.ts";
 import type { DynamodbLayout } from "./layout.ts";
 import type { DynamodbSinkOptions } from "./options.ts";
 
@@ -43,7 +43,7 @@ export function cygnusDynamodbLayout({
     },
     itemsOf: (event) =>
       cygnusRecords(withOriginalNames(event), layout, spelling).map((fields, index) => {
-        if (!holdsExactly(fields)) throw new Error("the event holds a lone surrogate, which DynamoDB cannot store");
+        if (inexact.finds(fields)) throw new Error("the event holds a lone surrogate, which DynamoDB cannot store");
         return byName([["ID", idOf(event, index)], ...fields]);
       }),
   };

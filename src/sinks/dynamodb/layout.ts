@@ -2,7 +2,7 @@ import type { Destination } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
 import { flatEvent } from "../flat-event.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName } from "../names.ts";
-import { holdsExactly, type Item, isItemName } from "./items.ts";
+import { type Item, inexact, isItemName } from "./items.ts";
 import type { DynamodbSinkOptions } from "./options.ts";
 
 export interface DynamodbLayout {
@@ -32,7 +32,7 @@ export function columnsLayout({ dataModel = "by-entity-type", tablePrefix }: Dyn
     }),
     itemsOf(event) {
       const item = flatEvent(event, (name, value) => {
-        if (!isItemName(name) || name === "__proto__" || !holdsExactly(value)) return undefined;
+        if (!isItemName(name) || name === "__proto__" || inexact.finds(value)) return undefined;
         return name === SORT_KEY ? `attr_${name}` : name;
       });
       // Padded, times and the events of one instant sort as text.

@@ -13,7 +13,7 @@ import { AwsClient, endpointOf } from "../aws/client.ts";
 import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
 import { cygnusDynamodbLayout } from "./cygnus.ts";
-import { leastBytes, MAX_ITEM_BYTES, typedMembers } from "./items.ts";
+import { checkSize, inexact, typedMembers } from "./items.ts";
 import { columnsLayout } from "./layout.ts";
 import type { DynamodbSinkOptions } from "./options.ts";
 
@@ -108,17 +108,21 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
       : { kind: "each", verdicts };
   }
 
-  function write({ destination, events }: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
+  async function write(
+    { destination, events }: SubBatch,
+    signal: AbortSignal,
+    isLate: () => boolean,
+  ): Promise<Outcome> {
+    await inexact.prepare(events);
     const pieces = piecesOf(events, (event) =>
       layout.itemsOf(event).map((item) => {
-        if (leastBytes([...item]) > MAX_ITEM_BYTES)
-          throw new Error("the item is larger than DynamoDB's limit of 400 KiB");
+        checkSize(item);
         const Item = typedMembers(item);
         return { key: keyOf(Item), json: JSON.stringify({ PutRequest: { Item } }) };
       }),
     );
     const send = (chunk: Piece[]) => put(String(destination.names.table), chunk, signal);
-    return sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);
+    return await sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);
   }
 
   return {

@@ -12,6 +12,7 @@ import { meterClient } from "./metering.ts";
 import type { MongodbSinkOptions } from "./options.ts";
 import { databaseOf, ownLayout } from "./own-layouts.ts";
 import { preparePipeline } from "./query.ts";
+import { prepareBson } from "./values.ts";
 
 /** Each sub-batch is a round trip and a wait for the journal, which the server shares between those in flight. */
 const SUB_BATCHES_AT_ONCE = 8;
@@ -100,6 +101,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
     async function writeInTurn(client: MongoClient): Promise<void> {
       for (let batch = waiting.pop(); batch; batch = waiting.pop()) {
         try {
+          await prepareBson(batch.events);
           outcomes.set(batch, await layout.write(batch, (database, name) => collections.open(client, database, name)));
         } catch (error) {
           const verdict = verdictOf(error);

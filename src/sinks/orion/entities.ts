@@ -3,7 +3,7 @@
 import { isStorable } from "../../base/storable.ts";
 import type { Attribute, Event, Metadata, Value } from "../../event/event.ts";
 import { isValueObject, stringifyJson } from "../../event/json.ts";
-import { entriesOf } from "../../event/packed.ts";
+import { OdditySearch } from "../heavy-values.ts";
 import { defaultType } from "../sql/cygnus/values.ts";
 
 const EVENT_ID = "cygnetEventId";
@@ -29,16 +29,19 @@ function mended(name: string, forbidden: RegExp, reserved?: RegExp): string {
   return name.replace(new RegExp(`%|${forbidden.source}`, "gu"), percentEncoded);
 }
 
-function someLeaf(value: Value, isOdd: (leaf: Value) => boolean, isOddName: (name: string) => boolean): boolean {
-  if (typeof value !== "object" || value === null) return isOdd(value);
-  return entriesOf(value).some(([name, item]) => isOddName(name) || someLeaf(item, isOdd, isOddName));
-}
-
 /** Brokers keep numbers as doubles, and text as C strings in UTF-8. */
 const isInexact = (leaf: Value) => typeof leaf === "bigint" || (typeof leaf === "string" && !isStorable(leaf));
 const hasForbidden = (leaf: Value) => typeof leaf === "string" && FORBIDDEN.test(leaf);
-/** Orion would run a value such as `{"$inc": 1}` as an operator on the stored one. */
-const isOddName = (name: string) => !isStorable(name) || FORBIDDEN.test(name) || name.startsWith("$");
+export const oddInV2 = new OdditySearch({
+  isOddLeaf: (leaf) => isInexact(leaf) || hasForbidden(leaf),
+  // Orion would run a value such as `{"$inc": 1}` as an operator on the stored one.
+  isOddName: (name) => !isStorable(name) || FORBIDDEN.test(name) || name.startsWith("$"),
+});
+/** NGSI-LD allows no null within a value. */
+export const oddInLd = new OdditySearch({
+  isOddLeaf: (leaf) => leaf === null || isInexact(leaf),
+  isOddName: (name) => !isStorable(name),
+});
 
 function v2Type({ type, value }: Metadata): string {
   if (type === "GeoProperty") return "geo:json";
@@ -47,18 +50,14 @@ function v2Type({ type, value }: Metadata): string {
 
 /** Metadata has no unrestricted type, so there the forbidden characters are percent-encoded. */
 function v2Item(item: Metadata) {
-  const isOdd = someLeaf(item.value, (leaf) => isInexact(leaf) || hasForbidden(leaf), isOddName);
-  if (!isOdd) return { type: v2Type(item), value: item.value };
+  if (!oddInV2.finds(item.value)) return { type: v2Type(item), value: item.value };
   const text = typeof item.value === "string" && isStorable(item.value) ? item.value : stringifyJson(item.value);
   return { type: "Text", value: mended(text, FORBIDDEN) };
 }
 
 function v2Attribute(attribute: Attribute, items: Metadata[]) {
   const { value } = attribute;
-  const isPlain =
-    typeof value === "string"
-      ? isStorable(value)
-      : !someLeaf(value, (leaf) => isInexact(leaf) || hasForbidden(leaf), isOddName);
+  const isPlain = typeof value === "string" ? isStorable(value) : !oddInV2.finds(value);
   const metadata = (isPlain ? items : [...items, AS_JSON]).map((item) => [
     mended(item.name, NOT_IN_V2_NAMES),
     v2Item(item),
@@ -86,13 +85,8 @@ export function v2Entity(event: Event, withMetadata: boolean) {
 
 function ldProperty({ name, type, value }: Metadata): object {
   if (value === null) return { type: "Property", value: { "@type": "@json", "@value": null } };
-  // NGSI-LD allows no null within a value.
-  const isOdd = someLeaf(
-    value,
-    (leaf) => leaf === null || isInexact(leaf),
-    (name) => !isStorable(name),
-  );
-  if (isOdd) return { type: "Property", value: stringifyJson(value), [AS_JSON.name]: ldProperty(AS_JSON) };
+  if (oddInLd.finds(value))
+    return { type: "Property", value: stringifyJson(value), [AS_JSON.name]: ldProperty(AS_JSON) };
   if (type === "Relationship") return { type, object: value };
   if (type === "LanguageProperty") return { type, languageMap: value };
   // NGSI-LD takes a `location` only as a GeoProperty.

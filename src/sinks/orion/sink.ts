@@ -5,7 +5,7 @@ import { below, LoggedInClient } from "../../protocols/http/auth.ts";
 import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
 import { destinationKey } from "../names.ts";
-import { ldEntity, v2Entity } from "./entities.ts";
+import { ldEntity, oddInLd, oddInV2, v2Entity } from "./entities.ts";
 import type { OrionSinkOptions } from "./options.ts";
 import { updateOutcome } from "./replies.ts";
 
@@ -39,8 +39,9 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
     };
   }
 
-  function write(batch: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
+  async function write(batch: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
     const headers = { "content-type": "application/json", ...headersFor(batch.destination) };
+    await (isLd ? oddInLd : oddInV2).prepare(batch.events);
     const pieces = batch.events.map((event, eventIndex) => {
       const entity = (isLd ? ldEntity : v2Entity)(event, options.metadata);
       // NGSI-LD brokers merge or refuse two updates of one entity in a request, and answer for both at once.
@@ -55,7 +56,7 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
         chunk.map(({ key }) => key),
       );
     }
-    return sendChunks(pieces.length, chunksOf(pieces, limits), send, isLate);
+    return await sendChunks(pieces.length, chunksOf(pieces, limits), send, isLate);
   }
 
   return {
