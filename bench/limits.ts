@@ -87,17 +87,26 @@ async function measure(name: string, reading: string | object, make: () => Body[
   const [startMs, cpuBefore] = [performance.now(), cpuSeconds(pid)];
   await Promise.all(bodies.map(({ bytes }) => (isMqtt ? publish(mqttPort, bytes) : post("large", bytes))));
   const tookMs = performance.now() - startMs;
+  // Delivery, too, can hold others up.
+  const stored = await gateway.status();
+  for (const [sink, { queued, delivered, dead }] of Object.entries(stored.sinks)) {
+    const isBehind = (now) => now.delivered + now.dead < delivered + dead + queued;
+    // Asked seldom, since each status takes some of the CPU time that is being measured.
+    while (isBehind((await gateway.status()).sinks[sink])) await sleep(200);
+  }
   const { longestMs, events: probes } = await endProbe();
   const events = bodies.reduce((sum, body) => sum + body.events, 0);
+  let rejected = 0;
   for (const sink of Object.keys(sinks)) {
-    // Asked seldom, since each status takes some of the CPU time that is being measured.
-    while ((await gateway.status()).sinks[sink].queued > 0) await sleep(200);
-    expectCount("events", (await gateway.drained(sink)).delivered, events + probes + 1);
+    const { delivered, dead } = await gateway.drained(sink);
+    // Other stores have size limits of their own.
+    rejected += process.env.SINKS ? dead : 0;
+    expectCount("events", delivered + (process.env.SINKS ? dead : 0), events + probes + 1);
   }
   const megabytes = peakBytes(pid) / 1e6;
   worst.megabytes = Math.max(worst.megabytes, megabytes);
   worst.waitMs = Math.max(worst.waitMs, longestMs);
-  printRow(name, [events, tookMs, cpuSeconds(pid) - cpuBefore, megabytes, longestMs].map(shown));
+  printRow(rejected ? `${name} (dead letter)` : name, [events, tookMs, cpuSeconds(pid) - cpuBefore, megabytes, longestMs].map(shown));
 }
 
 function printRow(name: string, cells: string[]) {
