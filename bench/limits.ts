@@ -106,7 +106,10 @@ async function measure(name: string, reading: string | object, make: () => Body[
   const megabytes = peakBytes(pid) / 1e6;
   worst.megabytes = Math.max(worst.megabytes, megabytes);
   worst.waitMs = Math.max(worst.waitMs, longestMs);
-  printRow(rejected ? `${name} (dead letter)` : name, [events, tookMs, cpuSeconds(pid) - cpuBefore, megabytes, longestMs].map(shown));
+  printRow(
+    rejected ? `${name} (dead letter)` : name,
+    [events, tookMs, cpuSeconds(pid) - cpuBefore, megabytes, longestMs].map(shown),
+  );
 }
 
 function printRow(name: string, cells: string[]) {

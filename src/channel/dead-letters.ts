@@ -2,6 +2,7 @@ import type { Event } from "../event/event.ts";
 import type { Message } from "../event/message.ts";
 import { decodeSegment } from "../event/segment-text.ts";
 import { parseStored, quote } from "./database.ts";
+import { type CompressedText, expandedAtOnce } from "./huge-text.ts";
 import { type ChannelTables, countsOf } from "./ledger.ts";
 
 interface LetterBase {
@@ -10,10 +11,10 @@ interface LetterBase {
 }
 
 /** An event that one sink could not deliver. */
-export interface EventLetter extends LetterBase {
+export interface EventLetter<Text = string> extends LetterBase {
   sink: string;
   /** A segment text of this one event. */
-  text: string;
+  text: Text;
 }
 
 /** A message that its source's inputs could not read. */
@@ -24,8 +25,8 @@ export interface MessageLetter extends LetterBase {
   isCut: boolean;
 }
 
-export type NewLetter = EventLetter | MessageLetter;
-export type Letter = NewLetter & { id: number };
+export type NewLetter = EventLetter<string | CompressedText> | MessageLetter;
+export type Letter = (EventLetter | MessageLetter) & { id: number };
 
 /** A letter must pass every test that is given. */
 export interface LetterFilter {
@@ -59,26 +60,38 @@ export interface LetterRow {
 }
 
 type About = { source: string; isCut: boolean; message: Omit<Message, "body"> };
+/** Set if the body is compressed, as that of a huge event is. */
+type EventAbout = { textBytes?: number };
 type Size = Pick<LetterRow, "id" | "sink" | "bytes">;
 
 const ROW_OVERHEAD_BYTES = 64;
 const LONGEST_REASON = 2000;
 const MOST_ROWS_SCANNED = 1000;
 
+function contentOf(letter: NewLetter): [body: Uint8Array, About | EventAbout] {
+  if (!("sink" in letter)) {
+    const { body, ...message } = letter.message;
+    return [body, { source: letter.source, isCut: letter.isCut, message }];
+  }
+  const { text } = letter;
+  return typeof text === "string" ? [Buffer.from(text), {}] : [text.data, { textBytes: text.textBytes }];
+}
+
 export function letterRow(letter: NewLetter): Omit<LetterRow, "id"> {
-  const isEvent = "sink" in letter;
-  const body = isEvent ? Buffer.from(letter.text) : letter.message.body;
+  const [body, details] = contentOf(letter);
   const reason = quote(letter.reason.slice(0, LONGEST_REASON));
-  const about = JSON.stringify(
-    isEvent ? {} : { source: letter.source, isCut: letter.isCut, message: { ...letter.message, body: undefined } },
-  );
+  const about = JSON.stringify(details);
   const bytes = body.length + Buffer.byteLength(reason + about) + ROW_OVERHEAD_BYTES;
-  return { sink: isEvent ? letter.sink : null, time_ms: letter.timeMs, bytes, reason, about, body };
+  return { sink: "sink" in letter ? letter.sink : null, time_ms: letter.timeMs, bytes, reason, about, body };
 }
 
 export function letterOf(row: LetterRow): Letter {
   const base = { id: row.id, timeMs: row.time_ms, reason: parseStored<string>(row.reason) };
-  if (row.sink !== null) return { ...base, sink: row.sink, text: Buffer.from(row.body).toString() };
+  if (row.sink !== null) {
+    const { textBytes } = parseStored<EventAbout>(row.about);
+    const text = textBytes ? expandedAtOnce({ data: row.body, textBytes }) : Buffer.from(row.body).toString();
+    return { ...base, sink: row.sink, text };
+  }
   const about = parseStored<About>(row.about);
   return { ...base, ...about, message: { ...about.message, body: row.body } };
 }
@@ -158,7 +171,9 @@ function passes(
 
 /** Does a bounded amount of work, so a page can be empty and still have a next one. */
 export function findLetters({ db }: ChannelTables, filter: LetterFilter, after: number, maxBytes: number): LetterPage {
-  const sql = `SELECT id, bytes FROM dead_letters WHERE id > ? AND id <= ? ORDER BY id LIMIT ${MOST_ROWS_SCANNED}`;
+  // A compressed one ends the page, whatever room it takes here.
+  const weight = `iif(sink IS NULL OR about = '{}', bytes, ${maxBytes})`;
+  const sql = `SELECT id, ${weight} AS bytes FROM dead_letters WHERE id > ? AND id <= ? ORDER BY id LIMIT ${MOST_ROWS_SCANNED}`;
   const sizes = db.all<Size>(sql, Math.max(after, (filter.id ?? 0) - 1), filter.id ?? Number.MAX_SAFE_INTEGER);
   let bytes = 0;
   const filling = sizes.find((size) => {

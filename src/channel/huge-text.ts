@@ -3,7 +3,7 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
-import { createZstdCompress, zstdDecompress } from "node:zlib";
+import { createZstdCompress, zstdDecompress, zstdDecompressSync } from "node:zlib";
 import { restAfterCopies } from "../base/collector.ts";
 import { inBlocks } from "../event/json-blocks.ts";
 import { type Entry, segmentChunks } from "../event/segment-text.ts";
@@ -25,7 +25,7 @@ const MOST_CHUNK_BYTES = 128e6;
 const LEAST_CHUNK_BYTES = 1000;
 
 /** Decompresses in one piece, or joining the pieces would take the memory twice. A stored size is only a hint. */
-export function inOnePiece(textBytes: number) {
+function inOnePiece(textBytes: number) {
   return { chunkSize: Math.min(Math.max(Math.floor(textBytes) + 1 || 0, LEAST_CHUNK_BYTES), MOST_CHUNK_BYTES) };
 }
 
@@ -44,6 +44,10 @@ export async function compressed(blocks: Iterable<Buffer>): Promise<CompressedTe
 export async function compressedSegment(entries: readonly Entry[]): Promise<CompressedSegment> {
   const receivedMs = entries[0] ? instantToMs(entries[0].receivedAt) : 0;
   return { ...(await compressed(inBlocks(segmentChunks(entries)))), receivedMs };
+}
+
+export function expandedAtOnce({ data, textBytes }: CompressedText): string {
+  return zstdDecompressSync(data, inOnePiece(textBytes)).toString();
 }
 
 async function decompressed({ data, textBytes }: CompressedText): Promise<string> {

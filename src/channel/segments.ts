@@ -1,9 +1,9 @@
 // Segment rows: compressed, checksummed runs of events, each stored once.
-import { constants, crc32, zstdCompressSync, zstdDecompressSync } from "node:zlib";
+import { constants, crc32, zstdCompressSync } from "node:zlib";
 import { deflateSync, inflateSync } from "fflate";
 import { collectCopies } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
-import { type CompressedSegment, inOnePiece, type SegmentText } from "./huge-text.ts";
+import { type CompressedSegment, expandedAtOnce, type SegmentText } from "./huge-text.ts";
 import type { ChannelTables } from "./ledger.ts";
 
 export interface SegmentRow {
@@ -108,11 +108,9 @@ export function contentOf(row: SegmentRow): SegmentContent {
   if (!isShort && !huge && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
-  const text = (
-    isShort
-      ? Buffer.from(inflateSync(row.data, { dictionary }))
-      : zstdDecompressSync((huge ?? row).data, inOnePiece(row.text_bytes))
-  ).toString();
+  const text = isShort
+    ? Buffer.from(inflateSync(row.data, { dictionary })).toString()
+    : expandedAtOnce(huge ?? { data: row.data, textBytes: row.text_bytes });
   collectCopies(text.length);
   return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }

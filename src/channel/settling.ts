@@ -14,7 +14,7 @@ export interface ParkedBatch extends SegmentContent<SegmentText> {
   routedAs: string;
 }
 
-export interface SequencedLetter extends EventLetter {
+export interface SequencedLetter extends EventLetter<SegmentText> {
   sequence: number;
 }
 

@@ -98,6 +98,10 @@ export class Attempt {
     return this.leftovers.length === 0;
   }
 
+  private get isHuge(): boolean {
+    return this.batch.events.length === 1 && this.batch.bytes >= HUGE_BYTES;
+  }
+
   get wasBrokenOff(): boolean {
     return this.breaker.signal.aborted && !this.isComplete;
   }
@@ -134,13 +138,12 @@ export class Attempt {
 
   /** Packs events for parking, one batch a destination. */
   async parkedBatchesOf(leftovers: Omit<Leftover, "why">[]): Promise<ParkedBatch[]> {
-    const { epoch, routedAs, bytes, events: all } = this.batch;
-    const isHuge = all.length === 1 && bytes >= HUGE_BYTES;
+    const { epoch, routedAs } = this.batch;
     const batches: ParkedBatch[] = [];
     for (const [lane, pieces] of Map.groupBy(leftovers, ({ part }) => part.lane)) {
       const events = pieces.flatMap((piece) => piece.events).sort((a, b) => a.sequence - b.sequence);
       const entries = events.map((event) => entryOf(this.stored(event), epoch));
-      const text = isHuge ? await compressedSegment(entries) : encodeSegment(entries);
+      const text = this.isHuge ? await compressedSegment(entries) : encodeSegment(entries);
       batches.push({ lane, epoch, routedAs, text, sequences: events.map((event) => event.sequence) });
     }
     return batches;
@@ -159,9 +162,10 @@ export class Attempt {
     const reason = redact(cause);
     let stored = 0;
     try {
+      const huge = this.isHuge && (await compressedSegment(this.batch.events.map((event) => entryOf(event))));
       for (let added = 1; added > 0 && stored < events.length; stored += added) {
         const letters = events.slice(stored, stored + MOST_LETTERS_AT_ONCE).map((event) => {
-          const text = encodeSegment([entryOf(this.stored(event))]);
+          const text = huge || encodeSegment([entryOf(this.stored(event))]);
           return { sink, sequence: event.sequence, reason, timeMs: clock.wallMs(), text };
         });
         added = await channel.store.deadLetter(this.batch.queue, letters);

@@ -30,7 +30,6 @@ function isWorthPacking(text: string): boolean {
 }
 
 class Members implements ProxyHandler<object> {
-  private chained: string | undefined;
   private counted: number | undefined;
   private placeByName: Map<string, Place> | undefined;
   /** A long member is often asked for several times in a row, and would be scanned each time. */
@@ -40,6 +39,7 @@ class Members implements ProxyHandler<object> {
     readonly isArray: boolean,
     readonly runs: readonly Run[],
     readonly parse: Parser,
+    private chained?: string,
   ) {}
 
   /** Unlike `join`, adding strings copies nothing until the result is read. */
@@ -145,9 +145,9 @@ class Members implements ProxyHandler<object> {
 
 const handlers = new WeakMap<object, Members>();
 
-/** No run may be empty. */
-export function packRuns(isArray: boolean, runs: readonly Run[], parse: Parser): Value {
-  const members = new Members(isArray, runs, parse);
+/** No run may be empty. `text` is the whole, where the caller has it. */
+export function packRuns(isArray: boolean, runs: readonly Run[], parse: Parser, text?: string): Value {
+  const members = new Members(isArray, runs, parse, text);
   const value = new Proxy(isArray ? [] : {}, members);
   handlers.set(value, members);
   return value as Value;
@@ -155,7 +155,7 @@ export function packRuns(isArray: boolean, runs: readonly Run[], parse: Parser):
 
 /** `text` is valid, and written as JSON.stringify writes. */
 export function pack(isArray: boolean, text: string, parse: Parser): Value {
-  return packRuns(isArray, text.length > 2 ? [new Run(text.slice(1, -1))] : [], parse);
+  return packRuns(isArray, text.length > 2 ? [new Run(text.slice(1, -1))] : [], parse, text);
 }
 
 // Each of these gives undefined for a value that is not packed.

@@ -1,9 +1,11 @@
 // Takes dead letters back into the channel, or discards them.
 
+import { HUGE_BYTES } from "../base/collector.ts";
 import { errorText } from "../base/errors.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Committer } from "../channel/committer.ts";
 import type { EventLetter, Letter, LetterFilter, LetterPage } from "../channel/dead-letters.ts";
+import { prepared, type Submission } from "../channel/group.ts";
 import { NotAccepting } from "../contracts/source.ts";
 import type { Event } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
@@ -69,7 +71,10 @@ function store(
     const sources = from === undefined ? [...intakes.keys()] : [from];
     const event = throughRules ? reapplyRules(eventOf(letter), letter.sink, rules, sources) : eventOf(letter);
     const entries = [{ ...entryOf(event), to: [letter.sink] }];
-    return committer.commit({ entries, bytes: letter.text.length, replayed: [letter.id] }, { canWait: false }, 0);
+    const submission = { entries, bytes: letter.text.length, replayed: [letter.id] };
+    const commit = (ready: Submission) => committer.commit(ready, { canWait: false }, 0);
+    // A huge letter is the last of its page, so no other can get ahead of it meanwhile.
+    return submission.bytes < HUGE_BYTES ? commit(submission) : prepared(submission).then(commit);
   }
   if (letter.isCut) throw new Error("only the start of this oversized message was kept");
   const intake = intakes.get(letter.source);

@@ -1,13 +1,15 @@
 // For stores that take less in one request than a sub-batch holds.
+
 import { errorText } from "../base/errors.ts";
 import { type Outcome, type SubBatch, type Verdict, WRITTEN } from "../contracts/sink.ts";
 import type { Event } from "../event/event.ts";
+import { joined, type Text } from "./text.ts";
 
 /** One record of a request. An event may have several, or none. */
 export interface Piece {
   /** The event's place in its sub-batch. */
   readonly eventIndex: number;
-  readonly json: string;
+  readonly json: Text;
   /** Two pieces with the same key never share a request. */
   readonly key?: string | undefined;
   /** Why the event can't be sent at all. */
@@ -30,7 +32,11 @@ export function piecesOf(events: readonly Event[], encode: (event: Event) => Pic
   });
 }
 
-export const jsonArray = (pieces: readonly Piece[]) => `[${pieces.map(({ json }) => json).join(",")}]`;
+/** `before` and `after` go around the array. */
+export function jsonArray(pieces: readonly Piece[], before = "", after = ""): Text {
+  const items = pieces.flatMap(({ json }, index) => (index > 0 ? [",", json] : [json]));
+  return joined([`${before}[`, ...items, `]${after}`]);
+}
 
 /** Keeps the order. A piece that is too large gets a chunk of its own. */
 export function chunksOf<P extends Piece>(pieces: readonly P[], limits: Limits): P[][] {

@@ -1,4 +1,5 @@
 // Going through an event of millions of values takes seconds. A sink that has to does it beforehand, in steps.
+import { restAfterCopies } from "../base/collector.ts";
 import { atOnce, inTurns, type Pausing } from "../base/turns.ts";
 import { attributesBytesOf } from "../event/column-event.ts";
 import type { Event, Value, ValueObject } from "../event/event.ts";
@@ -36,8 +37,9 @@ export class OdditySearch {
   }
 
   /** After this, `finds` answers at once for the values of these events. */
-  prepare(events: readonly Event[]): Promise<void> {
-    return inTurns(this.searchAll(events));
+  async prepare(events: readonly Event[]): Promise<void> {
+    await inTurns(this.searchAll(events));
+    await restAfterCopies(attributesBytesOf(events[0] as Event));
   }
 
   private *searchAll(events: readonly Event[]): Pausing<void> {

@@ -3,6 +3,8 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { isIP } from "node:net";
+import { Readable } from "node:stream";
+import { HUGE_BYTES, restAfterCopies } from "../../base/collector.ts";
 import { currentMeter } from "../../base/meter.ts";
 import type { Value, ValueObject } from "../../event/event.ts";
 import { isValueObject, parseJson } from "../../event/json.ts";
@@ -33,6 +35,12 @@ const MOST_REDIRECTS = 5;
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 /** Below the five seconds after which many servers close an idle connection. */
 const IDLE_MS = 4000;
+
+const BLOCK_BYTES = 2 ** 18;
+
+function* blocksOf(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += BLOCK_BYTES) yield bytes.subarray(start, start + BLOCK_BYTES);
+}
 
 export class HttpClient {
   private readonly agents = {
@@ -83,6 +91,7 @@ export class HttpClient {
 
   private async sendOnce(url: URL, request: HttpRequest, signal: AbortSignal): Promise<HttpReply> {
     const { method, body, maxReplyBytes = 65_536 } = request;
+    await restAfterCopies(body?.length ?? 0);
     const length: Record<string, string> =
       body === undefined ? {} : { "content-length": String(Buffer.byteLength(body)) };
     const usual = { "user-agent": "cygnet", ...credentialsHeader("authorization", url) };
@@ -95,7 +104,10 @@ export class HttpClient {
     const meter = currentMeter();
     outgoing.on("socket", (socket) => meter?.watch(socket));
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-      outgoing.on("response", resolve).on("error", reject).end(body);
+      outgoing.on("response", resolve).on("error", reject);
+      // In one write, the runtime would copy all of it.
+      if (body instanceof Uint8Array && body.length >= HUGE_BYTES) Readable.from(blocksOf(body)).pipe(outgoing);
+      else outgoing.end(body);
     });
     const chunks: Buffer[] = [];
     let bytes = 0;

@@ -49,7 +49,7 @@ export class CkanApi {
   private send(action: string, input: object | string, signal: AbortSignal): Promise<HttpReply> {
     const url = below(this.options.url, `/api/3/action/${action}`);
     const headers = { "content-type": "application/json", authorization: this.options.token };
-    const body = typeof input === "string" ? input : stringifyJson(input);
+    const body = typeof input === "string" || Buffer.isBuffer(input) ? input : stringifyJson(input);
     return this.client.send({ method: "POST", url, headers, body, maxReplyBytes: 32_000_000 }, signal);
   }
 

@@ -7,9 +7,9 @@ import {
   type SubBatch,
   WRITTEN,
 } from "../../contracts/sink.ts";
-import { stringifyJson } from "../../event/json.ts";
 import { listOr, objectOr } from "../../protocols/http/client.ts";
 import { chunksOf, Halt, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
+import { jsonText } from "../text.ts";
 import { CkanApi } from "./api.ts";
 import { cygnusCkanLayout } from "./cygnus.ts";
 import { columnsLayout, type Fields, unstorable } from "./layout.ts";
@@ -91,7 +91,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     tables.delete(destination.key);
     const fields = new Map(known);
     const pieces = piecesOf(events, (event) =>
-      layout.recordsOf(event, fields).map((record) => ({ json: stringifyJson(Object.fromEntries(record)) })),
+      layout.recordsOf(event, fields).map((record) => ({ json: jsonText(Object.fromEntries(record), event) })),
     );
     const target = { resource_id: id, force: true };
     if (fields.size > known.size) {
@@ -99,7 +99,7 @@ export function createCkanSink(options: CkanSinkOptions, context: SinkContext): 
     }
     const head = JSON.stringify({ ...target, method: layout.primaryKey ? "upsert" : "insert" }).slice(0, -1);
     async function send(chunk: Piece[]) {
-      await api.call("datastore_upsert", `${head},"records":${jsonArray(chunk)}}`, signal);
+      await api.call("datastore_upsert", jsonArray(chunk, `${head},"records":`, "}"), signal);
       return WRITTEN;
     }
     const outcome = await sendChunks(events.length, chunksOf(pieces, LIMITS), send, isLate);

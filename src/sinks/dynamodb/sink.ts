@@ -12,6 +12,7 @@ import { type HttpReply, listOr, objectOr, replyObject } from "../../protocols/h
 import { AwsClient, endpointOf } from "../aws/client.ts";
 import { chunksOf, jsonArray, type Piece, piecesOf, sendChunks, writeInTurn } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
+import type { Text } from "../text.ts";
 import { cygnusDynamodbLayout } from "./cygnus.ts";
 import { checkSize, inexact, typedMembers } from "./items.ts";
 import { columnsLayout } from "./layout.ts";
@@ -55,7 +56,7 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
   const layout = (options.layout === "columns" ? columnsLayout : cygnusDynamodbLayout)(options);
   let newTables = 0;
 
-  function call(action: string, body: string, signal: AbortSignal): Promise<HttpReply> {
+  function call(action: string, body: Text, signal: AbortSignal): Promise<HttpReply> {
     const headers = { "content-type": "application/x-amz-json-1.0", "x-amz-target": `DynamoDB_20120810.${action}` };
     return client.send({ method: "POST", url, headers, body, maxReplyBytes: 2 * LIMITS.bytes }, signal);
   }
@@ -90,7 +91,7 @@ export function createDynamodbSink(options: DynamodbSinkOptions, context: SinkCo
   }
 
   async function put(table: string, chunk: Piece[], signal: AbortSignal): Promise<Outcome> {
-    const body = `{"RequestItems":{${JSON.stringify(table)}:${jsonArray(chunk)}}}`;
+    const body = jsonArray(chunk, `{"RequestItems":{${JSON.stringify(table)}:`, "}}");
     let reply = await call("BatchWriteItem", body, signal);
     if (errorOf(reply) === "ResourceNotFoundException") {
       const created = await createTable(table, signal);

@@ -1,5 +1,4 @@
 import { join, resolve } from "node:path";
-import { HUGE_BYTES } from "../../base/collector.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { Mutex } from "../../base/mutex.ts";
 import {
@@ -12,9 +11,9 @@ import {
 } from "../../contracts/sink.ts";
 import { publicEvent, stringifyJson } from "../../event/json.ts";
 import { inBlocks, jsonChunks } from "../../event/json-blocks.ts";
-import { attributesBytes } from "../../event/size.ts";
 import { checkWritable } from "../folders.ts";
 import { destinationKey, destinationsBy, keyParts, type NameRules, storeName, withinBytes } from "../names.ts";
+import { isHuge } from "../text.ts";
 import { Archive } from "./archive.ts";
 import type { FileSinkOptions } from "./options.ts";
 
@@ -54,7 +53,7 @@ export function createFileSink(options: FileSinkOptions, { baseFolder, log }: Si
     try {
       const lines = () => events.map((event) => `${stringifyJson(publicEvent(event))}\n`);
       const folder = join(...keyParts(destination.key));
-      const huge = events.length === 1 && events.find(({ attrs }) => attributesBytes(attrs) >= HUGE_BYTES);
+      const huge = events.length === 1 && events.find(isHuge);
       await inTurn(signal, (opened) =>
         huge
           ? opened.appendLong(folder, () => inBlocks(jsonChunks(publicEvent(huge)), ["\n"]))

@@ -1,13 +1,14 @@
 import type { Destination, SubBatch } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
-import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { publicEvent } from "../../event/json.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import type { DataModel } from "../options.ts";
+import { jsonText, type Text } from "../text.ts";
 
 export interface Line {
   /** The file, below the sink's folder. */
   path: string;
-  text: string;
+  text: Text;
 }
 
 export interface HdfsLayout {
@@ -29,7 +30,7 @@ export function eventsLayout(model: DataModel): HdfsLayout {
     }),
     linesOf(event, { destination, stream }) {
       const path = `${destination.names.folder}/${event.receivedAt.slice(0, 10)}-${stream.epoch}.jsonl`;
-      return [{ path, text: stringifyJson(publicEvent(event)) }];
+      return [{ path, text: jsonText(publicEvent(event), event) }];
     },
   };
 }

@@ -10,6 +10,7 @@ import {
   WRITTEN,
 } from "../../contracts/sink.ts";
 import { writeInTurn } from "../chunks.ts";
+import { joined } from "../text.ts";
 import { cygnusHdfsLayout } from "./cygnus/layout.ts";
 import { cygnusHdfsOptions } from "./cygnus/options.ts";
 import { eventsLayout, type Line } from "./layout.ts";
@@ -30,7 +31,7 @@ export function createHdfsSink(options: HdfsSinkOptions, context: SinkContext): 
     const length = await hdfs.lengthOf(path, signal);
     // Our first line must not be glued to what is left of a torn one.
     const isTorn = length && length !== lengths.get(path) && (await hdfs.lastByte(path, length, signal)) !== "\n";
-    const body = `${isTorn ? "\n" : ""}${lines.map(({ text }) => text).join("\n")}\n`;
+    const body = joined([isTorn ? "\n" : "", ...lines.flatMap(({ text }) => [text, "\n"])]);
     await hdfs.write(length === undefined ? "CREATE" : "APPEND", path, body, signal);
     lengths.set(path, (length ?? 0) + Buffer.byteLength(body));
   }

@@ -4,6 +4,7 @@ import { below, LoggedInClient } from "../../protocols/http/auth.ts";
 import { type HttpReply, type HttpRequest, objectOr, replyObject } from "../../protocols/http/client.ts";
 import { Halt } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
+import type { Text } from "../text.ts";
 import type { HdfsSinkOptions } from "./options.ts";
 
 /** These concern one file or folder. Any other exception, such as safe mode, concerns the cluster. */
@@ -53,7 +54,7 @@ export class WebHdfs {
   }
 
   /** Returns once the file is closed, which is when every DataNode of the pipeline has the data. */
-  async write(op: "CREATE" | "APPEND", path: string, body: string, signal: AbortSignal): Promise<void> {
+  async write(op: "CREATE" | "APPEND", path: string, body: Text, signal: AbortSignal): Promise<void> {
     const method = op === "CREATE" ? "PUT" : "POST";
     const reply = await this.ask(method, path, op === "CREATE" ? { op, overwrite: "false" } : { op }, signal);
     if (reply.status !== 307)

@@ -2,13 +2,14 @@ import { errorText } from "../../base/errors.ts";
 import type { Outcome, Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
 import { eachOutcome } from "../../contracts/verdicts.ts";
 import { forwardedEvents, forwardedJson } from "../../contracts/via.ts";
-import { identityOf } from "../../event/event.ts";
+import { type Event, identityOf } from "../../event/event.ts";
 import { LoggedInClient } from "../../protocols/http/auth.ts";
 import type { HttpRequest } from "../../protocols/http/client.ts";
 import { packed } from "../../protocols/http/packing.ts";
 import { jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { compileBody } from "../event-template.ts";
 import { verdictOf } from "../http-verdict.ts";
+import { jsonText, type Text } from "../text.ts";
 import type { HttpSinkOptions } from "./options.ts";
 import { Target } from "./target.ts";
 
@@ -41,7 +42,7 @@ export function createHttpSink(options: HttpSinkOptions, context: SinkContext): 
   const shape = compileBody(options.body);
   const isPlain = !shape && !target.isTemplated && eventsPerRequest === undefined;
 
-  async function send(json: string, address: Address, signal: AbortSignal): Promise<Verdict> {
+  async function send(json: Text, address: Address, signal: AbortSignal): Promise<Verdict> {
     const { headers, body } = await packed(json, "application/json", options.gzip);
     try {
       const reply = await client.send(
@@ -58,11 +59,12 @@ export function createHttpSink(options: HttpSinkOptions, context: SinkContext): 
   }
 
   async function write(batch: SubBatch, signal: AbortSignal, isLate: () => boolean): Promise<Outcome> {
-    if (isPlain) return await send(forwardedJson(forwardedEvents(batch)), { url }, signal);
-    const texts = shape ? batch.events.map(shape) : forwardedEvents(batch).map(forwardedJson);
+    const forwarded = (value: unknown, index = 0) => jsonText(value, batch.events[index] as Event, forwardedJson);
+    if (isPlain) return await send(forwarded(forwardedEvents(batch)), { url }, signal);
+    const texts = shape ? batch.events.map(shape) : forwardedEvents(batch).map(forwarded);
     const pieces = batch.events.map((event, eventIndex): Addressed => {
       const address = target.of(event);
-      return { eventIndex, json: texts[eventIndex] as string, address, key: JSON.stringify(address) };
+      return { eventIndex, json: texts[eventIndex] as Text, address, key: JSON.stringify(address) };
     });
     function sendOne(request: Addressed[]): Promise<Verdict> {
       const [{ json, address }] = request as [Addressed];

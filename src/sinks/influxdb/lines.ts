@@ -1,9 +1,11 @@
 // Events as line protocol. A field keeps the type of its first value, so later values of other types go to other fields.
+
 import type { Attribute, Event } from "../../event/event.ts";
 import { stringifyJson } from "../../event/json.ts";
 import { instantToMs } from "../../event/time.ts";
 import { fitsInt64, percentEscaper, placeAttributes } from "../flat.ts";
 import { newTypeOf, type Present } from "../sql/cells.ts";
+import { inQuotes } from "../text.ts";
 
 /** By field: `float`, `integer`, `unsigned`, `string` or `boolean`, as the server's messages call them. */
 type FieldTypes = Map<string, string>;
@@ -34,7 +36,7 @@ const PLAIN = /^[\w./:-]*$/;
 
 const escaped = (name: string) => (PLAIN.test(name) ? name : name.replace(/[, =]/g, "\\$&"));
 const tagValue = (name: string) => (PLAIN.test(name) ? name : escaped(tagText(name)));
-const quoted = (text: string) => `"${text.replace(/[\\"]/g, "\\$&")}"`;
+const quoted = (text: string) => inQuotes(text, '"');
 
 /** Undefined when a field of that type can't hold the value. */
 function literalOf(value: Present, type: string): string | undefined {

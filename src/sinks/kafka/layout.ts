@@ -6,13 +6,14 @@ import type { Event } from "../../event/event.ts";
 import { publicEvent } from "../../event/json.ts";
 import { compileBody } from "../event-template.ts";
 import { destinationsByTemplate } from "../name-template.ts";
+import { jsonText, type Text } from "../text.ts";
 import { LONGEST_TOPIC } from "./options.ts";
 
 export interface KafkaLayout {
   destination(event: Event): Destination;
   /** Each topic that the event goes to, with the event as that topic is to see it. */
   sharesOf(event: Event, destination: Destination): (readonly [topic: string, share: Event])[];
-  textOf(share: Event, viaStream: string): string;
+  textOf(share: Event, viaStream: string): Text;
 }
 
 export function ownLayout(template: string, body: unknown): KafkaLayout {
@@ -27,6 +28,7 @@ export function ownLayout(template: string, body: unknown): KafkaLayout {
     }),
     sharesOf: (event, { names }) => [[String(names.topic), event]],
     textOf: (event, stream) =>
-      shape?.(event) ?? forwardedJson(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } })),
+      shape?.(event) ??
+      jsonText(Object.assign(publicEvent(event), { via: { stream, position: event.sequence } }), event, forwardedJson),
   };
 }

@@ -12,6 +12,7 @@ import { eachOutcome, graver } from "../../contracts/verdicts.ts";
 import { viaStream } from "../../contracts/via.ts";
 import type { Event } from "../../event/event.ts";
 import { Brokers, kafkaErrorText } from "../../protocols/kafka/connection.ts";
+import { bytesOf } from "../text.ts";
 import { cygnusLayout } from "./cygnus/layout.ts";
 import { type Key, Keys } from "./keys.ts";
 import { ownLayout } from "./layout.ts";
@@ -74,7 +75,7 @@ export function createKafkaSink(options: KafkaSinkOptions, { baseFolder, log }: 
     const via = viaStream(stream, `${name}:${partition}/${topic.leaders.length}`);
     const records = shares.map(({ event, key }) => ({
       key: key.bytes,
-      value: Buffer.from(layout.textOf(event, via)),
+      value: bytesOf(layout.textOf(event, via)),
       position: event.sequence,
     }));
     const verdicts: Verdict[] = [];

@@ -1,9 +1,11 @@
 // A local file, in a worker thread.
+
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import Database from "libsql";
 import { makeFolder } from "../folders.ts";
 import type { RetentionOptions } from "../options.ts";
+import { Pieces } from "./pieces.ts";
 import { Retention } from "./retention.ts";
 import type { Rows, Statement } from "./session.ts";
 
@@ -17,6 +19,7 @@ export class LocalFile {
   private readonly database: Database.Database;
   private readonly inode: number;
   private readonly retention: Retention | undefined;
+  private readonly pieces: Pieces;
 
   constructor(private readonly options: LocalOptions) {
     const database = new Database(options.path);
@@ -25,6 +28,7 @@ export class LocalFile {
     database.exec(`PRAGMA busy_timeout = ${options.lockWaitMs}; PRAGMA auto_vacuum = INCREMENTAL;
       PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL`);
     this.inode = statSync(options.path).ino;
+    this.pieces = new Pieces(database, `${options.path}-pieces`);
     this.retention = options.retention && new Retention(database, options.retention, (work) => this.transaction(work));
   }
 
@@ -44,6 +48,14 @@ export class LocalFile {
     const results = this.transaction(() => (this.retention ? this.retention.recording(filled, work) : work()));
     this.checkInPlace();
     return results;
+  }
+
+  addPiece(cell: string, text: string): void {
+    this.pieces.add(cell, text);
+  }
+
+  dropPieces(cell: string): void {
+    this.pieces.drop(cell);
   }
 
   /** SQLite would go on writing to a file that was deleted, where nobody could ever read the events. */

@@ -1,11 +1,13 @@
 // A local file and a server are both spoken to in whole transactions, so no lock is held across a slow or dead link.
 // Marks are read first, and the commit fails if one has changed since.
+import { HUGE_BYTES } from "../../base/collector.ts";
 import { errorText } from "../../base/errors.ts";
 import type { Stream } from "../../contracts/sink.ts";
-import type { Column, Insert, Mark, Session, Step, TableName } from "../sql/dialect.ts";
+import type { Cell, Column, Insert, Mark, Session, Step, TableName } from "../sql/dialect.ts";
 import type { Question } from "../sql/query/flavour.ts";
 import { quotedTable, streamLiterals, target } from "../sql/statements.ts";
 import { columnType, libsqlDialect as dialect, MARK_MOVED } from "./dialect.ts";
+import { PIECES } from "./pieces.ts";
 
 export interface Statement {
   sql: string;
@@ -19,6 +21,9 @@ export type Rows = unknown[][];
 export interface Link {
   /** Runs the statements as one transaction, and gives the rows of each. */
   batch(statements: Statement[], mode: "read" | "write"): Promise<Rows[]>;
+  /** Only a local file has these two. See pieces.ts. */
+  addPieces?(cells: ReadonlyMap<string, string>): Promise<void>;
+  dropPieces?(cell: string): Promise<void>;
   /** Closing the link gives it up. */
   read(question: Question): Promise<Rows>;
   close(): void;
@@ -28,8 +33,35 @@ const MOST_ARGUMENTS = 2000;
 
 const plain = (sql: string): Statement => ({ sql, args: [] });
 
+const argumentOf = (cell: Cell | undefined) => (typeof cell === "boolean" ? BigInt(cell) : (cell ?? null));
+const isHuge = (cell: Cell | undefined): cell is string => typeof cell === "string" && cell.length >= HUGE_BYTES;
+
+function ended(sql: string, args: Statement["args"], { onConflict, table }: Insert): Statement {
+  return onConflict ? { sql: `${sql} ${onConflict}`, args } : { sql, args, fills: table.table };
+}
+
+/** Like `insertStatements`, but takes each huge cell from PIECES. It adds those to `hugeCells`, by their names there. */
+function statementsWithPieces(insert: Insert, hugeCells: Map<string, string>): Statement[] {
+  const { columns, rows } = insert;
+  const at = rows.findIndex((row) => row.some(isHuge));
+  if (at < 0) return insertStatements(insert);
+  const args: Statement["args"] = [];
+  const selected = columns.map((_name, index) => {
+    const cell = rows[at]?.[index];
+    if (!isHuge(cell)) return `?${args.push(argumentOf(cell))}`;
+    const name = crypto.randomUUID();
+    hugeCells.set(name, cell);
+    return `group_concat(text, '') FILTER (WHERE cell = '${name}')`;
+  });
+  return [
+    ...insertStatements({ ...insert, rows: rows.slice(0, at) }),
+    ended(`INSERT INTO ${target(dialect, insert)} SELECT ${selected} FROM ${PIECES} WHERE true`, args, insert),
+    ...statementsWithPieces({ ...insert, rows: rows.slice(at + 1) }, hugeCells),
+  ];
+}
+
 function insertStatements(insert: Insert): Statement[] {
-  const { columns, rows, onConflict } = insert;
+  const { columns, rows } = insert;
   const rowsEach = Math.max(1, Math.floor(MOST_ARGUMENTS / columns.length));
   const start = `INSERT INTO ${target(dialect, insert)} VALUES `;
   const tuple = `(${columns.map(() => "?")})`;
@@ -38,13 +70,9 @@ function insertStatements(insert: Insert): Statement[] {
     const part = rows.slice(first, first + rowsEach);
     const args: Statement["args"] = [];
     for (const row of part) {
-      for (let index = 0; index < columns.length; index++) {
-        const cell = row[index] ?? null;
-        args.push(typeof cell === "boolean" ? BigInt(cell) : cell);
-      }
+      for (let index = 0; index < columns.length; index++) args.push(argumentOf(row[index]));
     }
-    const sql = start + part.map(() => tuple);
-    statements.push(onConflict ? { sql: `${sql} ${onConflict}`, args } : { sql, args, fills: insert.table.table });
+    statements.push(ended(start + part.map(() => tuple), args, insert));
   }
   return statements;
 }
@@ -124,12 +152,20 @@ export class LibsqlSession implements Session {
     const guards = marks.map((mark) =>
       plain(this.raise(mark, `CASE revision WHEN ${this.revisions.get(mark.stream)} THEN revision + 1 END`)),
     );
-    const inserts = steps.flatMap((step) => (typeof step === "string" ? plain(step) : insertStatements(step)));
+    const link = this.connected;
+    const hugeCells = new Map<string, string>();
+    const inserts = steps.flatMap((step) => {
+      if (typeof step === "string") return plain(step);
+      return link.addPieces ? statementsWithPieces(step, hugeCells) : insertStatements(step);
+    });
     try {
+      if (hugeCells.size > 0) await link.addPieces?.(hugeCells);
       await this.batch([...guards, ...inserts], "write");
     } catch (error) {
       if (!errorText(error).includes(`constraint failed: ${this.progressTable?.table}.revision`)) throw error;
       throw Object.assign(new Error("an earlier write arrived late"), { code: MARK_MOVED });
+    } finally {
+      for (const name of hugeCells.keys()) await link.dropPieces?.(name);
     }
   }
 

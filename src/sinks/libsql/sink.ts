@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { restAfterCopies } from "../../base/collector.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
 import { startThread, type Thread } from "../../base/threads.ts";
 import type { Sink, SinkContext } from "../../contracts/sink.ts";
+import { inBlocks } from "../../event/json-blocks.ts";
 import { checkWritable, withFile } from "../folders.ts";
 import { lockWaitMs } from "../sql/dialect.ts";
 import { createSqlSink } from "../sql/sink.ts";
@@ -60,6 +62,14 @@ function localSink(options: LibsqlSinkOptions, context: SinkContext): Sink {
     const reader = new FileReader(path);
     return {
       batch: (statements, mode) => inThread((file) => file.batch(statements, mode)),
+      addPieces: (cells) =>
+        inThread(async (file) => {
+          for (const [cell, text] of cells) {
+            for (const block of inBlocks([text])) await file.addPiece(cell, block.toString());
+            await restAfterCopies(text.length);
+          }
+        }),
+      dropPieces: (cell) => inThread((file) => file.dropPieces(cell)),
       read: (question) => reader.read(question),
       close: () => reader.close(),
     };

@@ -1,15 +1,17 @@
 // The `columns` and `rows` layouts, with the members that the SQL sinks have as columns.
+
 import * as v from "valibot";
 import type { Verdict } from "../../contracts/sink.ts";
 import type { Attribute, Event } from "../../event/event.ts";
 import { publicAttribute, stringifyJson } from "../../event/json.ts";
+import { packedText } from "../../event/packed.ts";
 import { type Instant, instantToMs } from "../../event/time.ts";
 import { destinationKey, destinationsBy, type NameRules, storeName, withinBytes } from "../names.ts";
 import { DATA_MODELS } from "../options.ts";
 import { insertOnce, outcomeOf } from "./insert.ts";
 import { type MongoLayout, SYSTEM_DATABASE } from "./layout.ts";
 import type { MongodbSinkOptions } from "./options.ts";
-import { type Members, toBson } from "./values.ts";
+import { type Members, MOST_DOCUMENT_BYTES, toBson } from "./values.ts";
 
 const DATABASE: NameRules = { fits: withinBytes(63), forbidden: /[/\\. "$*<>:|?\0]/gu, reserved: SYSTEM_DATABASE };
 // With its database's name, a collection's must stay within 235 bytes on a sharded cluster.
@@ -27,6 +29,7 @@ const FIXED = /^(_id|_bsontype|time|entity_(id|type)|service_path|gateway|receiv
 class DocumentDraft {
   readonly members: Members = new Map();
   private readonly extra = new Map<string, object>();
+  private textBytes = 0;
 
   constructor(id: string, event: Event, time: Instant) {
     this.members.set("_id", id).set("time", new Date(instantToMs(time)));
@@ -47,6 +50,11 @@ class DocumentDraft {
   putValue(member: string, attribute: Attribute, described: boolean): void {
     const bson = this.members.has(member) ? undefined : toBson(attribute.value);
     if (bson !== undefined) this.members.set(member, bson);
+    const text =
+      typeof attribute.value === "string" ? attribute.value : bson === undefined && packedText(attribute.value);
+    this.textBytes += text ? text.length : 0;
+    // The driver would find that out only after copying it twice.
+    if (this.textBytes > MOST_DOCUMENT_BYTES) throw new RangeError("the document is too large");
     const { value, type, time, metadata } = publicAttribute(attribute);
     if (bson !== undefined && !metadata && (described || (type === undefined && !time))) return;
     this.note(attribute.name, {

@@ -4,13 +4,14 @@ import { BSON, Decimal128, Long } from "mongodb";
 import { atOnce, inTurns, type Pausing } from "../../base/turns.ts";
 import type { Event, Value } from "../../event/event.ts";
 import { memberCount, packedPieces, packedText } from "../../event/packed.ts";
+import { valueBytes } from "../../event/size.ts";
 import { heavyValuesOf, isNested, type Nested } from "../heavy-values.ts";
 
 export type Members = Map<string, unknown>;
 
 /** MongoDB takes 100 levels, our own included. */
 const DEEPEST = 90;
-const MOST_DOCUMENT_BYTES = 16 * 2 ** 20;
+export const MOST_DOCUMENT_BYTES = 16 * 2 ** 20;
 const DECIMAL_LIMIT = 10n ** 34n;
 
 export const isMemberName = (name: string) => !name.includes("\0") && name.isWellFormed();
@@ -50,6 +51,9 @@ function packedIn(value: Value): Nested[] {
   return packedText(value) ? [value] : Object.values(value).flatMap(packedIn);
 }
 
+/** Weighs arrays, objects and names as about half of what they take in memory. */
+const heldBytes = (piece: Nested) => valueBytes(piece, 40) + (Array.isArray(piece) ? 0 : 30 * memberCount(piece));
+
 /** A packed value a piece at a time. It gives up on one that no document has the room for. */
 function* convert(value: Nested, room: Room): Pausing<unknown> {
   const [items, members]: [unknown[], Members] = [[], new Map()];
@@ -58,7 +62,7 @@ function* convert(value: Nested, room: Room): Pausing<unknown> {
     const inner = only !== undefined && isNested(only) && packedText(only) ? only : undefined;
     if (inner) converted.set(inner, yield* convert(inner, room));
     const held = toBson(piece) as unknown[] | Members | undefined;
-    if (held && !inner) room.bytes -= BSON.calculateObjectSize(held);
+    if (held && !inner) room.bytes -= Math.max(BSON.calculateObjectSize(held), heldBytes(piece));
     if (held === undefined || room.bytes < 0) return undefined;
     if (Array.isArray(held)) for (const item of held) items.push(item);
     else for (const [name, item] of held instanceof Map ? held : Object.entries(held)) members.set(name, item);

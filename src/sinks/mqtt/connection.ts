@@ -29,7 +29,7 @@ const FAREWELL_MS = 1000;
 
 export interface Message {
   readonly topic: string;
-  readonly payload: string;
+  readonly payload: string | Buffer;
   readonly retain: boolean;
   /** Asked just before it leaves. */
   isLate(): boolean;

@@ -10,6 +10,7 @@ import { isVersion5 } from "../../protocols/mqtt/options.ts";
 import { chunksOf, jsonArray, lateness, type Piece, sendChunks } from "../chunks.ts";
 import { compileBody } from "../event-template.ts";
 import { destinationKey } from "../names.ts";
+import { jsonText } from "../text.ts";
 import type { Connection } from "./connection.ts";
 import { Link } from "./link.ts";
 import type { MqttSinkOptions, TOPIC_FIELDS } from "./options.ts";
@@ -74,7 +75,10 @@ export function createMqttSink(options: MqttSinkOptions, context: SinkContext): 
     const isOvertaken = (event: Event | undefined) => !!event && event.sequence < passed;
     const pieces = events.map((event, eventIndex) => {
       const via = hasVia && !isOvertaken(event) ? { stream, position: event.sequence } : undefined;
-      return { eventIndex, json: shape?.(event) ?? forwardedJson(Object.assign(publicEvent(event), { via })) };
+      return {
+        eventIndex,
+        json: shape?.(event) ?? jsonText(Object.assign(publicEvent(event), { via }), event, forwardedJson),
+      };
     });
     const { maxPayloadBytes } = link.learnt;
     const room = Math.min(maxPayloadBytes, open.maxPacketBytes - PACKET_OVERHEAD_BYTES - Buffer.byteLength(topic));

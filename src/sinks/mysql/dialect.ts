@@ -2,6 +2,7 @@ import { MysqlQueryCompiler } from "kysely";
 import mysql from "mysql2/promise";
 import { errorText } from "../../base/errors.ts";
 import type { ColumnType, Dialect, Fault } from "../sql/dialect.ts";
+import { inQuotes } from "../text.ts";
 
 /** Names hold no character beyond U+FFFF, and do not end with a space. */
 const forbidden = /[\0\u{10000}-\u{10ffff}]|\s$/gu;
@@ -96,6 +97,10 @@ export const mysqlDialect: Dialect = {
     "updated_at datetime NOT NULL, PRIMARY KEY (epoch, sink, destination)",
   secondsAgo: (seconds) => `utc_timestamp() - INTERVAL ${seconds} SECOND`,
   timeText: (instant) => instant.replace("T", " ").replace(/Z$/, ""),
-  literal: (cell) => (typeof cell === "string" ? mysql.escape(cell) : String(cell)),
+  literal(cell) {
+    if (typeof cell !== "string") return String(cell);
+    // The driver's function takes fifty bytes of memory for each character that it escapes.
+    return cell.length < 1000 ? mysql.escape(cell) : inQuotes(cell, "'");
+  },
   fault,
 };

@@ -158,9 +158,22 @@ export class MysqlSession implements Session {
   }
 
   async commit(steps: readonly Step[], marks: readonly Mark[]): Promise<void> {
-    const statements = steps.flatMap((step) => (typeof step === "string" ? step : insertLiterals(dialect, step)));
+    const statements = steps.flatMap((step) => {
+      if (typeof step === "string") return step;
+      // This spares the copies of a huge row that would only be refused.
+      if (step.rows.length === 1)
+        this.checkSize(step.rows.flat().reduce((sum: number, cell) => sum + String(cell).length, 0));
+      return insertLiterals(dialect, step);
+    });
     if (marks.length > 0) statements.push(this.raise(marks));
     await this.queryInPackets([...this.patience(this.isImpatient), ...statements, "COMMIT", AT_REST]);
+  }
+
+  /** The server's answer to too large a packet is to hang up, which would look like an outage for ever. */
+  private checkSize(bytes: number): void {
+    if (bytes <= this.mostBytes) return;
+    const message = `a statement of at least ${bytes} bytes is more than the server's max_allowed_packet allows`;
+    throw Object.assign(new Error(message), { errno: PACKET_TOO_LARGE });
   }
 
   private async queryInPackets(statements: readonly string[]): Promise<RowDataPacket[][]> {
@@ -169,11 +182,7 @@ export class MysqlSession implements Session {
     let packetBytes = 0;
     for (const statement of statements) {
       const bytes = Buffer.byteLength(statement) + 1;
-      // The server's answer to too large a packet is to hang up, which would look like an outage for ever.
-      if (bytes > this.mostBytes) {
-        const message = `a statement of ${bytes} bytes is more than the server's max_allowed_packet allows`;
-        throw Object.assign(new Error(message), { errno: PACKET_TOO_LARGE });
-      }
+      this.checkSize(bytes);
       if (packet.length > 0 && packetBytes + bytes > Math.min(this.mostBytes, LARGEST_PACKET_BYTES)) {
         results.push(await this.query(packet));
         [packet, packetBytes] = [[], 0];

@@ -1,8 +1,10 @@
 // The bulk API's requests, and what it answers for each item.
+
 import * as v from "valibot";
 import { type Outcome, type Verdict, WRITTEN } from "../../contracts/sink.ts";
 import { type HttpReply, replyObject } from "../../protocols/http/client.ts";
 import { verdictOf } from "../http-verdict.ts";
+import { joined, type Text } from "../text.ts";
 import type { SearchDocument } from "./layout.ts";
 
 /** The rest of the reply would be larger than a compressed request. */
@@ -22,8 +24,8 @@ const OF_THE_INDEX =
   /write index|pipeline with id|Validation Failed|this action would add|timestamp field|routing is required/;
 
 /** `create` leaves a document that is there alone, and is the only action that a data stream takes. */
-export function bulkItem({ index, id, source }: SearchDocument): string {
-  return `${JSON.stringify({ create: { _index: index, _id: id } })}\n${source}\n`;
+export function bulkItem({ index, id, source }: SearchDocument): Text {
+  return joined([`${JSON.stringify({ create: { _index: index, _id: id } })}\n`, source, "\n"]);
 }
 
 function itemVerdict({ status, error, failure_store }: v.InferOutput<typeof item>): Verdict {

@@ -2,16 +2,16 @@
 
 import type { Destination } from "../../contracts/sink.ts";
 import type { Attribute, Event } from "../../event/event.ts";
-import { stringifyJson } from "../../event/json.ts";
 import { fitsInt64, percentEscaper, placeAttributes } from "../flat.ts";
 import { destinationsByTemplate } from "../name-template.ts";
 import { newTypeOf } from "../sql/cells.ts";
+import { jsonText, type Text } from "../text.ts";
 import { LONGEST_INDEX } from "./options.ts";
 
 export interface SearchDocument {
   readonly index: string;
   readonly id: string;
-  readonly source: string;
+  readonly source: Text;
 }
 
 export interface SearchLayout {
@@ -20,7 +20,7 @@ export interface SearchLayout {
   destination(event: Event): Destination;
   documentsOf(event: Event, destination: Destination): SearchDocument[];
   /** The event's source in a form that adds no field to the mapping. */
-  unmappedSource?(event: Event): string;
+  unmappedSource?(event: Event): Text;
 }
 
 /** A longer text could pass Lucene's limit for a term, 32,766 bytes. It is stored, and not indexed. */
@@ -45,7 +45,7 @@ const MAPPINGS = {
 const fieldName = percentEscaper(".");
 const USABLE_NAME = /^\s*\S.{0,254}$/s;
 
-function sourceOf(event: Event, isMapped: boolean): string {
+function sourceOf(event: Event, isMapped: boolean): Text {
   const groups: Partial<Record<keyof typeof GROUPS, Record<string, unknown>>> = {};
   function put({ name, value }: Attribute): boolean {
     if (!isMapped || value === null || !USABLE_NAME.test(name)) return false;
@@ -59,7 +59,7 @@ function sourceOf(event: Event, isMapped: boolean): string {
   }
   const extra = placeAttributes(event, put);
   const { time, receivedAt, eventId, gateway, service, servicePath, entityId, entityType } = event;
-  return stringifyJson({
+  const source = {
     "@timestamp": time,
     receivedAt,
     eventId,
@@ -70,7 +70,8 @@ function sourceOf(event: Event, isMapped: boolean): string {
     entityType,
     ...groups,
     extra,
-  });
+  };
+  return jsonText(source, event);
 }
 
 export function ownLayout(template: string): SearchLayout {

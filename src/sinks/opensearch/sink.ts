@@ -8,6 +8,7 @@ import { packed } from "../../protocols/http/packing.ts";
 import { AwsClient } from "../aws/client.ts";
 import { chunksOf, Halt, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { unreachable, verdictOf } from "../http-verdict.ts";
+import { joined, type Text } from "../text.ts";
 import { BULK_PATH, bulkItem, bulkOutcome, isOverFieldLimit } from "./bulk.ts";
 import { cygnusLayout } from "./cygnus/layout.ts";
 import { ownLayout, type SearchDocument } from "./layout.ts";
@@ -59,8 +60,8 @@ export function createOpensearchSink(options: OpensearchSinkOptions, { baseFolde
     createdUntilMs.set(index, performance.now() + CREATED_FOR_MS);
   }
 
-  async function bulk(lines: string[], signal: AbortSignal): Promise<Outcome> {
-    const content = await packed(lines.join(""), "application/x-ndjson", options.gzip);
+  async function bulk(lines: Text[], signal: AbortSignal): Promise<Outcome> {
+    const content = await packed(joined(lines), "application/x-ndjson", options.gzip);
     return bulkOutcome(
       await send("POST", BULK_PATH, { ...content, maxReplyBytes: MOST_REPLY_BYTES }, signal),
       lines.length,

@@ -5,6 +5,7 @@ import { below, LoggedInClient } from "../../protocols/http/auth.ts";
 import { chunksOf, jsonArray, type Piece, sendChunks, writeInTurn } from "../chunks.ts";
 import { verdictOf } from "../http-verdict.ts";
 import { destinationKey } from "../names.ts";
+import { jsonText } from "../text.ts";
 import { ldEntity, oddInLd, oddInV2, v2Entity } from "./entities.ts";
 import type { OrionSinkOptions } from "./options.ts";
 import { updateOutcome } from "./replies.ts";
@@ -45,10 +46,10 @@ export function createOrionSink(options: OrionSinkOptions, context: SinkContext)
     const pieces = batch.events.map((event, eventIndex) => {
       const entity = (isLd ? ldEntity : v2Entity)(event, options.metadata);
       // NGSI-LD brokers merge or refuse two updates of one entity in a request, and answer for both at once.
-      return { eventIndex, json: stringifyJson(entity), key: isLd ? entity.id : undefined };
+      return { eventIndex, json: jsonText(entity, event), key: isLd ? entity.id : undefined };
     });
     async function send(chunk: Piece[]) {
-      const body = isLd ? jsonArray(chunk) : `{"actionType":"append","entities":${jsonArray(chunk)}}`;
+      const body = isLd ? jsonArray(chunk) : jsonArray(chunk, '{"actionType":"append","entities":', "}");
       const reply = await client.send({ method: "POST", url, headers, body, maxReplyBytes: 4_000_000 }, signal);
       return updateOutcome(
         reply,

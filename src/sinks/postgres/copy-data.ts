@@ -2,10 +2,6 @@
 // again, and the driver would copy each message twice.
 import type { Insert } from "../sql/dialect.ts";
 
-const ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
-
-const escaped = (text: string) => text.replace(/[\\\t\n\r]/g, (character) => ESCAPES[character] ?? character);
-
 const [TAB, LINE_FEED, SPACE, BACKSLASH, LAST_ASCII] = [9, 10, 32, 92, 127];
 const [MINUS, POINT, ZERO] = [45, 46, 48];
 const LONGEST_NUMBER = 25;
@@ -15,14 +11,35 @@ const HEADER_BYTES = 5;
 /** Up to here a loop is faster than a call into the runtime's encoder. */
 const LONGEST_COPIED = 100;
 const MOST_BYTES_A_CHARACTER = 3;
+/** For the cells after a huge one, which would otherwise have to be copied for them. */
+const SPARE_BYTES = 4096;
 const USUAL_CELL_BYTES = 16;
+
+const ESCAPED = /[\\\t\n\r]/;
+/** By its byte, the letter that follows the backslash. */
+const LETTERS = new Uint8Array(256);
+for (const pair of ["\\\\", "\tt", "\nn", "\rr"]) LETTERS[pair.charCodeAt(0)] = pair.charCodeAt(1);
+
+/** It escapes in place, from the end, since a text may have millions of line breaks. */
+function writeEscaped(bytes: Buffer, start: number, text: string): number {
+  const plainEnd = start + bytes.write(text, start);
+  if (!ESCAPED.test(text)) return plainEnd;
+  let end = plainEnd;
+  for (let at = start; at < plainEnd; at++) if (LETTERS[bytes[at] as number]) end++;
+  for (let from = plainEnd - 1, to = end - 1; to > from; from--) {
+    const letter = LETTERS[bytes[from] as number];
+    bytes[to--] = letter || (bytes[from] as number);
+    if (letter) bytes[to--] = BACKSLASH;
+  }
+  return end;
+}
 
 /** Gives where the text ends. */
 function writeText(bytes: Buffer, start: number, text: string): number {
-  if (text.length > LONGEST_COPIED) return start + bytes.write(escaped(text), start);
+  if (text.length > LONGEST_COPIED) return writeEscaped(bytes, start, text);
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
-    if (code < SPACE || code > LAST_ASCII || code === BACKSLASH) return start + bytes.write(escaped(text), start);
+    if (code < SPACE || code > LAST_ASCII || code === BACKSLASH) return writeEscaped(bytes, start, text);
     bytes[start + at] = code;
   }
   return start + text.length;
@@ -50,7 +67,7 @@ function writeNumber(bytes: Buffer, start: number, number: number): number {
 
 function withRoom(bytes: Buffer, used: number, wanted: number): Buffer {
   if (used + wanted <= bytes.length) return bytes;
-  const larger = Buffer.allocUnsafe(Math.max(used + wanted, 2 * bytes.length));
+  const larger = Buffer.allocUnsafe(Math.max(used + wanted + SPARE_BYTES, 2 * bytes.length));
   bytes.copy(larger, 0, 0, used);
   return larger;
 }

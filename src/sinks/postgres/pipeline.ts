@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import type { Connection, Submittable } from "pg";
 import { serialize } from "pg-protocol";
+import { HUGE_BYTES } from "../../base/collector.ts";
 
 export interface Statement {
   readonly sql: string;
@@ -62,8 +63,10 @@ export class Pipeline implements Submittable {
       const values = [...(statement.values ?? [])];
       const data = statement.data?.();
       unsent.push(...messages, serialize.bind({ statement: name, values }), serialize.execute());
-      if (data) unsent.push(data);
-      dataBytes += data?.length ?? 0;
+      if (!data) continue;
+      if (data.length < HUGE_BYTES) unsent.push(data);
+      else for (const bytes of [Buffer.concat(unsent.splice(0)), data]) stream.write(bytes);
+      dataBytes += data.length;
     }
     stream.write(Buffer.concat([...unsent, serialize.sync()]));
   }

@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import { errorText } from "../../base/errors.ts";
 import type { Sink, SinkContext, SubBatch, Verdict } from "../../contracts/sink.ts";
 import type { Event } from "../../event/event.ts";
-import { publicEvent, stringifyJson } from "../../event/json.ts";
+import { publicEvent } from "../../event/json.ts";
 import { gzipped } from "../../protocols/http/packing.ts";
 import { AwsClient, endpointOf } from "../aws/client.ts";
 import { destinationsByTemplate } from "../name-template.ts";
+import { bytesOf, joined, jsonText } from "../text.ts";
 import { csvOf } from "./csv.ts";
 import { LONGEST_PREFIX, type S3SinkOptions } from "./options.ts";
 import { errorCodeOf, s3Verdict } from "./replies.ts";
@@ -17,7 +18,7 @@ const CONTENT_TYPES = {
 };
 
 const jsonLinesOf = (events: readonly Event[]) =>
-  events.map((event) => `${stringifyJson(publicEvent(event))}\n`).join("");
+  joined(events.flatMap((event) => [jsonText(publicEvent(event), event), "\n"]));
 
 export function bucketUrl(options: S3SinkOptions): string {
   const { bucket, endpoint, pathStyle = endpoint !== undefined || bucket.includes(".") } = options;
@@ -46,7 +47,7 @@ export function createS3Sink(options: S3SinkOptions, { baseFolder }: SinkContext
   async function contentOf(events: readonly Event[]): Promise<Uint8Array> {
     if (format === "parquet") return (await import("./parquet.ts")).parquetOf(events);
     const text = format === "csv" ? csvOf(events) : jsonLinesOf(events);
-    return gzip ? await gzipped(text) : Buffer.from(text);
+    return gzip ? await gzipped(text) : bytesOf(text);
   }
 
   async function put(batch: SubBatch, signal: AbortSignal): Promise<Verdict> {
