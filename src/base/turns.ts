@@ -7,9 +7,10 @@ export type Pausing<T> = Generator<undefined, T>;
 const BUSY_MS = 10;
 
 /** Lets the event loop turn meanwhile. */
-export async function inTurns(steps: Iterable<undefined>): Promise<void> {
-  let sinceMs = performance.now();
-  for (const _pause of steps) {
+export async function inTurns<T>(steps: Pausing<T>): Promise<T> {
+  for (let sinceMs = performance.now(); ; ) {
+    const { done, value } = steps.next();
+    if (done) return value;
     if (performance.now() - sinceMs < BUSY_MS) continue;
     collectIfCrowded();
     await nextTurn();

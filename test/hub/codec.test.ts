@@ -80,7 +80,7 @@ test("any events come back exactly, over many batches and across new dictionarie
     for (let batch = 0; batch < 6; batch++) {
       const events = Array.from({ length: 1 + Math.floor(150 * random() ** 3) }, next);
       const stream = { name: `e1.${batch % 2}`, epoch: "e1" };
-      const decoded = decoder.decode(encoder.encode(stream, events));
+      const decoded = atOnce(decoder.decode(encoder.encode(stream, events)));
       assert.deepEqual(decoded.readings, events.map(asDecoded), `seed ${seed}, batch ${batch}`);
       assert.deepEqual([decoded.stream, decoded.positions], [stream.name, events.map(({ sequence }) => sequence)]);
     }

@@ -1,5 +1,7 @@
 // Turns a site's batches back into readings. Nothing in them is trusted.
+
 import * as v from "valibot";
+import type { Pausing } from "../../base/turns.ts";
 import type { Attribute, Reading, Value } from "../../event/event.ts";
 import { Refusal } from "../../event/message.ts";
 import { type Instant, instantFromMs, isInstant } from "../../event/time.ts";
@@ -38,6 +40,8 @@ export interface DecoderSettings {
   mostAttributes: number;
   /** Gives undefined for what is not JSON, and throws a Refusal for what is past a limit. */
   parseJson(line: string): Value | undefined;
+  /** The same in steps, for the lines of one batch. It may pack what it reads. */
+  longParser(): (line: string) => Pausing<Value | undefined>;
 }
 
 /** A few bytes can stand for many readings, so what a batch would take in memory is counted before it is built. */
@@ -46,6 +50,8 @@ const READING_BYTES = 300;
 const ATTRIBUTE_BYTES = 100;
 /** What a byte of a JSON array or object may take once it is parsed. */
 const NESTED_FACTOR = 8;
+const PACKED_FACTOR = 2;
+const LINE_BYTES = 500;
 const [FIRST_MS, LAST_MS] = [Date.parse("0000-01-01T00:00:00.000Z"), Date.parse("9999-12-31T23:59:59.999Z")];
 
 const instant = v.pipe(v.string(), v.check(isInstant));
@@ -78,12 +84,17 @@ export class BatchDecoder {
   constructor(private readonly settings: DecoderSettings) {}
 
   /** Throws Malformed, or a Refusal for a batch that is sound but past a limit. */
-  decode(packed: Uint8Array): DecodedBatch {
+  *decode(packed: Uint8Array): Pausing<DecodedBatch> {
     const { dictionary } = this;
     this.decodedBytes = 0;
     const input = new Unpacker(dictionary.decompress(packed), (line) => {
       this.charge(line.length * (line[0] === "[" || line[0] === "{" ? NESTED_FACTOR : 1));
       return this.settings.parseJson(line);
+    });
+    const parseLong = this.settings.longParser();
+    yield* input.parseAhead((line) => {
+      this.charge(LINE_BYTES + PACKED_FACTOR * line.length);
+      return parseLong(line);
     });
     const head = input.count(2 * MOST_BATCH_EVENTS + 1);
     const [count, streamIndex] = [head >> 1, input.count()];

@@ -1,4 +1,5 @@
 // The smallest parts of a batch: whole numbers, lists of them packed into bits, floats, and lines of JSON.
+import type { Pausing } from "../../base/turns.ts";
 import type { Value } from "../../event/event.ts";
 import { stringifyReversibly } from "../../event/json.ts";
 
@@ -12,6 +13,9 @@ export function expect(isRight: unknown, fault: string): asserts isRight {
 /** A list is packed in blocks, so that one outlier widens only its neighbours. */
 const BLOCK = 64;
 const MOST_BITS = 53;
+/** More than a batch of several events has. */
+const LONG_LINES_BYTES = 500_000;
+const SHORT_LINE_BYTES = 64;
 
 function* blocksOf(list: readonly number[]) {
   for (let start = 0; start < list.length; start += BLOCK) {
@@ -87,6 +91,8 @@ export class Unpacker {
   private at = 0;
   private end: number;
   private lineAt: number;
+  /** By the place of their lines. */
+  private readonly parsed = new Map<number, Value | undefined>();
 
   constructor(
     private readonly bytes: Buffer,
@@ -96,6 +102,19 @@ export class Unpacker {
     const length = this.count(bytes.length);
     this.end = this.lineAt = this.at + length;
     expect(this.end <= bytes.length, "it is cut off");
+  }
+
+  /** If the lines are long, parses the arrays and objects among them beforehand, in steps. */
+  *parseAhead(parse: (line: string) => Pausing<Value | undefined>): Pausing<void> {
+    const { bytes } = this;
+    if (bytes.length - this.lineAt < LONG_LINES_BYTES) return;
+    for (let at = this.lineAt, end = 0; at < bytes.length; at = end + 1) {
+      end = bytes.indexOf("\n", at);
+      expect(end >= 0, "it is cut off");
+      const isNested = end - at > SHORT_LINE_BYTES && "[{".includes(bytes.toString("latin1", at, at + 1));
+      if (isNested) this.parsed.set(at, yield* parse(bytes.toString("utf8", at, end)));
+      yield;
+    }
   }
 
   get isAtEnd(): boolean {
@@ -147,7 +166,9 @@ export class Unpacker {
   json(): Value {
     const end = this.bytes.indexOf("\n", this.lineAt);
     expect(end >= 0, "it is cut off");
-    const value = this.parse(this.bytes.toString("utf8", this.lineAt, end));
+    const value = this.parsed.has(this.lineAt)
+      ? this.parsed.get(this.lineAt)
+      : this.parse(this.bytes.toString("utf8", this.lineAt, end));
     expect(value !== undefined, "a value is not JSON");
     this.lineAt = end + 1;
     return value;

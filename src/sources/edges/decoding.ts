@@ -1,9 +1,12 @@
 // Decodes sites' batches within the memory budget.
+
 import { type Clock, sleep } from "../../base/clock.ts";
 import type { Allowance } from "../../base/memory-budget.ts";
 import { Mutex } from "../../base/mutex.ts";
-import { readJsonIfValid } from "../../formats/json-text.ts";
+import { inTurns } from "../../base/turns.ts";
+import { parseJsonIfValid, readJsonIfValid } from "../../formats/json-text.ts";
 import { MAX_ATTRIBUTES } from "../../formats/limits.ts";
+import { PieceParser, parseWhole } from "../../formats/long-json.ts";
 import { BatchDecoder, type DecodedBatch } from "../../protocols/hub/decoder.ts";
 import { HAS_BACKLOG, HAS_OVERTAKEN } from "../../protocols/hub/messages.ts";
 
@@ -20,12 +23,23 @@ const ENOUGH_BYTES = 1_500_000;
 /** What a batch takes is known only once it is decoded. So just one at a time is, until the budget has room for it. */
 const oneAtATime = new Mutex();
 
-export function createDecoder(site: string, dictionaryBytes: number): BatchDecoder {
-  return new BatchDecoder({ site, dictionaryBytes, mostAttributes: MAX_ATTRIBUTES, parseJson: readJsonIfValid });
+function longParser() {
+  const parser = new PieceParser(parseJsonIfValid);
+  return (line: string) => parseWhole(line, parser);
 }
 
-export function decodeBatch(decoder: BatchDecoder, { flags, bytes }: PackedBatch): SiteBatch {
-  const batch = decoder.decode(bytes);
+export function createDecoder(site: string, dictionaryBytes: number): BatchDecoder {
+  return new BatchDecoder({
+    site,
+    dictionaryBytes,
+    mostAttributes: MAX_ATTRIBUTES,
+    parseJson: readJsonIfValid,
+    longParser,
+  });
+}
+
+export async function decodeBatch(decoder: BatchDecoder, { flags, bytes }: PackedBatch): Promise<SiteBatch> {
+  const batch = await inTurns(decoder.decode(bytes));
   if (flags & HAS_OVERTAKEN) for (const { origin } of batch.readings) if (origin) origin.overtook = true;
   return { ...batch, hasBacklog: (flags & HAS_BACKLOG) !== 0 };
 }
@@ -38,7 +52,7 @@ export function decodeSome(decoder: BatchDecoder, held: Allowance, next: () => P
     let fault: unknown;
     try {
       for (let packed = next(); packed; packed = bytes < ENOUGH_BYTES ? next() : undefined) {
-        const batch = decodeBatch(decoder, packed);
+        const batch = await decodeBatch(decoder, packed);
         batches.push(batch);
         bytes += batch.bytes;
       }

@@ -29,7 +29,7 @@ export async function importFile(
   const hadBacklog = site.hasBacklog ?? site.record.isExpected ?? false;
   try {
     for await (const packed of file.batches()) {
-      const batch = decodeBatch(decoder, packed);
+      const batch = await decodeBatch(decoder, packed);
       stored += await unlessBlocked(
         intake,
         site.store([{ ...batch, hasBacklog: true }], () => false),
