@@ -1,5 +1,6 @@
 // JSON that holds big integers, packed values or long texts, as the channel stores it. The JSON is cut where such a value
-// belongs, and the value stands on a line between: a packed one as its JSON, a text as its length, a colon and itself.
+// belongs, and the value stands on a line between: a packed one as its JSON, a text as its length, a colon and itself,
+// and a long integer as its sign and hexadecimal digits.
 import type { Value } from "./event.ts";
 import { parseAround, parseJson, stringifyReversibly } from "./json.ts";
 import { jsonChunks } from "./json-blocks.ts";
@@ -12,8 +13,12 @@ export const isExactText = (text: string) => text.startsWith(MARK);
 export const exactText = (value: unknown) => MARK + stringifyReversibly(value, "\n");
 
 /** Escaped, a text could be six times as long, and would be in memory twice when it is read. */
-const lineOf = (long: Value) =>
-  typeof long === "string" ? [`\n${long.length}:`, long, "\n"] : ["\n", ...(packedChunks(long) ?? []), "\n"];
+function lineOf(long: Value): string[] {
+  if (typeof long === "string") return [`\n${long.length}:`, long, "\n"];
+  return typeof long === "bigint"
+    ? [`\n${long < 0 ? `-${(-long).toString(16)}` : `+${long.toString(16)}`}\n`]
+    : ["\n", ...(packedChunks(long) ?? []), "\n"];
+}
 
 /** For a huge value, whose text is then never in memory as a whole. */
 export function* exactChunks(value: unknown): Generator<string> {
@@ -32,6 +37,8 @@ export function parseExactText(text: string): Value {
   for (between.push(takeTo(text.indexOf("\n"))); at < text.length; between.push(takeTo(text.indexOf("\n", at)))) {
     const first = text[at];
     if (first === "[" || first === "{") apart.push(pack(first === "[", takeTo(text.indexOf("\n", at)), parseJson));
+    else if (first === "+" || first === "-")
+      apart.push(BigInt(`${first}1`) * BigInt(`0x${takeTo(text.indexOf("\n", at)).slice(1)}`));
     else {
       const length = Number(takeTo(text.indexOf(":", at)));
       apart.push(takeTo(at + length));

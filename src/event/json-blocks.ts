@@ -1,8 +1,10 @@
 // JSON of tens of MB, written a block at a time. As one text it would take up to five times that, and hold up others.
+
 import { collectAfter } from "../base/collector.ts";
 import type { Value } from "./event.ts";
-import { stringifyAround } from "./json.ts";
+import { stringifyAround, stringifyJson } from "./json.ts";
 import { packedChunks } from "./packed.ts";
+import { valueBytes } from "./size.ts";
 
 const BLOCK_CHARACTERS = 2 ** 18;
 const LONG_TEXT = 256;
@@ -17,6 +19,7 @@ function* slicesOf(text: string): Generator<string> {
 }
 
 function* chunksOf(long: Value): Generator<string> {
+  if (typeof long === "bigint") return yield String(long);
   if (typeof long !== "string") return yield* packedChunks(long) ?? [];
   yield '"';
   for (const slice of slicesOf(long)) yield JSON.stringify(slice).slice(1, -1);
@@ -30,6 +33,17 @@ export function* jsonChunks(value: unknown, write: (long: Value) => Iterable<str
     if (index > 0) yield* write(apart[index - 1] as Value);
     yield text;
   }
+}
+
+/** At least so much of the value's JSON, or all of it. */
+export function jsonStart(value: Value, characters: number): string {
+  if (valueBytes(value) < BLOCK_CHARACTERS) return stringifyJson(value);
+  let start = "";
+  for (const chunk of jsonChunks(value)) {
+    start += chunk.slice(0, characters);
+    if (start.length >= characters) break;
+  }
+  return start;
 }
 
 /** The texts as UTF-8, in blocks of a few hundred KB. */

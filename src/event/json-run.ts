@@ -1,8 +1,8 @@
 // Some consecutive members of an array or object as JSON text, without the brackets. It is written as JSON.stringify writes.
-import type { Value } from "./event.ts";
 
-const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
-const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+import type { Value } from "./event.ts";
+import { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from "./json-codes.ts";
+
 const NAME = /^"[^"\\]*(?:\\.[^"\\]*)*"/;
 
 /** The places of the commas between the members, with one more before the text and one after it. */

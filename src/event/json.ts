@@ -1,6 +1,8 @@
 // JSON that keeps integers of any size exact.
+
 import type { Attribute, Event, Value, ValueObject } from "./event.ts";
 import { packedText } from "./packed.ts";
+import { digitsOf } from "./values.ts";
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
@@ -28,14 +30,14 @@ function replaceExactly(value: unknown): unknown {
 /** Stands for a value that is set apart. Random, so that no sender's text passes for it. Digits could slow `parseJson`. */
 const PLACEHOLDER = crypto.randomUUID().replace(/\d/g, (digit) => "ghijklmnop".charAt(Number(digit)));
 
-/** Sets the packed values apart, and the texts that are longer than `longText`. Gives the JSON before, between and after. */
+/** Sets the packed values apart, and the texts and integers that are longer than `longText`. Gives the JSON before, between and after. */
 export function stringifyAround(value: unknown, longText = Number.POSITIVE_INFINITY) {
   const apart: Value[] = [];
   const json = JSON.stringify(value, function (this: Record<string, Value>, key, member) {
     const isApart =
       typeof member === "string"
         ? member.length > longText && member.isWellFormed()
-        : typeof member === "bigint" && packedText(this[key]);
+        : typeof member === "bigint" && (packedText(this[key]) || digitsOf(member) > longText);
     if (!isApart) return replaceExactly(member);
     apart.push(this[key] as Value);
     return PLACEHOLDER;

@@ -1,5 +1,6 @@
 import type { Attribute, Reading, Value } from "./event.ts";
 import { packedText } from "./packed.ts";
+import { digitsOf } from "./values.ts";
 
 /** A large message is stored in slices of about this many readings, or this many of `readingBytes`. */
 export const SLICE_EVENTS = 2500;
@@ -15,6 +16,11 @@ const AS_HELD = 12;
 
 export function valueBytes(value: Value, nestedBytes = AS_HELD): number {
   if (typeof value === "string") return value.length + 2;
+  if (typeof value === "bigint") {
+    const digits = digitsOf(value);
+    // The time to write or read one grows with the square of its length, and slices and batches are cut by this size.
+    return nestedBytes === AS_JSON ? digits : digits + digits ** 2 / 500;
+  }
   if (typeof value !== "object" || value === null) return 6;
   const text = packedText(value);
   if (text) return text.length;

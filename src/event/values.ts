@@ -45,3 +45,6 @@ export function scalarValue(text: string): Value {
 export function withLeadingSlash(path: string): string {
   return path.startsWith("/") ? path : `/${path}`;
 }
+
+/** Roughly. Unlike decimal digits, hexadecimal ones take no time to make. */
+export const digitsOf = (integer: bigint) => Math.ceil(1.2 * integer.toString(16).length);

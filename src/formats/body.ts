@@ -1,4 +1,5 @@
 // Hands the body of a message to its format.
+
 import { Refusal } from "../event/message.ts";
 import { isJsonNumber } from "../event/values.ts";
 import { readCbor, startsLikeCbor } from "./cbor.ts";
@@ -7,6 +8,7 @@ import { auto, formatOfText } from "./detect.ts";
 import type { Format } from "./format.ts";
 import { isJsonLines, jsonLinesReader, readJsonText } from "./json-lines.ts";
 import { invalidJson } from "./json-text.ts";
+import { LOOKAHEAD_CHARACTERS } from "./limits.ts";
 import { atLine, type LineReader, lineChunksIn, RecordCursor } from "./lines.ts";
 import { DONE, type Steps } from "./steps.ts";
 import { contentType, firstLines, isBlank, readText, refuseXml, statedEncoding, withPlainLineEnds } from "./text.ts";
@@ -30,12 +32,14 @@ function* readLines(text: string, format: Format, context: DecodeContext): Steps
   const cursor = new RecordCursor((lines) => lineReaderFor(format, lines, context));
   for (const chunk of lineChunksIn(text)) {
     cursor.push(chunk);
+    if (text.length > LOOKAHEAD_CHARACTERS) yield;
     if (cursor.isOnePiece) {
       refuseXml(firstLines(text));
       throw invalidJson(text);
     }
     try {
       for (let reader = cursor.next(); reader; reader = cursor.next()) {
+        if (cursor.record.length > LOOKAHEAD_CHARACTERS) yield;
         const steps = reader.read(cursor.record, cursor.isUnended);
         if (steps !== DONE) yield* steps;
         if (context.isPauseDue(cursor.record.length)) yield;

@@ -1,6 +1,7 @@
 // One message on its way to readings: in one go, or in slices.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { HUGE_BYTES } from "../base/collector.ts";
 import { type Arrival, type Decoded, type Message, Refusal } from "../event/message.ts";
 import { readBody } from "./body.ts";
 import type { Codec } from "./codec/codec.ts";
@@ -111,7 +112,10 @@ export class Decoding {
         given = Math.max(given, seen);
         return fresh;
       };
-      for (const _pause of this.read(bytes, context)) {
+      const steps = this.read(bytes, context);
+      // Making text of so many bytes, and finding its format, was a step by itself.
+      if (bytes.length >= HUGE_BYTES) yield { readings: [] };
+      for (const _pause of steps) {
         hasDropped ||= this.conventions.isProvisional;
         if (hasDropped) context.takeReadings();
         yield { readings: hasDropped ? [] : takeNew() };

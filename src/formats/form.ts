@@ -1,6 +1,8 @@
 // Readings as `name=value&…`, in the body or, when there is none, in the query string.
+
 import { Buffer } from "node:buffer";
 import { decodeText } from "../base/encoding.ts";
+import { atOnce, type Pausing } from "../base/turns.ts";
 import type { Value } from "../event/event.ts";
 import { Refusal } from "../event/message.ts";
 import type { DecodeContext } from "./context.ts";
@@ -14,21 +16,34 @@ import { DONE, type Steps } from "./steps.ts";
 import { contentType, isBlank, statedEncoding } from "./text.ts";
 import { withUniqueNames } from "./values.ts";
 
+const UNESCAPED_AT_ONCE = 2 ** 20;
+
 function looksLikeForm(text: string): boolean {
   return text.split("&", MAX_ATTRIBUTES).every((field) => /^[^=\s]+=[^=\s]*$/.test(field));
 }
 
-function fieldsIn(text: string, { message, input }: DecodeContext): [string, string][] {
+/** A part of a field at a time. It is cut before an escape, and so never inside one. */
+function* unescapedBytes(ascii: string): Pausing<Buffer> {
+  const blocks: Buffer[] = [];
+  for (let start = 0, end = 0; start < ascii.length; start = end) {
+    if (start > 0) yield;
+    end = (ascii.indexOf("%", start + UNESCAPED_AT_ONCE) + 1 || ascii.length + 1) - 1;
+    blocks.push(Buffer.from(unescape(ascii.slice(start, end).replaceAll("+", " ")), "latin1"));
+  }
+  return Buffer.concat(blocks);
+}
+
+function* fieldsIn(text: string, { message, input }: DecodeContext): Pausing<[string, string][]> {
   const encoding = statedEncoding(message, input.options.encoding);
   // Escapes are bytes in the message's encoding, while URLSearchParams takes them all for UTF-8.
-  const decoded = (part: string) => {
+  function* decoded(part: string): Pausing<string> {
     if (!/[%+]/.test(part)) return part;
     if (!/%[89a-f]/i.test(part) || /[^ -~]|%u/.test(part)) return new URLSearchParams(`v=${part}`).get("v") ?? "";
-    return decodeText(Buffer.from(unescape(part.replaceAll("+", " ")), "latin1"), encoding);
-  };
+    return decodeText(yield* unescapedBytes(part), encoding);
+  }
   const fields: [string, string][] = [];
   for (const [, name = "", content = ""] of text.matchAll(/(?=[^&])([^&=]*)=?([^&]*)/g)) {
-    checkAttributeCount(fields.push([decoded(name), decoded(content)]));
+    checkAttributeCount(fields.push([yield* decoded(name), yield* decoded(content)]));
   }
   return fields;
 }
@@ -48,7 +63,7 @@ function takeQueryFields(context: DecodeContext): [string, string][] {
     context.times.readIfValid(context.queryTimeText(), "", "guessed") !== undefined;
   const isId = !!query && !input.fields.entityId && !context.template("entityId");
   if (!isTime) query?.delete("t");
-  const fields = fieldsIn(message.address.slice(start + 1), context);
+  const fields = atOnce(fieldsIn(message.address.slice(start + 1), context));
   return fields.filter(([name]) => !(name === "t" && isTime) && !(name === "i" && isId));
 }
 
@@ -57,7 +72,7 @@ function* readForm(text: string, context: DecodeContext): Steps {
   if (/^[[{<]/.test(body) || (body !== "" && !body.includes("="))) {
     throw new Refusal('the body is not a form of name=value fields: check "format"');
   }
-  const fields = isBlank(body) ? takeQueryFields(context) : fieldsIn(body.replace(/^\?/, ""), context);
+  const fields = isBlank(body) ? takeQueryFields(context) : yield* fieldsIn(body.replace(/^\?/, ""), context);
   const { usedPaths, options } = context.input;
   const named = withUniqueNames(fields.map(([name, content]) => ({ name, content })));
   const members: [string, Value][] = [];

@@ -3,7 +3,19 @@
 import { visit } from "jsonc-parser";
 import type { Value } from "../event/event.ts";
 import { parseJson } from "../event/json.ts";
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COMMA,
+  NINE,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  ZERO,
+} from "../event/json-codes.ts";
 import { Refusal } from "../event/message.ts";
+import { MOST_UNPACKED_VALUES, valuesIn } from "../event/packed.ts";
 import { checkDigitCount, MAX_INTEGER_DIGITS } from "../event/values.ts";
 import { checkNesting, checkValueCount, MAX_NESTING, quoted } from "./limits.ts";
 
@@ -27,14 +39,14 @@ function scanLimits(text: string): boolean {
   let values = 1;
   let isInString = false;
   for (let at = 0; at < text.length; at++) {
-    const character = text.charAt(at);
-    digits = !isInString && character >= "0" && character <= "9" ? digits + 1 : 0;
-    checkDigitCount(digits);
-    if (character === '"') isInString = !isInString;
-    else if (isInString) at += character === "\\" ? 1 : 0;
-    else if (character === ",") checkValueCount(++values);
-    else if (character === "{" || character === "[") checkNesting(++depth);
-    else if (character === "}" || character === "]") depth--;
+    const code = text.charCodeAt(at);
+    digits = !isInString && code >= ZERO && code <= NINE ? digits + 1 : 0;
+    if (digits > 0) checkDigitCount(digits);
+    else if (code === QUOTE) isInString = !isInString;
+    else if (isInString) at += code === BACKSLASH ? 1 : 0;
+    else if (code === COMMA) checkValueCount(++values);
+    else if (code === OPEN_OBJECT || code === OPEN_ARRAY) checkNesting(++depth);
+    else if (code === CLOSE_OBJECT || code === CLOSE_ARRAY) depth--;
   }
   return isInString || depth > 0;
 }
@@ -91,6 +103,9 @@ export class InvalidJson extends Refusal {}
 export function invalidJson(text: string): InvalidJson {
   if (scanLimits(text))
     return new InvalidJson(`invalid JSON: it is cut off, after ${quoted(text.trimEnd().slice(-40))}`);
+  // Parsing so many values only to name the mistake would hold up others.
+  if (valuesIn(text, MOST_UNPACKED_VALUES) === MOST_UNPACKED_VALUES)
+    return new InvalidJson("invalid JSON: its brackets do not match, or text follows its end");
   try {
     JSON.parse(text);
   } catch (error) {

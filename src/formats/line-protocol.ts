@@ -10,6 +10,7 @@ import { RECORD_OPTIONS } from "./input-options.ts";
 import { checkAttributeCount, quoted } from "./limits.ts";
 import { type LineReader, quotedSpan, recordAt } from "./lines.ts";
 import { DONE } from "./steps.ts";
+import { unescaper } from "./text.ts";
 import { instantOfNs, UNSET } from "./time/epoch.ts";
 import { withUniqueNames } from "./values.ts";
 
@@ -37,7 +38,7 @@ const PRECISIONS = new Map(
   }),
 );
 
-const BACKSLASH = 0x5c;
+const [BACKSLASH, QUOTE] = [0x5c, 0x22];
 
 /** Where a part of a line ends, and before which characters a backslash counts in it. Both are by character code. */
 function syntaxOf(stops: string, escapable = stops) {
@@ -46,7 +47,7 @@ function syntaxOf(stops: string, escapable = stops) {
   return {
     stops: table(stops),
     escapable: table(escapable),
-    escapes: new RegExp(`\\\\([${escapable.replace("\\", "\\\\")}])`, "g"),
+    unescaped: unescaper("\\", escapable),
   };
 }
 type Syntax = ReturnType<typeof syntaxOf>;
@@ -60,9 +61,12 @@ const LITERAL = syntaxOf(", ", "");
 class Cursor {
   private at = 0;
 
-  constructor(private readonly line: string) {}
+  constructor(
+    private readonly line: string,
+    private readonly onlyChecks: boolean,
+  ) {}
 
-  until({ stops, escapable, escapes }: Syntax): string {
+  until({ stops, escapable, unescaped }: Syntax): string {
     const { line, at: start } = this;
     let hasEscapes = false;
     for (; this.at < line.length; this.at++) {
@@ -73,7 +77,7 @@ class Cursor {
       this.at++;
     }
     const text = line.slice(start, this.at);
-    return hasEscapes ? text.replace(escapes, "$1") : text;
+    return hasEscapes && !this.onlyChecks ? unescaped(text) : text;
   }
 
   skip(character: string): boolean {
@@ -107,8 +111,11 @@ function readFieldValue(cursor: Cursor, name: string): Value {
   throw new Refusal(`the field ${quoted(name)} is ${quoted(text)}, which is no number, boolean or quoted string`);
 }
 
-function parsePoint(line: string): { measurement: string; items: Attribute[]; tagCount: number; timestamp: string } {
-  const cursor = new Cursor(line);
+function parsePoint(
+  line: string,
+  onlyChecks = false,
+): { measurement: string; items: Attribute[]; tagCount: number; timestamp: string } {
+  const cursor = new Cursor(line, onlyChecks);
   const measurement = cursor.until(MEASUREMENT);
   if (measurement === "") throw new Refusal("invalid line protocol: the measurement is missing");
   const items: Attribute[] = [];
@@ -135,7 +142,7 @@ function holdsPoint(line: string): boolean {
 
 function isLineProtocol(line: string): boolean {
   try {
-    parsePoint(line.trim());
+    parsePoint(line.trim(), true);
     return true;
   } catch {
     return false;
@@ -145,8 +152,9 @@ function isLineProtocol(line: string): boolean {
 function hasOddQuotes(line: string): boolean {
   let isOdd = false;
   for (let at = line.includes('"') ? 0 : line.length; at < line.length; at++) {
-    if (line[at] === "\\") at++;
-    else if (line[at] === '"') isOdd = !isOdd;
+    const code = line.charCodeAt(at);
+    if (code === BACKSLASH) at++;
+    else if (code === QUOTE) isOdd = !isOdd;
   }
   return isOdd;
 }

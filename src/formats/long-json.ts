@@ -1,5 +1,17 @@
 // Parses a long JSON document in steps. One scan finds where it can be cut, and JSON.parse then takes a piece at a time.
+
 import type { Value, ValueObject } from "../event/event.ts";
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COMMA,
+  NINE,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  ZERO,
+} from "../event/json-codes.ts";
 import type { Run } from "../event/json-run.ts";
 import { MOST_UNPACKED_VALUES } from "../event/packed.ts";
 import { packed, runOf, runOfOne } from "../event/packing.ts";
@@ -14,8 +26,6 @@ const PIECE_CHARACTERS = 2 ** 16;
 /** The members before the list, the list, and those after it. */
 const MOST_ENVELOPE_PIECES = 3;
 const SCANNED_AT_ONCE = 2 ** 19;
-const [QUOTE, BACKSLASH, COMMA, ZERO, NINE] = [0x22, 0x5c, 0x2c, 0x30, 0x39];
-const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
 
 /** Some members of an array or object, without the brackets. With `inner`, only the name of one member that is long itself. */
 interface Piece {

@@ -1,6 +1,6 @@
 // From the bytes of a message to its text.
 
-import { isAscii } from "node:buffer";
+import { Buffer, isAscii } from "node:buffer";
 import { gunzipSync, inflateSync } from "node:zlib";
 import { decodeText, isEncoding, textDecoder } from "../base/encoding.ts";
 import { errorCode, errorText } from "../base/errors.ts";
@@ -102,4 +102,31 @@ export function splitLines(text: string): string[] {
 
 export function isBlank(text: string): boolean {
   return text.trim() === "";
+}
+
+/** Beyond this, a loop over the bytes is many times faster than a replacement. */
+const LONG_TEXT = 4096;
+
+/** Gives the function that drops each `mark` before one of the `escapable` characters. They are all ASCII. */
+export function unescaper(mark: "\\" | '"', escapable: string): (text: string) => string {
+  const pattern = new RegExp(`\\${mark}([${escapable.replace("\\", "\\\\")}])`, "g");
+  const [markByte, isEscapable] = [mark.charCodeAt(0), new Uint8Array(256)];
+  for (const byte of Buffer.from(escapable)) isEscapable[byte] = 1;
+  return (text) => {
+    if (text.length < LONG_TEXT || !text.includes(mark)) return text.replace(pattern, "$1");
+    const bytes = Buffer.from(text);
+    let end = 0;
+    for (let at = 0; at < bytes.length; at++) {
+      if (bytes[at] === markByte && isEscapable[bytes[at + 1] ?? 0]) at++;
+      bytes[end++] = bytes[at] as number;
+    }
+    return bytes.toString("utf8", 0, end);
+  };
+}
+
+export function hasOddCount(text: string, character: string): boolean {
+  const [code, first] = [character.charCodeAt(0), text.indexOf(character)];
+  let isOdd = false;
+  for (let at = first; at >= 0 && at < text.length; at++) if (text.charCodeAt(at) === code) isOdd = !isOdd;
+  return isOdd;
 }

@@ -1,4 +1,5 @@
 // The IoT Agent's UltraLight 2.0: `time|name|value|name|value#…`.
+
 import { Refusal } from "../event/message.ts";
 import type { Instant } from "../event/time.ts";
 import { type DecodeContext, fieldValue, type Lookup, needsSteps } from "./context.ts";
@@ -7,6 +8,7 @@ import { RECORD_OPTIONS } from "./input-options.ts";
 import { quoted } from "./limits.ts";
 import { EventList } from "./list.ts";
 import type { Steps } from "./steps.ts";
+import { hasOddCount } from "./text.ts";
 
 /** Like `split`, but without holding the millions of parts that a large body can have. */
 function* partsOf(text: string, separator: string): Generator<string, undefined> {
@@ -16,11 +18,7 @@ function* partsOf(text: string, separator: string): Generator<string, undefined>
   }
 }
 
-function startsWithTime(group: string): boolean {
-  let isOdd = true;
-  for (let at = group.indexOf("|"); at >= 0; at = group.indexOf("|", at + 1)) isOdd = !isOdd;
-  return isOdd;
-}
+const startsWithTime = (group: string) => !hasOddCount(group, "|");
 
 function* pairsIn(group: string, hasTime: boolean): Generator<{ name: string; text: string }> {
   const tokens = partsOf(group, "|");

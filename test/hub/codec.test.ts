@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { standardReadings } from "../../bench/standard-reading.ts";
+import { atOnce } from "../../src/base/turns.ts";
 import { Refusal } from "../../src/event/message.ts";
 import { instantFromMs } from "../../src/event/time.ts";
 import { BatchEncoder, nextBatch } from "../../src/protocols/hub/encoder.ts";
@@ -100,7 +101,7 @@ test("a changed batch is refused with a cause, or gives sound readings of its ow
       for (let edits = 1 + upTo(2); edits > 0; edits--) changed[upTo(round % 2 ? 80 : plain.length)] = upTo(256);
       let batch;
       try {
-        batch = createDecoder("plant", 1e7).decode(round === 1 ? changed : deflateRawSync(changed));
+        batch = atOnce(createDecoder("plant", 1e7).decode(round === 1 ? changed : deflateRawSync(changed)));
       } catch (error) {
         assert.ok(error instanceof Malformed || error instanceof Refusal, `seed ${seed}: ${error.stack}`);
         outcomes.refused++;
@@ -136,7 +137,7 @@ test("a small batch that stands for too much is refused before it is built", () 
   ] as const) {
     const packed = new BatchEncoder("box", 1e7).encode(STREAM, events);
     assert.throws(
-      () => createDecoder("plant", 1e7).decode(packed),
+      () => atOnce(createDecoder("plant", 1e7).decode(packed)),
       (error: Error) => error instanceof Refusal && cause.test(error.message),
     );
   }
@@ -148,7 +149,7 @@ test("what a site puts in one batch is never too much for the hub", () => {
   const batch = nextBatch(events, 0).events;
   assert.ok(batch.length > 1);
   const packed = new BatchEncoder("box", 1e7).encode(STREAM, batch);
-  assert.equal(createDecoder("plant", 1e7).decode(packed).readings.length, batch.length);
+  assert.equal(atOnce(createDecoder("plant", 1e7).decode(packed)).readings.length, batch.length);
 });
 
 test("standard readings take under 7 bytes each", () => {

@@ -4,6 +4,7 @@ import { parse } from "csv-parse/sync";
 import { Refusal } from "../../event/message.ts";
 import { LOOKAHEAD_CHARACTERS } from "../limits.ts";
 import { linesAhead, quotedSpan, recordAt } from "../lines.ts";
+import { hasOddCount, unescaper } from "../text.ts";
 
 /** A character, or a pattern of blanks for columns that are lined up. */
 export type Delimiter = string | RegExp;
@@ -25,10 +26,14 @@ function parseIrregular(record: string, delimiter: string): string[] | undefined
   }
 }
 
+const QUOTE = 0x22;
+const withSingleQuotes = unescaper('"', '"');
+
 function closingQuote(record: string, opening: number): number {
-  let at = record.indexOf('"', opening + 1);
-  while (at >= 0 && record[at + 1] === '"') at = record.indexOf('"', at + 2);
-  return at;
+  for (let at = opening + 1; at < record.length; at++) {
+    if (record.charCodeAt(at) === QUOTE && record.charCodeAt(++at) !== QUOTE) return at - 1;
+  }
+  return -1;
 }
 
 /** A call to the library costs many times what a row does, so rows whose quotes are in order go around it. */
@@ -48,12 +53,7 @@ function quotedCells(record: string, delimiter: string): string[] | undefined {
     if (closing < 0) return undefined;
     end = endOfCell(closing);
     if (record.slice(closing + 1, end).trim() !== "") return parseIrregular(record, delimiter);
-    cells.push(
-      record
-        .slice(opening + 1, closing)
-        .replaceAll('""', '"')
-        .trim(),
-    );
+    cells.push(withSingleQuotes(record.slice(opening + 1, closing)).trim());
   }
   return cells;
 }
@@ -72,11 +72,7 @@ export function cellsOf(record: string, delimiter: Delimiter): string[] | undefi
   return cells;
 }
 
-function hasOddQuotes(line: string): boolean {
-  let isOdd = false;
-  for (let at = line.indexOf('"'); at >= 0; at = line.indexOf('"', at + 1)) isOdd = !isOdd;
-  return isOdd;
-}
+const hasOddQuotes = (line: string) => hasOddCount(line, '"');
 
 /** How many lines the row at `index` takes. */
 export function rowSpan(lines: readonly string[], index: number, delimiter: Delimiter): number {

@@ -3,7 +3,7 @@ import { BoundedCache } from "../../base/cache.ts";
 import { systemClock } from "../../base/clock.ts";
 import type { RoutedEntry } from "../../channel/group.ts";
 import { type Identity, identityOf, isSameKind, type Value } from "../../event/event.ts";
-import { stringifyJson } from "../../event/json.ts";
+import { jsonStart } from "../../event/json-blocks.ts";
 import { instantToMs } from "../../event/time.ts";
 
 export interface DeviceIdentity extends Identity {
@@ -139,7 +139,7 @@ export class Devices {
 
   private kept(value: Value, freedBytes: number): Value {
     if (value === null || typeof value === "boolean") return value;
-    const whole = typeof value === "string" ? value : stringifyJson(value);
+    const whole = typeof value === "string" ? value : jsonStart(value, LONGEST_TEXT + 1);
     const longest = this.valueBytes < MOST_VALUE_BYTES ? LONGEST_TEXT : Math.max(0, (freedBytes - VALUE_BYTES) / 2 - 1);
     return this.shared(whole.length > longest ? `${whole.slice(0, longest)}…` : whole);
   }
