@@ -1,9 +1,13 @@
 // An array or object of very many values stays text, and nothing that reads it can tell.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { encode } from "cbor2";
+import { exactChunks, parseExactText } from "../../src/event/exact-text.ts";
 import { parseJson, stringifyJson, stringifyReversibly } from "../../src/event/json.ts";
-import { entriesOf, MOST_UNPACKED_VALUES, pack, packedText } from "../../src/event/packed.ts";
+import { inBlocks, jsonChunks } from "../../src/event/json-blocks.ts";
+import { entriesOf, MOST_UNPACKED_VALUES, pack, packedPieces, packedText } from "../../src/event/packed.ts";
+import { packed, runOfOne, withMember } from "../../src/event/packing.ts";
 import { createDecoder } from "../../src/formats/decoder.ts";
 import { freePort, seededRandom } from "../support/basics.ts";
 import { TestGateway } from "../support/gateway.ts";
@@ -42,6 +46,41 @@ test("a packed value reads and is written as the parsed one", () => {
       if (Object.hasOwn(value, name)) assert.deepEqual(walked(packed()[name]), value[name], text);
     }
   }
+});
+
+test("a value that is packed in runs reads, changes and is written as the parsed one", () => {
+  const random = seededRandom(14);
+  for (let round = 0; round < 300; round++) {
+    const value = randomValue(random, 0);
+    const isArray = Array.isArray(value);
+    const runs = Object.entries(value).map(([name, member]) => {
+      const isLong = typeof member === "object" && member !== null && random() < 0.5;
+      const held = isLong ? pack(Array.isArray(member), stringifyReversibly(member), parseJson) : member;
+      return runOfOne(isArray ? undefined : name, held);
+    });
+    const text = stringifyReversibly(value);
+    assert.deepEqual(walked(packed(isArray, runs)), value, text);
+    assert.equal([...jsonChunks([packed(isArray, runs)])].join(""), `[${text}]`);
+    const pieces = Array.from(packedPieces(packed(isArray, runs)), walked);
+    assert.deepEqual(pieces.flatMap(Object.values), Object.values(value), text);
+    for (const name of isArray ? [] : NAMES) {
+      for (const whole of [packed(false, runs), pack(false, text, parseJson)]) {
+        for (const other of [undefined, 7]) {
+          assert.deepEqual(parseJson(packedText(withMember(whole, name, other))), withMember(value, name, other), text);
+        }
+      }
+    }
+  }
+});
+
+test("the channel's text gives back long texts, long integers and packed values, in blocks of whole characters", () => {
+  const long = ["😀".repeat(200_000), `x${"😀".repeat(200_000)}`, '\n5:[{"\0'.repeat(99), `\ud800${"y".repeat(300)}`];
+  const plain = [...long, 10n ** 400n, -(10n ** 400n), 2n ** 70n, 1e21, { ["__proto__"]: long[2] }];
+  const value = [...plain, pack(true, "[1,[2]]", parseJson)];
+  const blocks = [...inBlocks(exactChunks(value))];
+  assert.ok(blocks.length > 2);
+  assert.deepEqual(walked(parseExactText(blocks.join(""))), [...plain, [1, [2]]]);
+  assert.ok([...inBlocks(jsonChunks(value))].join("") === stringifyReversibly(value));
 });
 
 const many = Array.from({ length: 1.2 * MOST_UNPACKED_VALUES }, (_, n) => (n % 1000 ? n : { big: 2n ** 70n, s: "\n" }));

@@ -1,7 +1,9 @@
 // A table gives the right events or a refusal, and never other events.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { strToU8, zipSync } from "fflate";
+import { sheetAsCsv } from "../../src/formats/workbook/sheet.ts";
 import { seededRandom } from "../support/basics.ts";
 import { decode, refusal, streamed, values, valuesOf } from "./support.ts";
 
@@ -224,4 +226,20 @@ test("a workbook is read as its sheet would be, and none of its other sheets is 
   assert.deepEqual(await read({ Notes: { 1: { A: "x" } }, Data: table }, { sheet: "Data" }), wanted);
   await assert.rejects(read({ Data: { 1: { A: 1 }, 1000000: { XFD: 1 } } }), refusal(/limit is 2000000 cells/));
   await assert.rejects(read({ Data: { 1: { A: "x".repeat(2 ** 24) } } }), refusal(/limit is 16 MiB/));
+});
+
+test("a long sheet is read in stretches, and keeps its rows' places and widths", { timeout: 120_000 }, async () => {
+  const rows = Array.from({ length: 30_000 }, (_, n) => ({ A: n, B: `Ω${n}`, ...(n === 29_000 && { C: 1 }) }));
+  const table = { 1: { A: "n", B: "note", C: "rare" }, ...Object.fromEntries(rows.map((row, n) => [n + 2, row])) };
+  const sheets = { Other: { 1: { A: "x" }, 200000: { A: "y" } }, Data: { ...table, 250000: { A: 1, B: "far" } } };
+  const found = await streamed(workbook(sheets), { sheet: "Data" }, 2 ** 22);
+  const wanted = rows.map(({ A, B, C }) => ({ n: A, note: B, ...(C && { rare: C }) }));
+  assert.deepEqual(found.map(valuesOf), [...wanted, { n: 1, note: "far" }]);
+  const csv = Buffer.from(
+    await sheetAsCsv({ bytes: workbook(sheets), sheet: "Data", delimiter: ",", decimalMark: "." }),
+  );
+  const lines = csv.toString().split("\n");
+  assert.deepEqual([lines.length, lines[1], lines[200_000], lines[249_999]], [250_001, "0,Ω0,", ",,", "1,far,"]);
+  const late = { Data: table, Late: { 1: { A: "" }, 200000: { A: "y" } } };
+  await assert.rejects(streamed(workbook(late), {}, 2 ** 22), refusal(/"Data", "Late": name one in "sheet"/));
 });

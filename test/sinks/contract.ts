@@ -1,7 +1,9 @@
 // What every sink must do, seen from outside the program. A sink's test file calls `sinkContract` with its store.
+
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
+import { isDeepStrictEqual } from "node:util";
 import type { Value } from "../../src/event/event.ts";
 import { parseJson } from "../../src/event/json.ts";
 import { until } from "../support/basics.ts";
@@ -42,6 +44,8 @@ export interface Contract {
   skip?: string | false;
   /** For a store that speaks HTTP, in place of `refuseAll`: a reply of its own that would refuse any event. */
   refusal?: { status: number; body: string | object };
+  /** Whether an event of 7 MB is past what the store takes. */
+  refusesHuge?: boolean;
   /** Why a part of the contract has no meaning for this store. It is skipped with that reason. */
   lacks?: { link?: string; password?: string; refusals?: string; ownReply?: string; refusingAll?: string };
 }
@@ -54,10 +58,19 @@ export function fromPublicEvent({ eventId, entityId, attrs }): StoredEvent {
 
 export const AWKWARD_READING = readFileSync(new URL("fixtures/awkward-reading.json", import.meta.url), "utf8");
 
+/** About 7 MB: a text with all that some store has to escape, and a list that stays packed. */
+export const hugeValues = () => ({
+  note: `${"level 21.5 ".repeat(90)}'"\\\t?😀`.repeat(6100),
+  samples: Array.from({ length: 110_000 }, (_, at) => (at % 1000 ? at % 10 : { mark: `'"\\` })),
+});
+
 const WRONG_PASSWORD = "not-the-s3cret";
 const SAYS_WHY = /password|credential|authenticat|authoriz|access denied|token|40[13]/i;
 
-export function sinkContract(name: string, { repeatsNothing, open, skip, refusal, lacks = {} }: Contract) {
+export function sinkContract(
+  name: string,
+  { repeatsNothing, open, skip, refusal, refusesHuge = false, lacks = {} }: Contract,
+) {
   function scenario(title: string, lack: string | undefined, run: (place: Place) => Promise<void>) {
     test(title, { ...SLOW, skip: skip || lack || false }, async () => {
       const place = await open();
@@ -91,6 +104,22 @@ export function sinkContract(name: string, { repeatsNothing, open, skip, refusal
         [[entityId, parseJson(AWKWARD_READING)]],
       );
       assert.match(stored[0].eventId, /^[0-9a-f]+-\d+$/);
+    });
+
+    scenario("stores a huge event exactly, or keeps it whole as a dead letter", undefined, async (place) => {
+      await using rig = await startRig(place.sink({}));
+      const values = hugeValues();
+      // Long enough to be escaped in the way that huge texts are.
+      const first = { seq: 0, note: values.note.slice(0, 5500) };
+      for (const reading of [first, values, { seq: 1 }]) await rig.send(reading);
+      const { dead } = await rig.drained();
+      const stored = (await place.read()).map((event) => event.values);
+      assert.equal(dead, Number(refusesHuge), dead && (await rig.deadLetters())[0].reason);
+      const kept = refusesHuge
+        ? (await rig.deadLetters()).map(({ event }) => fromPublicEvent(event).values)
+        : stored.splice(1, 1);
+      assert.ok(isDeepStrictEqual(kept, [values]), "the values differ");
+      assert.deepEqual(stored, [first, { seq: 1 }]);
     });
 
     scenario("keeps each entity's order, and two equal readings as two events", undefined, async (place) => {

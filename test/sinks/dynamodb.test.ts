@@ -64,6 +64,7 @@ function storedEvent({ time_event_id: _, ...item }) {
 }
 
 sinkContract("dynamodb", {
+  refusesHuge: true,
   refusal: {
     status: 400,
     body: {

@@ -54,6 +54,7 @@ describe("with an InfluxDB server", { skip: withoutInfluxdb }, () => {
   }
 
   sinkContract("influxdb", {
+    refusesHuge: true,
     refusal: {
       status: 422,
       body: v3Refusal(

@@ -22,6 +22,7 @@ describe("with a Kafka broker", { skip: withoutKafka }, () => {
   const seqsIn = async (topic: string) => (await eventsIn(topic)).map(({ attrs }) => attrs.seq.value);
 
   sinkContract("kafka", {
+    refusesHuge: true,
     repeatsNothing: false,
     async open() {
       const topic = newTopic();

@@ -38,6 +38,7 @@ async function subscribe(broker: TestMosquitto) {
 }
 
 sinkContract("mqtt", {
+  refusesHuge: true,
   lacks: { refusingAll: "a broker of MQTT 3.1.1 has no way to say so" },
   repeatsNothing: false,
   skip,

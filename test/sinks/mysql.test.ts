@@ -12,7 +12,7 @@ import { mariadbPlaces } from "./sql-stores.ts";
 const open = mariadbPlaces(["--max-allowed-packet=500K"]);
 const options = { ...SLOW, skip };
 
-sinkContract("mysql", { repeatsNothing: true, open, skip });
+sinkContract("mysql", { refusesHuge: true, repeatsNothing: true, open, skip });
 
 test("a large batch is split into packets, and an event too large for one is rejected", options, async () => {
   const place = await open();

@@ -26,6 +26,7 @@ function storedEvent({ entity: { id, type: _type, cygnetEventId, ...attrs } }) {
 
 for (const api of ["v2", "ld"]) {
   sinkContract(`orion (${api})`, {
+    refusesHuge: true,
     refusal: {
       status: 400,
       body: {
