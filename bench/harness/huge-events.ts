@@ -47,6 +47,9 @@ export const HUGE_EVENTS: Record<string, HugeEvent> = {
   "small objects": { body: (scale) => `{"samples":[${objects(scale)}]}` },
   members: { body: (scale) => `{"samples":{${members(scale)}}}` },
   "nested arrays": { body: (scale) => `{"samples":[${most(scale, () => "[[[[[[[1]]]]]]]")}]}` },
+  // About the most that a MongoDB document has room for.
+  "650,000 small objects": { body: (scale) => `{"samples":[${objects(0.33 * scale)}]}` },
+  "250,000 nested arrays": { body: (scale) => `{"samples":[${most(0.125 * scale, () => "[[[[[[[1]]]]]]]")}]}` },
   "long fractions": { body: (scale) => `{"samples":[${most(scale, (at) => `${1_781_000_000 + at}.123456789`)}]}` },
   "9,000 lists": { body: (scale) => `{${lists(scale, 220, (name, list) => `"${name}":${list}`)}}` },
   "9,000 short lists": { body: (scale) => `{${lists(scale, 84, (name, list) => `"${name}":${list}`)}}` },

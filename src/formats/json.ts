@@ -10,7 +10,7 @@ import { unwrapped } from "./inner-json.ts";
 import { RECORD_OPTIONS, SHAPE_OPTIONS } from "./input-options.ts";
 import { readPairs } from "./json-pairs.ts";
 import { isTimeName, type Place, readRecord } from "./json-record.ts";
-import { checkAttributeCount, checkWidth, MAX_ATTRIBUTES, quoted } from "./limits.ts";
+import { checkAttributeCount, checkWidth, isTooWide, MAX_ATTRIBUTES, quoted } from "./limits.ts";
 import { valueAt, withoutPath } from "./paths.ts";
 import type { Spelling } from "./spellings.ts";
 import { DONE, type Document, eachItem, isList, type Steps, withMembers } from "./steps.ts";
@@ -26,6 +26,9 @@ export function objectIn(item: Value, subject = "the message"): ValueObject {
   const advice = subject === "the message" ? ': for a bare value, set "format" to "value"' : "";
   throw new Refusal(`${subject} is neither an object nor an array of objects${advice}`);
 }
+
+/** What is too wide for an event is not gone through. It refuses the message as soon as a record is to inherit it. */
+const inherited = (shared: ValueObject, more: ValueObject) => [shared, more].find(isTooWide) ?? { ...shared, ...more };
 
 /** Follows `fields.records` through a message. Each record inherits the members that lie beside its way. */
 class RecordWalk {
@@ -61,6 +64,7 @@ class RecordWalk {
       const own = this.isPlain ? objectIn(value, quoted(this.path)) : isValueObject(value) ? value : { value };
       context.charge(sharedBytes);
       checkWidth(own);
+      checkWidth(shared);
       readRecord({ ...shared, ...own }, context, this.spell, { ...place, own });
       return DONE;
     }
@@ -75,8 +79,7 @@ class RecordWalk {
     const child = valueAt(value, step);
     if (child === undefined) throw this.misfit(this.isPlain ? "is not an array" : `needs a member ${quoted(step)}`);
     const beside = withoutPath(value, step);
-    checkWidth(beside);
-    return this.follow(child, at + 1, { ...shared, ...beside }, sharedBytes + stringifyJson(beside).length, place);
+    return this.follow(child, at + 1, inherited(shared, beside), sharedBytes + stringifyJson(beside).length, place);
   }
 
   /** The members that `*` stands for. Plain values beside objects, such as one time for all devices, are inherited. */
@@ -90,7 +93,7 @@ class RecordWalk {
     }
     if (hasNested) checkAttributeCount(plain.length);
     const beside = hasNested ? Object.fromEntries(plain) : {};
-    const [wider, widerBytes] = [{ ...shared, ...beside }, sharedBytes + stringifyJson(beside).length];
+    const [wider, widerBytes] = [inherited(shared, beside), sharedBytes + stringifyJson(beside).length];
     for (const [key, child] of entriesOf(object)) {
       if (isNested(child) === hasNested) yield* this.follow(child, at + 1, wider, widerBytes, { ...place, key });
       if (this.context.isPauseDue()) yield;

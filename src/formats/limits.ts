@@ -34,8 +34,10 @@ export function checkAttributeCount(count: number): void {
 }
 
 /** For an object whose members become attributes, but for a few such as an id. Listing millions would take seconds. */
+export const isTooWide = (object: object) => (packedCount(object) ?? 0) > 2 * MAX_ATTRIBUTES;
+
 export function checkWidth(object: object): void {
-  checkAttributeCount((packedCount(object) ?? 0) / 2);
+  if (isTooWide(object)) checkAttributeCount(Number.POSITIVE_INFINITY);
 }
 
 export function checkValueCount(count: number): void {

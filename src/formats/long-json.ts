@@ -18,7 +18,7 @@ import { packed, runOf, runOfOne } from "../event/packing.ts";
 import { checkDigitCount } from "../event/values.ts";
 import { InvalidJson, invalidJson, parseLoosely } from "./json-text.ts";
 import { checkNesting, checkValueCount, quoted } from "./limits.ts";
-import { type Spelling, spellingInLong } from "./spellings.ts";
+import { type Spelling, spellingIn, spellingInLong } from "./spellings.ts";
 import { type Document, type Envelope, LongList, type Steps } from "./steps.ts";
 import { isBlank } from "./text.ts";
 
@@ -37,6 +37,8 @@ interface Piece {
 interface Outline {
   /** The string, with its quotes. */
   literal?: string;
+  /** The array or object, once it is closed. */
+  source?: string;
   isArray: boolean;
   start: number;
   commas: number;
@@ -116,6 +118,7 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
       const outer = open[open.length - 1];
       if (outline.isArray !== (code === CLOSE_ARRAY)) return undefined;
       if (outer && at - outline.start <= PIECE_CHARACTERS) continue;
+      outline.source = text.slice(outline.start, at + 1);
       outline.values = values - outline.values;
       cut(outline, text, at);
       if (!outer) return isBlank(text.slice(at + 1)) ? outline : undefined;
@@ -126,6 +129,8 @@ function* outlineOf(text: string): Generator<undefined, Outline | undefined> {
 }
 
 export class PieceParser {
+  /** Of the piece whose elements are being read. Times in other pieces may be the same as doubles, and yet differ. */
+  spell: Spelling = String;
   private unpackedValues = 0;
 
   constructor(
@@ -220,11 +225,12 @@ export class PieceParser {
 
   /** The elements of an array whose first piece is parsed already. None is kept once it has been read. */
   *elements(outline: Outline, first: Value[]): Generator<Value | undefined> {
-    yield* first;
-    for (const piece of outline.pieces.slice(1)) {
-      yield;
+    for (const [index, piece] of outline.pieces.entries()) {
+      const long = piece.inner?.source ?? piece.inner?.literal;
+      this.spell = long ? yield* spellingInLong(long) : spellingIn(piece.text);
       this.unpackedValues = 0;
-      yield* (yield* this.members(piece, outline)) as Value[];
+      yield* index === 0 ? first : ((yield* this.members(piece, outline)) as Value[]);
+      yield;
     }
   }
 }
@@ -247,9 +253,11 @@ export function* parseLongJson(
   return {
     envelope: outline.isArray ? undefined : yield* parser.envelope(outline),
     *document() {
-      return outline.isArray ? (yield* parser.list(outline)).list : yield* parser.whole(outline);
+      if (outline.isArray) return (yield* parser.list(outline)).list;
+      parser.spell = yield* spellingInLong(text);
+      return yield* parser.whole(outline);
     },
-    spell: yield* spellingInLong(text),
+    spell: (number) => parser.spell(number),
   };
 }
 

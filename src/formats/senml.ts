@@ -134,11 +134,16 @@ function refuseUnknownLabels(record: ValueObject): void {
 function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): Steps {
   const list = new EventList(context);
   let bases: Entry = {};
+  /** It holds on into parts of a long pack for which `spell` no longer knows it. */
+  let baseTime = { number: Number.NaN, digits: "" };
+  const spellAny: Spelling = (number) => (number === baseTime.number ? baseTime.digits : spell(number));
   let firstWithoutValue: ValueObject | undefined;
   let hasValues = false;
   /** `record` may lack unknown labels that `whole` has. */
   function readRecord(record: ValueObject, whole: ValueObject): Steps {
-    const entry = { ...bases, ...checkedEntry(record) };
+    const own = checkedEntry(record);
+    if (typeof own.bt === "number") baseTime = { number: own.bt, digits: spell(own.bt) };
+    const entry = { ...bases, ...own };
     bases = { bn: entry.bn, bt: entry.bt, bu: entry.bu, bv: entry.bv, bs: entry.bs };
     const content = contentOf(entry);
     if (!content) {
@@ -150,7 +155,7 @@ function* readSenml(pack: Document, context: DecodeContext, spell: Spelling): St
     const { entity, name } = namesOf(entry);
     const lookUp: Lookup = (path) => valueAt(whole, path);
     const entityId = context.entityId(lookUp, entity);
-    const { time, isRelative } = timeOf(entry, context, spell);
+    const { time, isRelative } = timeOf(entry, context, spellAny);
     context.timeSource = isRelative ? "SenML's time, counted from the arrival" : undefined;
     const attribute = { name: name || "value", ...content };
     const reading = list.add(entityId, context.entityType(lookUp), time ?? context.queryTime(entityId), attribute);

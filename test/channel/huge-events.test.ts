@@ -31,7 +31,7 @@ test("it waits out a kill with its age known, becomes a dead letter, and is repl
   });
   assert.equal((await rig.drained()).dead, 1);
   await rig.restart("SIGTERM", archiveSink());
-  assert.equal((await rig.gateway.command("dead-letters", "replay", "--all")).code, 0);
+  assert.equal((await rig.gateway.command("dead-letters", "replay", "--sink", "store")).code, 0);
   await rig.drained();
   assertArchived(rig.gateway, [hugeValues()]);
 });

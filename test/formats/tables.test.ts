@@ -193,7 +193,7 @@ test("nothing of a file is stored if a late line shows that it was misunderstood
   );
 });
 
-function workbook(sheets) {
+function workbook(sheets, more = {}) {
   const names = Object.keys(sheets);
   const cell = (value, place) => `<c r="${place}"${typeof value === "string" ? ` t="str"` : ""}><v>${value}</v></c>`;
   const row = ([number, cells]) =>
@@ -202,6 +202,7 @@ function workbook(sheets) {
       .join("")}</row>`;
   const type = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/worksheet";
   const parts = {
+    ...more,
     "xl/workbook.xml": `<workbook><sheets>${names.map((name) => `<sheet name="${name}" r:id="${name}"/>`).join("")}</sheets></workbook>`,
     "xl/_rels/workbook.xml.rels": `<Relationships>${names.map((name) => `<Relationship Id="${name}" Type="${type}" Target="worksheets/${name}.xml"/>`).join("")}</Relationships>`,
   };
@@ -224,6 +225,10 @@ test("a workbook is read as its sheet would be, and none of its other sheets is 
   assert.deepEqual(await read({ Data: table, Empty: {} }, { headerLine: 3, delimiter: ";", decimalMark: "," }), wanted);
   await assert.rejects(read({ Data: table, More: table }), refusal(/"Data", "More": name one in "sheet"/));
   assert.deepEqual(await read({ Notes: { 1: { A: "x" } }, Data: table }, { sheet: "Data" }), wanted);
+  const link = {
+    "xl/externalLinks/externalLink1.xml": '<sheetData><row r="80000"><cell r="Z80000"/></row></sheetData>',
+  };
+  assert.deepEqual((await streamed(workbook({ Data: table }, link), {}, 2 ** 18)).map(valuesOf), wanted);
   await assert.rejects(read({ Data: { 1: { A: 1 }, 1000000: { XFD: 1 } } }), refusal(/limit is 2000000 cells/));
   await assert.rejects(read({ Data: { 1: { A: "x".repeat(2 ** 24) } } }), refusal(/limit is 16 MiB/));
 });

@@ -38,6 +38,22 @@ test("times keep their nanoseconds within a packed list, and within a long strin
   }
 });
 
+test("a time far back in a long list is not taken for a later one that is the same as a double", SLOW, async () => {
+  const between = listOf(12_000, () => '{"time":1781000001,"v":2}');
+  const events = await decode(`[{"time":1781000000.123456701,"v":1},${between},{"time":1781000000.123456799,"v":3}]`);
+  assert.deepEqual([events[0].time.slice(19), events.at(-1).time.slice(19)], [".123456701Z", ".123456799Z"]);
+  const pack = await decode(
+    `[{"bn":"d:","bt":1781000000.123456701},${listOf(12_000, (t) => json({ n: "level", v: 1, t }))}]`,
+  );
+  assert.equal(pack.at(-1).time.slice(19), ".123456701Z");
+});
+
+test("very many members refuse a message only once a record would inherit them", SLOW, async () => {
+  const input = { fields: { records: "r[]" } };
+  assert.deepEqual(await decode(json({ ...wide, r: [] }), input), []);
+  await assert.rejects(decode(json({ ...wide, r: [{ n: 1 }] }), input), refusal(/too many attributes/));
+});
+
 test("a long string that is past a limit as JSON refuses a message only if a path leads into it", SLOW, async () => {
   const deep = `${"[".repeat(100)}${"1,".repeat(100_000)}1${"]".repeat(100)}`;
   assert.deepEqual(await values(json({ p: deep })), [{ p: deep }]);
@@ -49,7 +65,7 @@ test("metadata stays item by item up to its limit, and is one item beyond it", S
   assert.deepEqual(most.attrs.level.metadata, membersOf(MOST_METADATA_ITEMS, { value: 1 }));
 
   const stamp = { type: "DateTime", value: TIME };
-  const metadatas = [{ name: "TimeInstant", ...stamp }, ...listOf(60_000, () => ({ name: "m", value: 1 }))];
+  const metadatas = [...listOf(60_000, () => ({ name: "m", value: 1 })), { name: "TimeInstant", ...stamp }];
   const v1 = { id: "d", type: "Tank", attributes: [{ name: "level", value: 1, metadatas }] };
   const wrapped = membersOf(60_000, { value: 1 });
   const origin = { eventId: "a-1", gateway: "g", service: "s", servicePath: "/", receivedAt: TIME, time: TIME };

@@ -45,6 +45,7 @@ test("a packed value becomes the same BSON, unless no document has the room for 
     assert.ok(isDeepStrictEqual(bytesOf(value), bytesOf(around(last))));
     assert.equal(toBson(value) === undefined, last.$ref !== undefined);
   }
+  assert.equal(toBson(packedOf(Array(400_000).fill([1, 2]))).length, 400_000);
   assert.equal(toBson(packedOf(Array(2_000_000).fill(0.5))), undefined);
 });
 

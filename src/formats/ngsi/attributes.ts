@@ -1,18 +1,18 @@
 // The attributes of an NGSI entity. One set of rules covers v1, v2 and NGSI-LD, since a body does not say which it is.
+
 import type { Attribute, Metadata, Value, ValueObject } from "../../event/event.ts";
 import { isValueObject } from "../../event/json.ts";
 import { Refusal } from "../../event/message.ts";
-import { memberCount, packedText } from "../../event/packed.ts";
-import { withMember } from "../../event/packing.ts";
+import { memberCount, packedRuns, packedText } from "../../event/packed.ts";
+import { packed, withMember } from "../../event/packing.ts";
 import type { Instant } from "../../event/time.ts";
 import { checkAttributeCount, checkWidth, MAX_ATTRIBUTES } from "../limits.ts";
 import { asOneItem, MetadataRoom } from "../metadata.ts";
 import { member } from "../paths.ts";
+import { itemsOf } from "../steps.ts";
 import { withUniqueNames } from "../values.ts";
 
 export type TimeOf = (value: Value | undefined) => Instant | undefined;
-
-const MOST_SEARCHED_ITEMS = 1000;
 
 function valueMember(wrapper: ValueObject): string | undefined {
   if (wrapper.value !== undefined) return "value";
@@ -67,20 +67,24 @@ function hasNoMetadata(wrapper: ValueObject): boolean {
   return true;
 }
 
-/** A few more than it has, where members such as `observedAt` turn out to be no metadata. */
 function metadataCount(wrapper: ValueObject): number {
   const lists = [wrapper.metadata, wrapper.metadatas].filter((list) => list !== undefined);
-  const others = memberCount(wrapper) - lists.length - (wrapper.type === undefined ? 1 : 2);
-  return lists.reduce((count: number, list) => count + Math.max(1, memberCount(list)), others);
+  const others = memberCount(wrapper) - lists.length - 1;
+  const notItems = Number(wrapper.type !== undefined) + Number(wrapper.observedAt !== undefined);
+  return lists.reduce((count: number, list) => count + memberCount(list), others - notItems);
+}
+
+/** Of a packed list it parses only the runs that may hold it. */
+function v1TimeInstant(list: Value | undefined): Value | undefined {
+  if (!Array.isArray(list)) return undefined;
+  const runs = packedRuns(list)?.filter(({ text }) => text.includes('"name":"TimeInstant"'));
+  const items = itemsOf(runs ? (packed(true, runs) as Value[]) : list);
+  return Iterator.from(items).find((item) => member(item, "name") === "TimeInstant");
 }
 
 /** For an attribute whose metadata is too much to go through. */
 function withOneItem(attribute: Attribute, wrapper: ValueObject, timeOf: TimeOf): Attribute {
-  const listed = Array.isArray(wrapper.metadatas) ? wrapper.metadatas.slice(0, MOST_SEARCHED_ITEMS) : [];
-  const stamp =
-    member(wrapper.metadata, "TimeInstant") ??
-    wrapper.TimeInstant ??
-    listed.find((item) => member(item, "name") === "TimeInstant");
+  const stamp = member(wrapper.metadata, "TimeInstant") ?? wrapper.TimeInstant ?? v1TimeInstant(wrapper.metadatas);
   const time = timeOf(stamp && unwrap("", stamp).value) ?? timeOf(wrapper.observedAt);
   const rest = withMember(wrapper, valueMember(wrapper) ?? "", undefined);
   const metadata = asOneItem(typeof rest.type === "string" ? withMember(rest, "type", undefined) : rest);

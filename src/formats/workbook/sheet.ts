@@ -50,7 +50,9 @@ function partsOf(bytes: Uint8Array): { sheets: [name: string, Stretch[]][]; shar
     },
   });
   if (!parts["xl/workbook.xml"]) throw new Error("it is some other zip archive: unpack it");
-  const isSheet = ([, xml]: [string, Uint8Array]) => /<(?:\w+:)?sheetData\b/.test(asLatin1(xml));
+  // What a workbook remembers of others that it links to has that tag too.
+  const isSheet = ([name, xml]: [string, Uint8Array]) =>
+    !name.includes("externalLinks/") && /<(?:\w+:)?sheetData\b/.test(asLatin1(xml));
   const { sheets = [], shared = [] } = Object.groupBy(Object.entries(parts), (part) =>
     isSheet(part) ? "sheets" : "shared",
   );
@@ -88,7 +90,7 @@ async function* readInStretches(bytes: Uint8Array, parseNumber: (digits: string)
       };
     } catch (error) {
       throw new Error(
-        errorText(error).replace(/(?<=row |<row\/> number )\d+/g, (row) => String(Number(row) + rowsBefore)),
+        errorText(error).replace(/(?<=row |<row\/> number )-?\d+/g, (row) => String(Number(row) + rowsBefore)),
       );
     }
   }

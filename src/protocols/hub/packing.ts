@@ -15,7 +15,7 @@ const BLOCK = 64;
 const MOST_BITS = 53;
 /** More than a batch of several events has. */
 const LONG_LINES_BYTES = 500_000;
-const SHORT_LINE_BYTES = 64;
+const SHORT_LINE_BYTES = 100;
 
 function* blocksOf(list: readonly number[]) {
   for (let start = 0; start < list.length; start += BLOCK) {

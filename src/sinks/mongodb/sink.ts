@@ -101,7 +101,7 @@ export function createMongodbSink(options: MongodbSinkOptions, { baseFolder, log
     async function writeInTurn(client: MongoClient): Promise<void> {
       for (let batch = waiting.pop(); batch; batch = waiting.pop()) {
         try {
-          await prepareBson(batch.events);
+          await prepareBson(batch.events, options.layout.includes("column"));
           outcomes.set(batch, await layout.write(batch, (database, name) => collections.open(client, database, name)));
         } catch (error) {
           const verdict = verdictOf(error);

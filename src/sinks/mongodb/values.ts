@@ -4,7 +4,6 @@ import { BSON, Decimal128, Long } from "mongodb";
 import { atOnce, inTurns, type Pausing } from "../../base/turns.ts";
 import type { Event, Value } from "../../event/event.ts";
 import { memberCount, packedPieces, packedText } from "../../event/packed.ts";
-import { valueBytes } from "../../event/size.ts";
 import { heavyValuesOf, isNested, type Nested } from "../heavy-values.ts";
 
 export type Members = Map<string, unknown>;
@@ -12,6 +11,7 @@ export type Members = Map<string, unknown>;
 /** MongoDB takes 100 levels, our own included. */
 const DEEPEST = 90;
 export const MOST_DOCUMENT_BYTES = 16 * 2 ** 20;
+const EMPTY_BYTES = 5;
 const DECIMAL_LIMIT = 10n ** 34n;
 
 export const isMemberName = (name: string) => !name.includes("\0") && name.isWellFormed();
@@ -51,19 +51,42 @@ function packedIn(value: Value): Nested[] {
   return packedText(value) ? [value] : Object.values(value).flatMap(packedIn);
 }
 
-/** Weighs arrays, objects and names as about half of what they take in memory. */
-const heldBytes = (piece: Nested) => valueBytes(piece, 40) + (Array.isArray(piece) ? 0 : 30 * memberCount(piece));
+/** The long member that a piece consists of, if it is packed in turn. */
+function innerOf(piece: Nested): Nested | undefined {
+  const [only] = memberCount(piece) === 1 ? Object.values(piece) : [];
+  return only !== undefined && isNested(only) && packedText(only) ? only : undefined;
+}
 
-/** A packed value a piece at a time. It gives up on one that no document has the room for. */
-function* convert(value: Nested, room: Room): Pausing<unknown> {
+/** BSON names an array's elements by their indexes. This is how many digits the first `count` have together. */
+function indexDigits(count: number): number {
+  let digits = count;
+  for (let power = 10; power < count; power *= 10) digits += count - power;
+  return digits;
+}
+
+/** Whether BSON holds it exactly, within the room. Nothing is kept, since what does not fit can be very large. */
+function* fits(value: Nested, room: Room): Pausing<boolean> {
+  if (Array.isArray(value)) room.bytes -= indexDigits(value.length);
+  for (const piece of packedPieces(value) ?? []) {
+    const inner = innerOf(piece);
+    if (inner && !(yield* fits(inner, room))) return false;
+    const held = inner ? [] : toBson(piece);
+    if (held === undefined) return false;
+    const counted = EMPTY_BYTES + (Array.isArray(held) ? indexDigits(held.length) : 0);
+    room.bytes -= BSON.calculateObjectSize(held as object) - counted;
+    if (room.bytes < 0) return false;
+    yield;
+  }
+  return true;
+}
+
+function* gathered(value: Nested): Pausing<unknown> {
   const [items, members]: [unknown[], Members] = [[], new Map()];
   for (const piece of packedPieces(value) ?? []) {
-    const [only] = memberCount(piece) === 1 ? Object.values(piece) : [];
-    const inner = only !== undefined && isNested(only) && packedText(only) ? only : undefined;
-    if (inner) converted.set(inner, yield* convert(inner, room));
+    const inner = innerOf(piece);
+    if (inner) converted.set(inner, yield* gathered(inner));
     const held = toBson(piece) as unknown[] | Members | undefined;
-    if (held && !inner) room.bytes -= Math.max(BSON.calculateObjectSize(held), heldBytes(piece));
-    if (held === undefined || room.bytes < 0) return undefined;
+    if (held === undefined) return undefined;
     if (Array.isArray(held)) for (const item of held) items.push(item);
     else for (const [name, item] of held instanceof Map ? held : Object.entries(held)) members.set(name, item);
     yield;
@@ -71,12 +94,22 @@ function* convert(value: Nested, room: Room): Pausing<unknown> {
   return Array.isArray(value) ? items : members;
 }
 
-function* convertAll(events: readonly Event[]): Pausing<void> {
+/** A packed value a piece at a time. One that does not fit leaves the room as it was. */
+function* convert(value: Nested, room: Room): Pausing<unknown> {
+  const left = { ...room };
+  if (!(yield* fits(value, left))) return undefined;
+  room.bytes = left.bytes;
+  return yield* gathered(value);
+}
+
+function* convertAll(events: readonly Event[], isOneDocument: boolean): Pausing<void> {
   for (const event of events) {
     const room = newRoom();
-    for (const value of heavyValuesOf(event).flatMap(packedIn)) converted.set(value, yield* convert(value, room));
+    for (const value of heavyValuesOf(event).flatMap(packedIn))
+      converted.set(value, yield* convert(value, isOneDocument ? room : newRoom()));
   }
 }
 
-/** After this, `toBson` answers at once for the values of these events. */
-export const prepareBson = (events: readonly Event[]) => inTurns(convertAll(events));
+/** After this, `toBson` answers at once for the values of these events. Each is one document, or one an attribute. */
+export const prepareBson = (events: readonly Event[], isOneDocument = true) =>
+  inTurns(convertAll(events, isOneDocument));
