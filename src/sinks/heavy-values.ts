@@ -8,6 +8,8 @@ import { packedPieces, packedText } from "../event/packed.ts";
 export type Nested = Value[] | ValueObject;
 
 const HEAVY_BYTES = 2 ** 16;
+/** In a store's own form, small values take a few times the room that they do as JSON. */
+const COPY_FACTOR = 3;
 
 export const isNested = (value: Value): value is Nested => typeof value === "object" && value !== null;
 
@@ -17,6 +19,12 @@ export function heavyValuesOf(event: Event): Nested[] {
   return event.attrs.flatMap((attribute) =>
     [attribute, ...(attribute.metadata ?? [])].map(({ value }) => value).filter(isNested),
   );
+}
+
+/** Does the work on the events in turns, and clears its garbage away before they are written. */
+export async function prepare([first]: readonly Event[], work: Pausing<void>): Promise<void> {
+  await inTurns(work);
+  if (first) await restAfterCopies(COPY_FACTOR * attributesBytesOf(first));
 }
 
 interface Oddities {
@@ -37,9 +45,8 @@ export class OdditySearch {
   }
 
   /** After this, `finds` answers at once for the values of these events. */
-  async prepare(events: readonly Event[]): Promise<void> {
-    await inTurns(this.searchAll(events));
-    await restAfterCopies(attributesBytesOf(events[0] as Event));
+  prepare(events: readonly Event[]): Promise<void> {
+    return prepare(events, this.searchAll(events));
   }
 
   private *searchAll(events: readonly Event[]): Pausing<void> {

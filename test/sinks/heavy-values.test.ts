@@ -1,4 +1,5 @@
 // What sinks make of packed values is what they make of the parsed ones.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { isDeepStrictEqual } from "node:util";
@@ -6,6 +7,7 @@ import { BSON } from "mongodb";
 import { parseJson, stringifyReversibly } from "../../src/event/json.ts";
 import { pack } from "../../src/event/packed.ts";
 import { OdditySearch } from "../../src/sinks/heavy-values.ts";
+import { messageBytes } from "../../src/sinks/mongodb/spliced.ts";
 import { prepareBson, toBson } from "../../src/sinks/mongodb/values.ts";
 import { inQuotes } from "../../src/sinks/text.ts";
 
@@ -45,7 +47,11 @@ test("a packed value becomes the same BSON, unless no document has the room for 
     assert.ok(isDeepStrictEqual(bytesOf(value), bytesOf(around(last))));
     assert.equal(toBson(value) === undefined, last.$ref !== undefined);
   }
-  assert.equal(toBson(packedOf(Array(400_000).fill([1, 2]))).length, 400_000);
+  const pairs = Array(400_000).fill([1, 2]);
+  assert.ok(isDeepStrictEqual(bytesOf(packedOf(pairs)), bytesOf(pairs)));
+  assert.ok(Math.abs(messageBytes({ value: toBson(packedOf(pairs)) }) - bytesOf(pairs).length) < 1000);
+  const twice = pack(false, `{"a":1,"list":${JSON.stringify(many)},"a":2}`, parseJson);
+  assert.ok(isDeepStrictEqual(bytesOf(twice), bytesOf({ list: many, a: 2 })));
   assert.equal(toBson(packedOf(Array(2_000_000).fill(0.5))), undefined);
 });
 

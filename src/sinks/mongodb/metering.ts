@@ -1,5 +1,6 @@
-import { BSON, type MongoClient } from "mongodb";
+import type { MongoClient } from "mongodb";
 import type { Meter } from "../../base/meter.ts";
+import { messageBytes } from "./spliced.ts";
 
 const MESSAGE_HEADER_BYTES = 21;
 const HELLO_BYTES = 300;
@@ -9,7 +10,7 @@ export function meterClient(client: MongoClient, meter: Meter | undefined): Mong
   if (!meter) return client;
   const isSecure = client.options.tls;
   const count = (way: "sent" | "received", message: unknown) =>
-    meter.count(way, MESSAGE_HEADER_BYTES + BSON.calculateObjectSize(Object(message)), isSecure);
+    meter.count(way, MESSAGE_HEADER_BYTES + messageBytes(Object(message)), isSecure);
   return client
     .on("serverOpening", () => meter.countConnection(isSecure))
     .on("connectionReady", () => meter.countConnection(isSecure))

@@ -1,20 +1,24 @@
 // Values as BSON.
 
-import { BSON, Decimal128, Long } from "mongodb";
-import { atOnce, inTurns, type Pausing } from "../../base/turns.ts";
+import { Decimal128, Long } from "mongodb";
+import { atOnce, type Pausing } from "../../base/turns.ts";
 import type { Event, Value } from "../../event/event.ts";
-import { memberCount, packedPieces, packedText } from "../../event/packed.ts";
-import { heavyValuesOf, isNested, type Nested } from "../heavy-values.ts";
+import { nameHash } from "../../event/json-run.ts";
+import { packedPieces, packedText } from "../../event/packed.ts";
+import { heavyValuesOf, isNested, type Nested, prepare } from "../heavy-values.ts";
+import { elementsOf, messageBytes, spliced } from "./spliced.ts";
 
 export type Members = Map<string, unknown>;
 
 /** MongoDB takes 100 levels, our own included. */
 const DEEPEST = 90;
 export const MOST_DOCUMENT_BYTES = 16 * 2 ** 20;
-const EMPTY_BYTES = 5;
 const DECIMAL_LIMIT = 10n ** 34n;
 
 export const isMemberName = (name: string) => !name.includes("\0") && name.isWellFormed();
+
+/** Readers take an object with $ref for a reference to another document. */
+const isOddName = (name: string) => !isMemberName(name) || name === "$ref";
 
 function integer(value: bigint): Long | Decimal128 | undefined {
   if (BigInt.asIntN(64, value) === value) return Long.fromBigInt(value);
@@ -30,12 +34,12 @@ export function toBson(value: Value, depth = 0): unknown {
   if (typeof value === "bigint") return integer(value);
   if (!isNested(value)) return value;
   if (depth >= DEEPEST) return undefined;
-  if (packedText(value)) return converted.has(value) ? converted.get(value) : atOnce(convert(value, newRoom()));
+  if (packedText(value))
+    return converted.has(value) ? converted.get(value) : ifItFits(atOnce(convert(value, newRoom())));
   const entries = Array.isArray(value) ? undefined : Object.entries(value);
   const given = entries?.map(([, item]) => item) ?? (value as Value[]);
   const items = given.map((item) => toBson(item, depth + 1));
-  // Readers take an object with $ref for a reference to another document.
-  if (items.includes(undefined) || entries?.some(([name]) => !isMemberName(name) || name === "$ref")) return undefined;
+  if (items.includes(undefined) || entries?.some(([name]) => isOddName(name))) return undefined;
   if (items.every((item, index) => item === given[index]) && !entries?.some(([name]) => needsMap(name))) return value;
   return entries ? new Map(entries.map(([name], index) => [name, items[index]])) : items;
 }
@@ -44,6 +48,9 @@ export function toBson(value: Value, depth = 0): unknown {
 const newRoom = () => ({ bytes: MOST_DOCUMENT_BYTES });
 type Room = ReturnType<typeof newRoom>;
 
+const TOO_LARGE = Symbol();
+const ifItFits = (bson: unknown) => (bson === TOO_LARGE ? undefined : bson);
+
 const converted = new WeakMap<Nested, unknown>();
 
 function packedIn(value: Value): Nested[] {
@@ -51,65 +58,68 @@ function packedIn(value: Value): Nested[] {
   return packedText(value) ? [value] : Object.values(value).flatMap(packedIn);
 }
 
-/** The long member that a piece consists of, if it is packed in turn. */
-function innerOf(piece: Nested): Nested | undefined {
-  const [only] = memberCount(piece) === 1 ? Object.values(piece) : [];
-  return only !== undefined && isNested(only) && packedText(only) ? only : undefined;
-}
-
-/** BSON names an array's elements by their indexes. This is how many digits the first `count` have together. */
-function indexDigits(count: number): number {
-  let digits = count;
-  for (let power = 10; power < count; power *= 10) digits += count - power;
-  return digits;
-}
-
-/** Whether BSON holds it exactly, within the room. Nothing is kept, since what does not fit can be very large. */
-function* fits(value: Nested, room: Room): Pausing<boolean> {
-  if (Array.isArray(value)) room.bytes -= indexDigits(value.length);
-  for (const piece of packedPieces(value) ?? []) {
-    const inner = innerOf(piece);
-    if (inner && !(yield* fits(inner, room))) return false;
-    const held = inner ? [] : toBson(piece);
-    if (held === undefined) return false;
-    const counted = EMPTY_BYTES + (Array.isArray(held) ? indexDigits(held.length) : 0);
-    room.bytes -= BSON.calculateObjectSize(held as object) - counted;
-    if (room.bytes < 0) return false;
+/** For each name that may occur more than once, the last piece that has it. A set of all names would be ten times larger. */
+function* lastPiecesOf(object: Nested): Pausing<Map<string, number>> {
+  const last = new Map<string, number>();
+  const seen = new Uint8Array(1 + Math.floor((packedText(object)?.length ?? 0) / 2));
+  let index = 0;
+  for (const piece of packedPieces(object) ?? []) {
+    for (const name in piece) {
+      const slot = (nameHash(name) >>> 0) % seen.length;
+      if (seen[slot]) last.set(name, index);
+      seen[slot] = 1;
+    }
+    index++;
     yield;
   }
-  return true;
+  return last;
 }
 
-function* gathered(value: Nested): Pausing<unknown> {
-  const [items, members]: [unknown[], Members] = [[], new Map()];
-  for (const piece of packedPieces(value) ?? []) {
-    const inner = innerOf(piece);
-    if (inner) converted.set(inner, yield* gathered(inner));
-    const held = toBson(piece) as unknown[] | Members | undefined;
-    if (held === undefined) return undefined;
-    if (Array.isArray(held)) for (const item of held) items.push(item);
-    else for (const [name, item] of held instanceof Map ? held : Object.entries(held)) members.set(name, item);
-    yield;
-  }
-  return Array.isArray(value) ? items : members;
-}
-
-/** A packed value a piece at a time. One that does not fit leaves the room as it was. */
+/** A packed value as BSON, a piece at a time. It may give TOO_LARGE. */
 function* convert(value: Nested, room: Room): Pausing<unknown> {
-  const left = { ...room };
-  if (!(yield* fits(value, left))) return undefined;
-  room.bytes = left.bytes;
-  return yield* gathered(value);
+  const isArray = Array.isArray(value);
+  const last = isArray ? undefined : yield* lastPiecesOf(value);
+  const written: Uint8Array[] = [];
+  let [index, count, bytes] = [0, 0, 0];
+  for (const piece of packedPieces(value) ?? []) {
+    const members: Members = new Map();
+    for (const [key, item] of Array.isArray(piece) ? piece.entries() : Object.entries(piece)) {
+      const name = isArray ? String(count++) : (key as string);
+      if ((last?.get(name) ?? index) !== index) continue;
+      const held = packedText(item) ? yield* convert(item as Nested, { bytes: room.bytes - bytes }) : toBson(item);
+      if (held === TOO_LARGE) return held;
+      if (held === undefined || isOddName(name)) return undefined;
+      members.set(name, held);
+    }
+    // Only a member that is long by itself could overflow the driver's buffer.
+    if (members.size === 1 && messageBytes(members) > MOST_DOCUMENT_BYTES) return TOO_LARGE;
+    const elements = elementsOf(members);
+    bytes += elements.length;
+    if (bytes > room.bytes) return TOO_LARGE;
+    written.push(elements);
+    index++;
+    yield;
+  }
+  room.bytes -= bytes;
+  return spliced(isArray, written);
+}
+
+/** If they don't fit one document together, none is converted: as JSON they may all have room. */
+function* convertTogether(values: readonly Nested[]): Pausing<void> {
+  const [room, all] = [newRoom(), [] as unknown[]];
+  for (const value of values) if (all.at(-1) !== TOO_LARGE) all.push(yield* convert(value, room));
+  for (const [index, value] of values.entries())
+    converted.set(value, all.at(-1) === TOO_LARGE ? undefined : all[index]);
 }
 
 function* convertAll(events: readonly Event[], isOneDocument: boolean): Pausing<void> {
   for (const event of events) {
-    const room = newRoom();
-    for (const value of heavyValuesOf(event).flatMap(packedIn))
-      converted.set(value, yield* convert(value, isOneDocument ? room : newRoom()));
+    const values = heavyValuesOf(event).map(packedIn);
+    for (const together of isOneDocument ? [values.flat()] : values)
+      if (together.length > 0) yield* convertTogether(together);
   }
 }
 
 /** After this, `toBson` answers at once for the values of these events. Each is one document, or one an attribute. */
 export const prepareBson = (events: readonly Event[], isOneDocument = true) =>
-  inTurns(convertAll(events, isOneDocument));
+  prepare(events, convertAll(events, isOneDocument));
