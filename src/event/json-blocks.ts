@@ -8,6 +8,7 @@ import { valueBytes } from "./size.ts";
 
 const BLOCK_CHARACTERS = 2 ** 18;
 const LONG_TEXT = 256;
+const MAY_NEED_ESCAPE = /[^ !#-[\]-\uffff]/;
 
 /** It never cuts between the halves of a character. */
 function* slicesOf(text: string): Generator<string> {
@@ -22,7 +23,7 @@ function* chunksOf(long: Value): Generator<string> {
   if (typeof long === "bigint") return yield String(long);
   if (typeof long !== "string") return yield* packedChunks(long) ?? [];
   yield '"';
-  for (const slice of slicesOf(long)) yield JSON.stringify(slice).slice(1, -1);
+  for (const slice of slicesOf(long)) yield MAY_NEED_ESCAPE.test(slice) ? JSON.stringify(slice).slice(1, -1) : slice;
   yield '"';
 }
 

@@ -14,8 +14,14 @@ export function jsonText(value: unknown, event: Event, stringify = stringifyJson
   return isHuge(event) ? joined([...inBlocks(jsonChunks(value))]) : stringify(value);
 }
 
+/** For a store that is sent cells, not events. A huge one comes in blocks. */
+export function cellJson(cell: string | number | boolean): string | Buffer[] {
+  return typeof cell === "string" && cell.length >= HUGE_BYTES ? [...inBlocks(jsonChunks(cell))] : JSON.stringify(cell);
+}
+
 export function joined(texts: readonly Text[]): Text {
   if (texts.every((text) => typeof text === "string")) return texts.join("");
+  if (texts.length === 1) return texts[0] as Text;
   const blocks = texts.map(bytesOf);
   collectCopies(blocks.reduce((sum, { length }) => sum + length, 0));
   return Buffer.concat(blocks);

@@ -1,4 +1,5 @@
 // ClickHouse's HTTP interface.
+
 import { unescape as unescapeUrl } from "node:querystring";
 import type { Value } from "../../event/event.ts";
 import { below } from "../../protocols/http/auth.ts";
@@ -11,6 +12,7 @@ import type { Definer } from "../sql/catalog.ts";
 import type { Insert } from "../sql/dialect.ts";
 import type { KnownTable } from "../sql/layout.ts";
 import { quotedTable, target } from "../sql/statements.ts";
+import { cellJson, joined, type Text } from "../text.ts";
 import { columnType, clickhouseDialect as dialect, ServerError } from "./dialect.ts";
 import type { ClickhouseSinkOptions } from "./options.ts";
 
@@ -48,7 +50,7 @@ export class ClickhouseApi {
     this.client = new HttpClient({ headers: { ...login, ...headers }, tls }, baseFolder);
   }
 
-  private async send(sql: string, signal: AbortSignal, settings: Record<string, string> = {}): Promise<HttpReply> {
+  private async send(sql: Text, signal: AbortSignal, settings: Record<string, string> = {}): Promise<HttpReply> {
     const { url, gzip } = this.options;
     // Otherwise an error may come after a 200 has been sent.
     const query = new URLSearchParams({ wait_end_of_query: "1", ...settings });
@@ -77,7 +79,7 @@ export class ClickhouseApi {
     return this.rowsOf(await this.send(`${sql} FORMAT JSON`, signal));
   }
 
-  private async run(sql: string, signal: AbortSignal, settings?: Record<string, string>): Promise<void> {
+  private async run(sql: Text, signal: AbortSignal, settings?: Record<string, string>): Promise<void> {
     const { status, text } = await this.send(sql, signal, settings);
     if (status !== 200 || text.trim() !== "") throw new Error(FOREIGN_REPLY);
   }
@@ -134,15 +136,23 @@ export class ClickhouseApi {
     const spellings = columns.map((name) => known.columns.get(name.toLowerCase())?.spelled ?? "");
     const isText = spellings.map((spelled) => !readsExactly && columnType(spelled).kind === "double");
     const keys = columns.map((name, at) => JSON.stringify(readsExactly ? name : `c${at}`));
-    const lines = rows.map((row) => {
-      const fields = row.flatMap((cell, at) => {
-        if (cell === undefined || cell === null) return [];
-        return `${keys[at]}:${JSON.stringify(isText[at] || typeof cell === "bigint" ? String(cell) : cell)}`;
-      });
-      return `{${fields}}\n`;
-    });
+    const lines: Text[] = [];
+    for (const row of rows) {
+      let line = "{";
+      for (const [at, cell] of row.entries()) {
+        if (cell === undefined || cell === null) continue;
+        line += `${line === "{" ? "" : ","}${keys[at]}:`;
+        const json = cellJson(isText[at] || typeof cell === "bigint" ? String(cell) : cell);
+        if (typeof json === "string") line += json;
+        else {
+          lines.push(line, ...json);
+          line = "";
+        }
+      }
+      lines.push(`${line}}\n`);
+    }
     const sql = readsExactly
-      ? `INSERT INTO ${quotedTable(dialect, table)} FORMAT JSONEachRow\n${lines.join("")}`
+      ? joined([`INSERT INTO ${quotedTable(dialect, table)} FORMAT JSONEachRow\n`, ...lines])
       : `INSERT INTO ${target(dialect, insert)} ${fromText(spellings, lines.join(""))}`;
     const room = !readsExactly && { max_query_size: String(Buffer.byteLength(sql) + 1000) };
     await this.run(sql, signal, { ...INSERT_SETTINGS, ...room, insert_deduplication_token: token });
