@@ -113,7 +113,7 @@ async function measure(name: string, reading: string | object, make: () => Body[
 }
 
 function printRow(name: string, cells: string[]) {
-  console.log(name.padEnd(44) + cells.map((cell) => cell.padStart(14)).join(""));
+  console.log(name.padEnd(48) + cells.map((cell) => cell.padStart(14)).join(""));
 }
 
 heading("Large messages into a file sink, beside a sender of small ones");
@@ -139,6 +139,11 @@ await measure("sparkplug, 8 MiB compressed", "sparkplug", () => [
 
 for (const [name, { body, input = {}, events = 1 }] of Object.entries(HUGE_EVENTS)) {
   await measure(`one event: ${name}`, input, () => [gzipped({ bytes: Buffer.from(body(scale)), events })]);
+}
+
+for (const name of ["nested arrays", "text, not Latin"]) {
+  const body = () => gzipped({ bytes: Buffer.from(HUGE_EVENTS[name].body(scale)), events: 1 });
+  await measure(`four at once, to libsql too: ${name}`, {}, () => Array(4).fill(body()), BOTH);
 }
 
 const csv = (size: number) => BODIES.csv(size * scale);

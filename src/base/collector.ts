@@ -14,6 +14,9 @@ const SETTINGS = {
   BUN_JSC_numberOfGCMarkers: String(Math.min(2, availableParallelism())),
   BUN_JSC_useConcurrentGC: "0",
   BUN_JSC_useWarmUpMarkedBlocks: "0",
+  // Left to adapt, the C library would come to keep SQLite's copies of a huge value once they are freed.
+  MALLOC_MMAP_THRESHOLD_: "4194304",
+  MALLOC_TRIM_THRESHOLD_: "8388608",
 };
 
 const AT_EXECFN = 31;

@@ -1,5 +1,5 @@
 // Turns the submissions that gathered during one commit into the next.
-import { HUGE_BYTES } from "../base/collector.ts";
+import { HUGE_BYTES, restAfterCopies } from "../base/collector.ts";
 import type { Via } from "../event/event.ts";
 import { type Entry, encodeSegment } from "../event/segment-text.ts";
 import type { Commit } from "./appending.ts";
@@ -65,7 +65,9 @@ export interface Processor {
 export async function prepared<T extends Submission>(submission: T): Promise<T> {
   const { entries, bytes } = submission;
   if (bytes < HUGE_BYTES || entries.length === 0) return submission;
-  return { ...submission, compressed: { entries, text: await compressedSegment(entries) } };
+  const text = await compressedSegment(entries);
+  await restAfterCopies(text.data.length);
+  return { ...submission, compressed: { entries, text } };
 }
 
 /** The text of a group that begins with a prepared submission. Processing may have changed its entries since. */

@@ -15,12 +15,13 @@ export interface CompressedText {
 }
 
 export interface CompressedSegment extends CompressedText {
-  /** When its first event arrived. */
-  receivedMs: number;
+  /** A double with the time when its first event arrived, and then `data`. */
+  stored: Uint8Array;
 }
 
 export type SegmentText = string | CompressedSegment;
 
+export const TIME_BYTES = 8;
 const MOST_CHUNK_BYTES = 128e6;
 const LEAST_CHUNK_BYTES = 1000;
 
@@ -29,7 +30,7 @@ function inOnePiece(textBytes: number) {
   return { chunkSize: Math.min(Math.max(Math.floor(textBytes) + 1 || 0, LEAST_CHUNK_BYTES), MOST_CHUNK_BYTES) };
 }
 
-export async function compressed(blocks: Iterable<Buffer>): Promise<CompressedText> {
+async function inChunks(blocks: Iterable<Buffer>) {
   let textBytes = 0;
   const counted = Iterator.from(blocks).map((block) => {
     textBytes += block.length;
@@ -37,13 +38,34 @@ export async function compressed(blocks: Iterable<Buffer>): Promise<CompressedTe
   });
   const source = Readable.from(counted, { highWaterMark: 1 });
   const gather = (chunks: AsyncIterable<Buffer>) => Array.fromAsync(chunks);
-  const data = Buffer.concat(await pipeline(source, createZstdCompress({ chunkSize: 2 ** 18 }), gather));
-  return { data, textBytes };
+  return { chunks: await pipeline(source, createZstdCompress({ chunkSize: 2 ** 18 }), gather), textBytes };
 }
 
+export async function compressed(blocks: Iterable<Buffer>): Promise<Uint8Array> {
+  return Buffer.concat((await inChunks(blocks)).chunks);
+}
+
+/** In memory that both threads see. Otherwise it would be copied twice on its way to the other. */
+export function shared(chunks: readonly Uint8Array[]): Buffer {
+  const bytes = Buffer.from(new SharedArrayBuffer(chunks.reduce((sum, { length }) => sum + length, 0)));
+  chunks.reduce((at, chunk) => at + Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).copy(bytes, at), 0);
+  return bytes;
+}
+
+export const segmentOf = (stored: Uint8Array, textBytes: number): CompressedSegment => ({
+  stored,
+  data: stored.subarray(TIME_BYTES),
+  textBytes,
+});
+
+export const firstArrivalMs = (stored: Uint8Array) =>
+  new DataView(stored.buffer, stored.byteOffset).getFloat64(0, true);
+
 export async function compressedSegment(entries: readonly Entry[]): Promise<CompressedSegment> {
-  const receivedMs = entries[0] ? instantToMs(entries[0].receivedAt) : 0;
-  return { ...(await compressed(inBlocks(segmentChunks(entries)))), receivedMs };
+  const time = Buffer.alloc(TIME_BYTES);
+  time.writeDoubleLE(entries[0] ? instantToMs(entries[0].receivedAt) : 0);
+  const { chunks, textBytes } = await inChunks(inBlocks(segmentChunks(entries)));
+  return segmentOf(shared([time, ...chunks]), textBytes);
 }
 
 export function expandedAtOnce({ data, textBytes }: CompressedText): string {

@@ -5,7 +5,7 @@ import { instantFromMs } from "../event/time.ts";
 import type { ChannelDb } from "./channel-db.ts";
 import { eventBytes } from "./event-bytes.ts";
 import { heldSequences, holdsOf, MAIN_LANE, parkedLanes, type Queue } from "./holds.ts";
-import { contentOf, findSegment, hugeTextOf, isIntact, type SegmentContent } from "./segments.ts";
+import { contentOf, findSegment, hugeArrivalMs, isHuge, isIntact, type SegmentContent } from "./segments.ts";
 
 export interface PeekLimits {
   /** The lowest sequence wanted. */
@@ -52,7 +52,7 @@ export function peek(channelDb: ChannelDb, queue: Queue, { from, events, mention
     const content = contentOf(row);
     result.examined += held.length;
     textBytes += row.text_bytes;
-    if (mentioning === undefined || hugeTextOf(row) || content.text.includes(JSON.stringify(mentioning))) {
+    if (mentioning === undefined || isHuge(row) || content.text.includes(JSON.stringify(mentioning))) {
       result.segments.push({ content, held });
     }
   }
@@ -68,10 +68,11 @@ export function peekedEvents({ segments }: Pick<Peek, "segments">) {
 
 function arrivalOfFront(channelDb: ChannelDb, queue: Queue): string | undefined {
   for (const hold of holdsOf(channelDb, queue, 0).take(MOST_SEGMENTS)) {
+    const hugeMs = hugeArrivalMs(channelDb, hold.segment);
+    // Damage could have made any number of it.
+    if (hugeMs !== undefined && !Number.isNaN(new Date(hugeMs).getTime())) return instantFromMs(hugeMs);
     const row = findSegment(channelDb, hold.segment);
     if (!row || !isIntact(row)) continue;
-    const huge = hugeTextOf(row);
-    if (huge) return instantFromMs(huge.receivedMs);
     return peekedEvents({ segments: [{ content: contentOf(row), held: heldSequences(hold) }] })[0]?.receivedAt;
   }
   return undefined;

@@ -4,7 +4,7 @@ import type { ChannelDb } from "./channel-db.ts";
 import { corruption } from "./database.ts";
 import { heldSequences, holdsOf, holdsWith, MAIN_LANE, type Queue } from "./holds.ts";
 import type { SegmentText } from "./huge-text.ts";
-import { contentToSend, type SegmentContent } from "./segments.ts";
+import { contentToSend, type SegmentContent, textBytesOf } from "./segments.ts";
 
 export interface ReadLimits {
   maxEvents: number;
@@ -55,6 +55,9 @@ export function readHead(
     if (later.length === 0) continue;
     const held = later.filter((sequence) => sequence <= limits.through);
     if (held.length === 0) return head;
+    // It would not fit this batch, and be read again for the next.
+    if (head && held.length === 1 && textBytesOf(channelDb, hold.segment) > Math.max(HUGE_BYTES, limits.maxBytes))
+      break;
     const row = channelDb.intactSegment(hold);
     if (!row) continue;
     if (row.last !== hold.last || !held.every(risingLookup(unpackSequences(row.sequences)))) {
@@ -62,8 +65,6 @@ export function readHead(
     }
     head ??= { epoch: row.epoch, routedAs: hold.routed_as, slices: [] };
     if (head.epoch !== row.epoch || head.routedAs !== hold.routed_as) break;
-    // It would not fit this batch, and be decoded again for the next.
-    if (head.slices.length > 0 && row.text_bytes > Math.max(HUGE_BYTES, limits.maxBytes)) break;
     const version = `${row.id}:${row.checksum}`;
     const content = version === knownVersion ? undefined : contentToSend(row);
     head.slices.push({ version, content, held: held.slice(0, limits.maxEvents - events) });

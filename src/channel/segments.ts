@@ -3,7 +3,7 @@ import { constants, crc32, zstdCompressSync } from "node:zlib";
 import { deflateSync, inflateSync } from "fflate";
 import { collectCopies } from "../base/collector.ts";
 import { packSequences, unpackSequences } from "../event/sequences.ts";
-import { type CompressedSegment, expandedAtOnce, type SegmentText } from "./huge-text.ts";
+import { expandedAtOnce, firstArrivalMs, type SegmentText, segmentOf, shared, TIME_BYTES } from "./huge-text.ts";
 import type { ChannelTables } from "./ledger.ts";
 
 export interface SegmentRow {
@@ -37,7 +37,6 @@ const JSON_COLUMNS = 1;
 const SHORT_JSON_COLUMNS = 2;
 /** The first of these after a double with the time of the first arrival, which status can then tell without decoding. */
 const HUGE_JSON_COLUMNS = 3;
-const TIME_BYTES = 8;
 const LONGEST_SHORT_BYTES = 1000;
 /** Part of the format, so it never changes. Deno's own zlib passes over a dictionary. */
 const dictionary = Buffer.from(
@@ -61,11 +60,8 @@ function checksumOf({
 }
 
 function storedText(given: SegmentText): Pick<SegmentRow, "text_bytes" | "data" | "encoding"> {
-  if (typeof given !== "string") {
-    const time = Buffer.alloc(TIME_BYTES);
-    time.writeDoubleLE(given.receivedMs);
-    return { text_bytes: given.textBytes, data: Buffer.concat([time, given.data]), encoding: HUGE_JSON_COLUMNS };
-  }
+  if (typeof given !== "string")
+    return { text_bytes: given.textBytes, data: given.stored, encoding: HUGE_JSON_COLUMNS };
   collectCopies(given.length);
   const text = Buffer.from(given);
   return text.length <= LONGEST_SHORT_BYTES
@@ -95,16 +91,18 @@ export function isIntact(row: SegmentRow): boolean {
   return row.data instanceof Uint8Array && row.sequences instanceof Uint8Array && checksumOf(row) === row.checksum;
 }
 
-/** Undefined for an ordinary segment. */
-export function hugeTextOf({ encoding, data, text_bytes }: SegmentRow): CompressedSegment | undefined {
-  if (encoding !== HUGE_JSON_COLUMNS) return undefined;
-  const receivedMs = new DataView(data.buffer, data.byteOffset).getFloat64(0, true);
-  return { data: data.subarray(TIME_BYTES), textBytes: text_bytes, receivedMs };
+export const isHuge = ({ encoding }: SegmentRow) => encoding === HUGE_JSON_COLUMNS;
+
+/** Undefined for an ordinary segment. It spares the copies and the checksum of the whole. */
+export function hugeArrivalMs({ db }: Pick<ChannelTables, "db">, id: number): number | undefined {
+  const sql = `SELECT substr(data, 1, ${TIME_BYTES}) AS head FROM segments WHERE id = ? AND encoding = ?`;
+  const head = db.first<{ head: Uint8Array }>(sql, id, HUGE_JSON_COLUMNS)?.head;
+  return head?.length === TIME_BYTES ? firstArrivalMs(head) : undefined;
 }
 
 export function contentOf(row: SegmentRow): SegmentContent {
   const isShort = row.encoding === SHORT_JSON_COLUMNS;
-  const huge = hugeTextOf(row);
+  const huge = isHuge(row) ? segmentOf(row.data, row.text_bytes) : undefined;
   if (!isShort && !huge && row.encoding !== JSON_COLUMNS) {
     throw new Error(`segment ${row.id} has encoding ${row.encoding}, which only a newer cygnet reads`);
   }
@@ -117,14 +115,22 @@ export function contentOf(row: SegmentRow): SegmentContent {
 
 /** Like `contentOf`, but leaves a huge text for the other thread to expand. */
 export function contentToSend(row: SegmentRow): SegmentContent<SegmentText> {
-  const text = hugeTextOf(row);
-  return text ? { epoch: row.epoch, sequences: unpackSequences(row.sequences), text } : contentOf(row);
+  if (!isHuge(row)) return contentOf(row);
+  const text = segmentOf(shared([row.data]), row.text_bytes);
+  collectCopies(row.text_bytes);
+  return { epoch: row.epoch, sequences: unpackSequences(row.sequences), text };
 }
 
 export function insertSegment({ db }: ChannelTables, row: SegmentRow): void {
   const { id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data } = row;
   const values = [id, parked_sink, parked_lane, epoch, last, count, text_bytes, checksum, sequences, data];
   db.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values, row.encoding ?? JSON_COLUMNS);
+  collectCopies(text_bytes);
+}
+
+/** Without reading its data. */
+export function textBytesOf({ db }: Pick<ChannelTables, "db">, id: number): number {
+  return db.first<Pick<SegmentRow, "text_bytes">>("SELECT text_bytes FROM segments WHERE id = ?", id)?.text_bytes ?? 0;
 }
 
 export function findSegment({ db }: Pick<ChannelTables, "db">, id: number): SegmentRow | undefined {

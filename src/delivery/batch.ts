@@ -73,13 +73,18 @@ export class BatchReader {
   constructor(
     private readonly channel: Channel,
     private readonly inColumns = false,
+    private readonly beforeHuge?: () => Promise<void>,
   ) {}
 
-  async read(queue: Queue, limits: ReadLimits): Promise<Batch | undefined> {
+  /** A batch that is read `ahead` of its turn is never a huge one. */
+  async read(queue: Queue, limits: ReadLimits, ahead = false): Promise<Batch | undefined> {
     const { known } = this;
     const head = await this.channel.store.read(queue, limits, known?.version);
     for (const { content } of head?.slices ?? []) {
-      if (content && typeof content.text !== "string") content.text = await expanded(content.text);
+      if (!content || typeof content.text === "string") continue;
+      if (ahead) return undefined;
+      await this.beforeHuge?.();
+      content.text = await expanded(content.text);
     }
     const decoded = head && decodeBatch(queue, head, limits.maxBytes, this.inColumns, known);
     if (head && decoded && decoded.batch.bytes >= HUGE_BYTES) {

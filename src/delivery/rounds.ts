@@ -1,5 +1,6 @@
 // One round of a runner: reads a batch from a lane, has it written, and records what became of it.
 
+import { HugeTurn } from "../base/huge-turn.ts";
 import type { ReadLimits } from "../channel/reading.ts";
 import { lastUrgent } from "../channel/urgent.ts";
 import { Attempt, type DeliveryParts, type Rejections } from "./attempt.ts";
@@ -35,6 +36,7 @@ export class Rounds {
   lastWriteMs = 0;
   /** Since an event was last written. */
   rejections: Rejections = { count: 0 };
+  private readonly hugeTurn = new HugeTurn();
   private readonly reader: BatchReader;
   private readonly overtaking: Overtaking;
   private readonly concluding: Concluding;
@@ -50,7 +52,7 @@ export class Rounds {
     const { channel, name, sink } = parts;
     this.usage = new LinkUsage(parts);
     this.schedule = new Schedule(parts, this.usage);
-    this.reader = new BatchReader(channel, sink.readsColumns);
+    this.reader = new BatchReader(channel, sink.readsColumns, () => this.hugeTurn.take(host.aborted));
     this.overtaking = new Overtaking(parts, this.schedule, this.reader);
     this.fixed = sink.needsFixedBatches ? new FixedBatches(channel, name) : undefined;
     this.superseded = parts.lastWriteWins ? new Superseded(parts) : undefined;
@@ -88,6 +90,7 @@ export class Rounds {
     const newest = schedule.respiteThrough ?? channel.ledger.nextSequence - 1;
     const outset = { startedMs: clock.monotonicMs(), queued, newest };
     if (lane === main) schedule.noteBacklogRound();
+    using _hugeTurn = this.hugeTurn;
     await this.deliverBatch(lane, outset);
   }
 
@@ -139,7 +142,7 @@ export class Rounds {
     const hasBacklog = isMain && lane.failures === 0 && !probe && queued - batch.events.length >= schedule.size.most;
     const aheadLimits = hasBacklog && { ...this.limitsOf(lane, newest), after: last };
     // A failure is left for an ordinary read to meet.
-    const ahead = aheadLimits ? this.reader.read(batch.queue, aheadLimits).catch(() => undefined) : undefined;
+    const ahead = aheadLimits ? this.reader.read(batch.queue, aheadLimits, true).catch(() => undefined) : undefined;
 
     const parts = splitBatch({ ...batch, waiting }, sink, options.names);
     const isBehindParked = (part: Part) => lane.id === schedule.main.id && schedule.parked.get(part.lane) !== undefined;

@@ -64,12 +64,15 @@ export class Decoding {
     const { body } = this.message;
     if (this.matched.input.options.ignore) return;
     if (this.format.readsWorkbooks && !this.codec && isZip(body) && body.length <= MAX_MESSAGE_BYTES) {
-      return yield* this.slicesOf(yield* this.workbook());
+      const csvBytes = yield* this.workbook();
+      return yield* this.slicesOf(() => csvBytes);
     }
-    const bytes = yield* this.unpackedWithinClaims();
-    if (Math.max(bytes.length, mostUnpacked(body)) > CLAIMED_ABOVE_BYTES)
-      yield { readings: [], needsBytes: bytes.length * HELD_FOR_EACH_BYTE };
-    yield* this.slicesOf(bytes);
+    const unread = [yield* this.unpackedWithinClaims()];
+    const length = unread[0]?.length ?? 0;
+    if (Math.max(length, mostUnpacked(body)) > CLAIMED_ABOVE_BYTES)
+      yield { readings: [], needsBytes: length * HELD_FOR_EACH_BYTE };
+    // Once they are text the bytes are let go, and unpacked again in the rare case of a second pass.
+    yield* this.slicesOf(() => unread.pop() ?? this.unpacked(), length >= HUGE_BYTES);
   }
 
   /** Claiming the most that it could unpack to would make an ordinary message wait for its turn behind the largest. */
@@ -101,7 +104,7 @@ export class Decoding {
   }
 
   /** A slice is never taken back. So what was read on a provisional convention is dropped, and read again once that is settled. */
-  private *slicesOf(bytes: Uint8Array): Generator<Decoded> {
+  private *slicesOf(bytes: () => Uint8Array, isHuge = false): Generator<Decoded> {
     for (let given = 0; ; ) {
       const context = this.newContext();
       let [seen, hasDropped] = [0, false];
@@ -112,9 +115,9 @@ export class Decoding {
         given = Math.max(given, seen);
         return fresh;
       };
-      const steps = this.read(bytes, context);
+      const steps = this.read(bytes(), context);
       // Making text of so many bytes, and finding its format, was a step by itself.
-      if (bytes.length >= HUGE_BYTES) yield { readings: [] };
+      if (isHuge) yield { readings: [] };
       for (const _pause of steps) {
         hasDropped ||= this.conventions.isProvisional;
         if (hasDropped) context.takeReadings();

@@ -25,6 +25,7 @@ import { isBlank } from "./text.ts";
 const PIECE_CHARACTERS = 2 ** 16;
 /** The members before the list, the list, and those after it. */
 const MOST_ENVELOPE_PIECES = 3;
+const NOT_PLAIN = /[^ -[\]-\uffff]/;
 const SCANNED_AT_ONCE = 2 ** 19;
 
 /** Some members of an array or object, without the brackets. With `inner`, only the name of one member that is long itself. */
@@ -190,7 +191,8 @@ export class PieceParser {
   }
 
   private *string(literal: string): Generator<undefined, string> {
-    const text = this.parseIfValid(literal);
+    // Without escapes it can share the document's memory.
+    const text = NOT_PLAIN.test(literal) ? this.parseIfValid(literal) : literal.slice(1, -1);
     if (typeof text !== "string") throw invalidJson(literal);
     yield;
     yield* this.onLongString?.(text) ?? [];

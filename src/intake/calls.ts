@@ -2,6 +2,7 @@
 
 import { sleep } from "../base/clock.ts";
 import { collectCopies, HUGE_BYTES } from "../base/collector.ts";
+import { HugeTurn } from "../base/huge-turn.ts";
 import type { Log } from "../base/log.ts";
 import type { Terms } from "../channel/committer.ts";
 import { prepared, type Submission } from "../channel/group.ts";
@@ -114,10 +115,11 @@ export class Calls {
   ): Promise<void> {
     const { committer } = this.parts;
     using memory = this.large.budget.open("decoding");
+    using turn = new HugeTurn();
     this.order.hold(heldBytes);
     try {
       const cut = await this.large
-        .cut(steps, (reading) => call.isWanted?.(reading) ?? true, memory)
+        .cut(steps, (reading) => call.isWanted?.(reading) ?? true, memory, turn)
         .finally(() => this.order.hold(-heldBytes));
       const submission = await prepared(call.submissionOf(cut));
       collectCopies(submission.bytes);

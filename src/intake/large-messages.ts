@@ -8,6 +8,7 @@
 import { sleep } from "../base/clock.ts";
 import { collectCopies, collectIfCrowded, restAfterCopies } from "../base/collector.ts";
 import { errorText } from "../base/errors.ts";
+import { HUGE_CLAIM_BYTES, type HugeTurn } from "../base/huge-turn.ts";
 import type { Log } from "../base/log.ts";
 import { type Allowance, intakeBudget, MemoryBudget } from "../base/memory-budget.ts";
 import { Pacer } from "../base/pacer.ts";
@@ -85,7 +86,12 @@ export class LargeMessages {
   }
 
   /** Step 1. Throws what decoding throws, a Refusal, or NotAccepting once the gateway has stopped. */
-  async cut(steps: AsyncIterable<Decoded>, isWanted: (reading: Reading) => boolean, memory: Allowance): Promise<Cut> {
+  async cut(
+    steps: AsyncIterable<Decoded>,
+    isWanted: (reading: Reading) => boolean,
+    memory: Allowance,
+    turn: HugeTurn,
+  ): Promise<Cut> {
     const slicer = new Slicer(this.sliceEvents, this.commitBytes, isWanted);
     const iterator = steps[Symbol.asyncIterator]();
     let last: Decoded | undefined;
@@ -103,6 +109,7 @@ export class LargeMessages {
     try {
       for (let taken = 0, hasMore = true; hasMore; taken++) {
         await memory.resize(decoderBytes + slicer.heldBytes + SLICE_BYTES);
+        if (decoderBytes >= HUGE_CLAIM_BYTES) await turn.take();
         if (this.parts.committer.isClosed) throw new NotAccepting("the gateway is stopping");
         hasMore = await (taken < EARLY_STEPS ? this.earlySteps : this.lateSteps).run(step);
       }
@@ -112,6 +119,7 @@ export class LargeMessages {
     await restAfterCopies(decoderBytes / COPIES);
     const readings = await slicer.end();
     await memory.resize(slicer.heldBytes + (readings ? 0 : SLICE_MEMORY_BYTES));
+    if (!slicer.hasHuge) turn.release();
     const slices = readings ? undefined : slicer.slices;
     return { readings: readings ?? [], slices, count: slicer.count, state: last?.state, replies: last?.replies };
   }

@@ -32,7 +32,7 @@ async function pack(readings: readonly Reading[], isHuge: boolean): Promise<Uint
     return { reading: { service, servicePath, entityId, entityType, attrs }, gateway: "", receivedAt };
   });
   const head = `${JSON.stringify(others)}\n`;
-  if (isHuge) return (await compressed(inBlocks([head], segmentChunks(entries)))).data;
+  if (isHuge) return await compressed(inBlocks([head], segmentChunks(entries)));
   return zstdCompressSync(head + encodeSegment(entries));
 }
 
@@ -69,6 +69,7 @@ export class Slicer {
   /** How many readings it was given. */
   count = 0;
   packedBytes = 0;
+  hasHuge = false;
   private isSlicing = false;
   private runs: { readings: Reading[]; bytes: number }[] = [];
 
@@ -94,6 +95,7 @@ export class Slicer {
       }
       run.readings.push(reading);
       run.bytes += readingBytes(reading);
+      this.hasHuge ||= run.bytes >= HUGE_BYTES;
     }
     this.isSlicing ||= this.runs.length > 2;
     if (this.isSlicing) await this.packRuns(this.runs.length - 1);

@@ -2,6 +2,7 @@
 
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { HUGE_BYTES, restAfterCopies } from "../../base/collector.ts";
 import { labelOfChunks, textDecoder } from "../../base/encoding.ts";
 import { errorCode } from "../../base/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_STREAM_BYTES, tooLarge } from "../limits.ts";
@@ -9,6 +10,7 @@ import type { LineChunk } from "../lines.ts";
 import { damagedArchive, isGzip, readText, refuseWorkbook, splitLines, withoutPadding } from "../text.ts";
 
 export const CHUNK_BYTES = 256 * 1024;
+export const STREAMING_BYTES = 32 * CHUNK_BYTES;
 
 /** A file that can be read from its start more than once. */
 export interface FileBytes {
@@ -31,8 +33,11 @@ export function fileOfBytes(name: string, bytes: Uint8Array): FileBytes {
 export function streamingBytes({ head, size }: FileBytes): number {
   if (size === head.length && !isGzip(head)) return 0;
   const mayBeOneLine = !isGzip(head) && !head.includes(0x0a) && !head.includes(0x0d);
-  return Math.max(32 * CHUNK_BYTES, mayBeOneLine ? 3 * Math.min(size, MAX_MESSAGE_BYTES) : 0);
+  return Math.max(STREAMING_BYTES, mayBeOneLine ? 3 * Math.min(size, MAX_MESSAGE_BYTES) : 0);
 }
+
+/** Comes while a huge line is still being gathered. */
+export const HUGE_LINE: LineChunk = { lines: [], isLast: false };
 
 export type LineChunks = () => AsyncIterable<LineChunk> | Iterable<LineChunk>;
 
@@ -81,12 +86,17 @@ async function* streamLines(file: FileBytes, encoding: string, lineEnd: string):
   for await (const chunk of plainChunks(file)) {
     const text = decoder.decode(chunk, { stream: true });
     unfinished += text;
+    if (unfinished.length >= HUGE_BYTES && unfinished.length - text.length < HUGE_BYTES) yield HUGE_LINE;
     if (!text.includes(lineEnd)) continue;
+    const { length } = unfinished;
     const lines = unfinished.replaceAll("\r\n", "\n").split(lineEnd);
     unfinished = lines.pop() ?? "";
+    await restAfterCopies(length);
     yield { lines, isLast: false };
   }
-  yield { lines: [withoutPadding(`\n${unfinished}${decoder.decode()}`).slice(1)], isLast: true };
+  unfinished = withoutPadding(`\n${unfinished}${decoder.decode()}`).slice(1);
+  await restAfterCopies(unfinished.length);
+  yield { lines: [unfinished], isLast: true };
 }
 
 export async function lineChunksOf(file: FileBytes, stated: string | undefined): Promise<LineChunks> {

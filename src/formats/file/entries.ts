@@ -54,21 +54,23 @@ function loneMessage(
   };
 }
 
-/** A line so long that it is read in steps is read twice, since none of it may be stored if its end is bad. */
+const MOST_HELD_READINGS = 100;
+
+/** A long line of many readings is read twice, since none of it may be stored if its end is bad. */
 function* readLongRecord(
   cursor: RecordCursor,
   reader: LineReader,
   context: DecodeContext,
   steps: Iterable<undefined>,
 ): Generator<Batch, number> {
-  let hasPaused = false;
+  let isTooMany = false;
   for (const _pause of steps) {
-    hasPaused = true;
-    context.takeReadings();
+    isTooMany ||= context.readings.length > MOST_HELD_READINGS;
+    if (isTooMany) context.takeReadings();
     yield { entries: [] };
   }
   let index = 0;
-  if (!hasPaused) return index;
+  if (!isTooMany) return index;
   context.takeReadings();
   context.startRecord();
   for (const _pause of reader.read(cursor.record, cursor.isUnended)) {

@@ -14,7 +14,15 @@ import { MAX_MESSAGE_BYTES, tooLarge } from "../limits.ts";
 import { type LineReader, linesAhead, RecordCursor } from "../lines.ts";
 import { isBlank, isZip } from "../text.ts";
 import { WORKBOOK_BYTES, workbookAsCsv } from "../workbook/workbook.ts";
-import { type FileBytes, fileOfBytes, type LineChunks, lineChunksOf, streamingBytes } from "./chunks.ts";
+import {
+  type FileBytes,
+  fileOfBytes,
+  HUGE_LINE,
+  type LineChunks,
+  lineChunksOf,
+  STREAMING_BYTES,
+  streamingBytes,
+} from "./chunks.ts";
 import { type Batch, batchesOf, type Entry, isAfter, type Position, START } from "./entries.ts";
 
 /** A file with more entries than this is not held while it is judged, but read again. */
@@ -86,10 +94,18 @@ class Sieve {
 }
 
 async function* passThrough(chunks: LineChunks, cursor: RecordCursor, context: DecodeContext): AsyncGenerator<Batch> {
+  let hasHugeLine = false;
   for await (const chunk of chunks()) {
+    if (chunk === HUGE_LINE) {
+      hasHugeLine = true;
+      yield { entries: [], needsBytes: 3 * MAX_MESSAGE_BYTES };
+      continue;
+    }
     cursor.push(chunk);
     if (cursor.isOnePiece) return;
     yield* batchesOf(cursor, context);
+    if (hasHugeLine) yield { entries: [], needsBytes: STREAMING_BYTES };
+    hasHugeLine = false;
   }
 }
 
@@ -135,7 +151,7 @@ export class FileReader {
     for await (const batch of batches) {
       if (cursor.reader?.isGuessed || conventions.isProvisional) trial ??= new Trial();
       trial?.add(batch);
-      yield trial ? { entries: [] } : sieve.newPart(batch);
+      yield trial ? { entries: [], needsBytes: batch.needsBytes } : sieve.newPart(batch);
     }
     if (!cursor.reader) return yield* this.readWhole(file, message, arrival, sieve);
     if (!trial) return;

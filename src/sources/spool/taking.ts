@@ -4,6 +4,7 @@ import { addAbortListener } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../../base/clock.ts";
 import { errorCode, errorText } from "../../base/errors.ts";
+import { HUGE_CLAIM_BYTES, HugeTurn } from "../../base/huge-turn.ts";
 import type { Log } from "../../base/log.ts";
 import { intakeBudget } from "../../base/memory-budget.ts";
 import type { Remote } from "../../base/threads.ts";
@@ -67,6 +68,7 @@ async function readJob(
     job.mark = failed ?? (await spool.progress.markFor(file));
     if (job.mark.isDone) return undefined;
     using memory = intakeBudget.open("receiving");
+    using hugeTurn = new HugeTurn();
     let turnMs = spool.clock.monotonicMs();
     for await (const { entries, ending, needsBytes } of spool.reader.read(
       file,
@@ -79,9 +81,11 @@ async function readJob(
       if (needsBytes) {
         using _endsTheWait = addAbortListener(spool.signal, memory.release);
         await memory.resize(needsBytes);
+        if (needsBytes >= HUGE_CLAIM_BYTES) await hugeTurn.take(spool.signal);
         spool.signal.throwIfAborted();
       }
       await writer.add(job, entries);
+      if (hugeTurn.isHeld && entries.length > 0) await writer.flush().finally(() => hugeTurn.release());
       if (spool.clock.monotonicMs() - turnMs < LONGEST_TURN_MS) continue;
       await setImmediate();
       spool.signal.throwIfAborted();
