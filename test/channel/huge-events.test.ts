@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { isDeepStrictEqual } from "node:util";
 import { gzipSync } from "node:zlib";
-import { archived, archiveSink, SLOW } from "../formats/live.ts";
+import { archived, archivedAtLeast, archiveSink, dropFile, SLOW } from "../formats/live.ts";
 import { fromPublicEvent, hugeValues } from "../sinks/contract.ts";
 import { startRig } from "../sinks/rig.ts";
 import { freePort, until } from "../support/basics.ts";
@@ -78,4 +78,17 @@ test("over a million values cross the link to a hub", SLOW, async () => {
   await rig.send(values);
   await until("the hub to have it", async () => (await hub.status()).sinks.archive.delivered === 1, 60_000);
   assertArchived(hub, [values]);
+});
+
+test("huge lines of a spooled file reach two sinks whole, among small ones", SLOW, async () => {
+  const sources = { drop: { type: "spool", path: "in", inputs: [{ match: "{entityId}" }] } };
+  await using gateway = await TestGateway.start({
+    sources,
+    sinks: { archive: archiveSink(), copy: archiveSink("copy") },
+  });
+  const records = [{ n: 1 }, hugeValues(), { n: 2 }, hugeValues(), { n: 3 }];
+  dropFile(gateway, "in/dev", records.map((record) => `${JSON.stringify(record)}\n`).join(""));
+  await archivedAtLeast(gateway, records.length);
+  assert.equal((await gateway.drained("copy")).delivered, records.length);
+  assertArchived(gateway, records);
 });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { HugeTurn } from "../../src/base/huge-turn.ts";
 import { MemoryBudget } from "../../src/base/memory-budget.ts";
 import { seededRandom } from "../support/basics.ts";
 
@@ -38,4 +39,20 @@ test("a release ends the holder's own wait, and takes nothing", async () => {
   await waiting;
   first.release();
   assert.equal(budget.usedBytes, 0);
+});
+
+test("huge work takes turns in order, and a waiter goes on when it is stopped or out of patience", async () => {
+  const [first, second, stopped, impatient] = [new HugeTurn(), new HugeTurn(), new HugeTurn(), new HugeTurn(20)];
+  const [stop, went] = [new AbortController(), []];
+  await first.take();
+  const waiting = second.take().then(() => went.push("second"));
+  const stopping = stopped.take(stop.signal).then(() => went.push("stopped"));
+  await impatient.take();
+  assert.deepEqual(went, []);
+  stop.abort();
+  await stopping;
+  first.release();
+  await waiting;
+  assert.deepEqual(went, ["stopped", "second"]);
+  for (const turn of [second, stopped, impatient]) turn.release();
 });

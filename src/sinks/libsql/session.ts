@@ -51,7 +51,8 @@ function statementsWithPieces(insert: Insert, hugeCells: Map<string, string>): S
     if (!isHuge(cell)) return `?${args.push(argumentOf(cell))}`;
     const name = crypto.randomUUID();
     hugeCells.set(name, cell);
-    return `group_concat(text, '') FILTER (WHERE cell = '${name}')`;
+    // With the cast SQLite holds the text twice, and without it three times.
+    return `CAST(group_concat(text, '') FILTER (WHERE cell = '${name}') AS TEXT)`;
   });
   return [
     ...insertStatements({ ...insert, rows: rows.slice(0, at) }),
