@@ -9,6 +9,8 @@ export type Text = string | Buffer;
 
 export const isHuge = (event: Event) => attributesBytesOf(event) >= HUGE_BYTES;
 
+export const isHugeCell = (cell: unknown): cell is string => typeof cell === "string" && cell.length >= HUGE_BYTES;
+
 /** `value` is made of the event. */
 export function jsonText(value: unknown, event: Event, stringify = stringifyJson): Text {
   return isHuge(event) ? joined([...inBlocks(jsonChunks(value))]) : stringify(value);
@@ -16,7 +18,7 @@ export function jsonText(value: unknown, event: Event, stringify = stringifyJson
 
 /** For a store that is sent cells, not events. A huge one comes in blocks. */
 export function cellJson(cell: string | number | boolean): string | Buffer[] {
-  return typeof cell === "string" && cell.length >= HUGE_BYTES ? [...inBlocks(jsonChunks(cell))] : JSON.stringify(cell);
+  return isHugeCell(cell) ? [...inBlocks(jsonChunks(cell))] : JSON.stringify(cell);
 }
 
 export function joined(texts: readonly Text[]): Text {

@@ -1,11 +1,12 @@
 // A local file and a server are both spoken to in whole transactions, so no lock is held across a slow or dead link.
 // Marks are read first, and the commit fails if one has changed since.
-import { HUGE_BYTES } from "../../base/collector.ts";
+
 import { errorText } from "../../base/errors.ts";
 import type { Stream } from "../../contracts/sink.ts";
 import type { Cell, Column, Insert, Mark, Session, Step, TableName } from "../sql/dialect.ts";
 import type { Question } from "../sql/query/flavour.ts";
 import { quotedTable, streamLiterals, target } from "../sql/statements.ts";
+import { isHugeCell } from "../text.ts";
 import { columnType, libsqlDialect as dialect, MARK_MOVED } from "./dialect.ts";
 import { PIECES } from "./pieces.ts";
 
@@ -34,7 +35,6 @@ const MOST_ARGUMENTS = 2000;
 const plain = (sql: string): Statement => ({ sql, args: [] });
 
 const argumentOf = (cell: Cell | undefined) => (typeof cell === "boolean" ? BigInt(cell) : (cell ?? null));
-const isHuge = (cell: Cell | undefined): cell is string => typeof cell === "string" && cell.length >= HUGE_BYTES;
 
 function ended(sql: string, args: Statement["args"], { onConflict, table }: Insert): Statement {
   return onConflict ? { sql: `${sql} ${onConflict}`, args } : { sql, args, fills: table.table };
@@ -43,12 +43,12 @@ function ended(sql: string, args: Statement["args"], { onConflict, table }: Inse
 /** Like `insertStatements`, but takes each huge cell from PIECES. It adds those to `hugeCells`, by their names there. */
 function statementsWithPieces(insert: Insert, hugeCells: Map<string, string>): Statement[] {
   const { columns, rows } = insert;
-  const at = rows.findIndex((row) => row.some(isHuge));
+  const at = rows.findIndex((row) => row.some(isHugeCell));
   if (at < 0) return insertStatements(insert);
   const args: Statement["args"] = [];
   const selected = columns.map((_name, index) => {
     const cell = rows[at]?.[index];
-    if (!isHuge(cell)) return `?${args.push(argumentOf(cell))}`;
+    if (!isHugeCell(cell)) return `?${args.push(argumentOf(cell))}`;
     const name = crypto.randomUUID();
     hugeCells.set(name, cell);
     // With the cast SQLite holds the text twice, and without it three times.
