@@ -172,9 +172,14 @@ function passes(
 /** Does a bounded amount of work, so a page can be empty and still have a next one. */
 export function findLetters({ db }: ChannelTables, filter: LetterFilter, after: number, maxBytes: number): LetterPage {
   // A compressed one ends the page, whatever room it takes here.
-  const weight = `iif(sink IS NULL OR about = '{}', bytes, ${maxBytes})`;
+  const weight = "iif(sink IS NULL OR about = '{}', bytes, ?)";
   const sql = `SELECT id, ${weight} AS bytes FROM dead_letters WHERE id > ? AND id <= ? ORDER BY id LIMIT ${MOST_ROWS_SCANNED}`;
-  const sizes = db.all<Size>(sql, Math.max(after, (filter.id ?? 0) - 1), filter.id ?? Number.MAX_SAFE_INTEGER);
+  const sizes = db.all<Size>(
+    sql,
+    maxBytes,
+    Math.max(after, (filter.id ?? 0) - 1),
+    filter.id ?? Number.MAX_SAFE_INTEGER,
+  );
   let bytes = 0;
   const filling = sizes.find((size) => {
     bytes += size.bytes;

@@ -1,5 +1,5 @@
 // Reads the front of a lane as events.
-import { HUGE_BYTES, restAfterCopies } from "../base/collector.ts";
+import { restAfterCopies } from "../base/collector.ts";
 import type { Channel } from "../channel/channel.ts";
 import type { Queue } from "../channel/holds.ts";
 import { expanded } from "../channel/huge-text.ts";
@@ -80,14 +80,16 @@ export class BatchReader {
   async read(queue: Queue, limits: ReadLimits, ahead = false): Promise<Batch | undefined> {
     const { known } = this;
     const head = await this.channel.store.read(queue, limits, known?.version);
+    let hasHuge = false;
     for (const { content } of head?.slices ?? []) {
       if (!content || typeof content.text === "string") continue;
       if (ahead) return undefined;
+      hasHuge = true;
       await this.beforeHuge?.();
       content.text = await expanded(content.text);
     }
     const decoded = head && decodeBatch(queue, head, limits.maxBytes, this.inColumns, known);
-    if (head && decoded && decoded.batch.bytes >= HUGE_BYTES) {
+    if (head && decoded && hasHuge) {
       head.slices.length = 0;
       await restAfterCopies(decoded.batch.bytes);
     }

@@ -34,15 +34,18 @@ export function parseExactText(text: string): Value {
     at += taken.length + 1;
     return taken;
   };
-  for (between.push(takeTo(text.indexOf("\n"))); at < text.length; between.push(takeTo(text.indexOf("\n", at)))) {
+  const takeLine = () => takeTo(text.indexOf("\n", at));
+  const takeValue = (): Value => {
     const first = text[at];
-    if (first === "[" || first === "{") apart.push(pack(first === "[", takeTo(text.indexOf("\n", at)), parseJson));
-    else if (first === "+" || first === "-")
-      apart.push(BigInt(`${first}1`) * BigInt(`0x${takeTo(text.indexOf("\n", at)).slice(1)}`));
-    else {
-      const length = Number(takeTo(text.indexOf(":", at)));
-      apart.push(takeTo(at + length));
-    }
+    if (first === "[" || first === "{") return pack(first === "[", takeLine(), parseJson);
+    if (first === "+" || first === "-") return (first === "-" ? -1n : 1n) * BigInt(`0x${takeLine().slice(1)}`);
+    const length = Number(takeTo(text.indexOf(":", at)));
+    return takeTo(at + length);
+  };
+  between.push(takeLine());
+  while (at < text.length) {
+    apart.push(takeValue());
+    between.push(takeLine());
   }
   return parseAround(between, apart);
 }

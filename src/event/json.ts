@@ -85,6 +85,10 @@ export function membersJson(members: Value): string {
   return (MAY_NEED_SOURCE.test(text) ? stringifyReversibly(members) : text).slice(1, -1);
 }
 
+export type Nested = Value[] | ValueObject;
+
+export const isNested = (value: Value): value is Nested => typeof value === "object" && value !== null;
+
 export function isValueObject(value: Value | undefined): value is ValueObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }

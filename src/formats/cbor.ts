@@ -3,6 +3,7 @@
 import { Buffer } from "node:buffer";
 import { SequenceEvents } from "cbor2/decoder";
 import { errorText } from "../base/errors.ts";
+import type { Pausing } from "../base/turns.ts";
 import type { Value, ValueObject } from "../event/event.ts";
 import type { Run } from "../event/json-run.ts";
 import { Refusal } from "../event/message.ts";
@@ -29,8 +30,6 @@ export function startsLikeCbor(bytes: Uint8Array): boolean {
 const TOKENS_AT_ONCE = 2000;
 /** A shorter message's array is read whole. */
 const LONG_BYTES = 2 ** 16;
-
-type Parsing<T> = Generator<undefined, T>;
 
 class Tokens extends SequenceEvents {
   /** How many of those read are held as objects. */
@@ -61,7 +60,7 @@ function hasMore(tokens: Tokens, count: number, length: unknown): boolean {
   return false;
 }
 
-function* readPieces<T>(tokens: Tokens): Parsing<T[]> {
+function* readPieces<T>(tokens: Tokens): Pausing<T[]> {
   const pieces: T[] = [];
   while (hasMore(tokens, 0, Number.POSITIVE_INFINITY)) {
     pieces.push(tokens.read()?.[2] as T);
@@ -83,7 +82,7 @@ function tagged(tag: number, content: Value): Value {
 }
 
 /** An array's elements or a map's members. Once they are many, they are turned into text a run at a time. */
-function* readMembers(tokens: Tokens, isArray: boolean, length: unknown, depth: number): Parsing<Value> {
+function* readMembers(tokens: Tokens, isArray: boolean, length: unknown, depth: number): Pausing<Value> {
   const runs: Run[] = [];
   let members: Value[] = [];
   // A copy has no spare room, which would be most of the memory of many small arrays.
@@ -107,7 +106,7 @@ function* readMembers(tokens: Tokens, isArray: boolean, length: unknown, depth: 
   return packed(isArray, members.length > 0 ? [...runs, runOf(gathered())] : runs);
 }
 
-function* readItem(tokens: Tokens, depth: number): Parsing<Value> {
+function* readItem(tokens: Tokens, depth: number): Pausing<Value> {
   if (tokens.isPauseDue()) yield;
   const [major, info, content] = tokens.read() ?? [];
   if (major === MAJOR.array || major === MAJOR.map || major === MAJOR.tag) checkNesting(depth + 1);

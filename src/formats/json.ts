@@ -1,7 +1,7 @@
 // Plain JSON or CBOR: where in a message the records are.
 
 import type { Value, ValueObject } from "../event/event.ts";
-import { isValueObject, stringifyJson } from "../event/json.ts";
+import { isNested, isValueObject, stringifyJson } from "../event/json.ts";
 import { Refusal } from "../event/message.ts";
 import { entriesOf } from "../event/packed.ts";
 import type { DecodeContext } from "./context.ts";
@@ -18,8 +18,6 @@ import { DONE, type Document, eachItem, isList, type Steps, withMembers } from "
 const EACH_ELEMENT = "[]";
 const EACH_MEMBER = "*";
 const WILDCARD = /(\[\]|(?<=^|\.)\*(?=$|[.[]))/;
-
-const isNested = (value: Value) => typeof value === "object" && value !== null;
 
 export function objectIn(item: Value, subject = "the message"): ValueObject {
   if (isValueObject(item)) return item;

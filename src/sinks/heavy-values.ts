@@ -1,17 +1,15 @@
 // Going through an event of millions of values takes seconds. A sink that has to does it beforehand, in steps.
+
 import { restAfterCopies } from "../base/collector.ts";
 import { atOnce, inTurns, type Pausing } from "../base/turns.ts";
 import { attributesBytesOf } from "../event/column-event.ts";
-import type { Event, Value, ValueObject } from "../event/event.ts";
+import type { Event, Value } from "../event/event.ts";
+import { isNested, type Nested } from "../event/json.ts";
 import { packedPieces, packedText } from "../event/packed.ts";
-
-export type Nested = Value[] | ValueObject;
 
 const HEAVY_BYTES = 2 ** 16;
 /** In a store's own form, small values take a few times the room that they do as JSON. */
 const COPY_FACTOR = 3;
-
-export const isNested = (value: Value): value is Nested => typeof value === "object" && value !== null;
 
 /** The event's arrays and objects, those of its metadata too. None if they are small enough to go through at once. */
 export function heavyValuesOf(event: Event): Nested[] {

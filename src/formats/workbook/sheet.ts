@@ -23,9 +23,9 @@ export interface SheetRequest {
 /** Each byte is one character, and so can be written back as it was. */
 const asLatin1 = (xml: Uint8Array) => Buffer.from(xml.buffer, xml.byteOffset, xml.length).toString("latin1");
 
-function cellsBetweenCorners(xml: Uint8Array): number {
+function cellsBetweenCorners(xml: string): number {
   let [rows, columns] = [0, 0];
-  for (const [, letters = "", digits] of asLatin1(xml).matchAll(/\sr=["']([A-Z]*)(\d+)/g)) {
+  for (const [, letters = "", digits] of xml.matchAll(/\sr=["']([A-Z]*)(\d+)/g)) {
     rows = Math.max(rows, Number(digits));
     columns = Math.max(
       columns,
@@ -50,18 +50,16 @@ function partsOf(bytes: Uint8Array): { sheets: [name: string, Stretch[]][]; shar
     },
   });
   if (!parts["xl/workbook.xml"]) throw new Error("it is some other zip archive: unpack it");
-  // What a workbook remembers of others that it links to has that tag too.
-  const isSheet = ([name, xml]: [string, Uint8Array]) =>
-    !name.includes("externalLinks/") && /<(?:\w+:)?sheetData\b/.test(asLatin1(xml));
-  const { sheets = [], shared = [] } = Object.groupBy(Object.entries(parts), (part) =>
-    isSheet(part) ? "sheets" : "shared",
-  );
+  const [sheets, shared]: [[name: string, xml: string][], Parts] = [[], {}];
+  for (const [name, part] of Object.entries(parts)) {
+    const xml = asLatin1(part);
+    // What a workbook remembers of others that it links to has that tag too.
+    if (!name.includes("externalLinks/") && /<(?:\w+:)?sheetData\b/.test(xml)) sheets.push([name, xml]);
+    else shared[name] = part;
+  }
   const cells = sheets.reduce((sum, [, xml]) => sum + cellsBetweenCorners(xml), 0);
   if (cells > MAX_CELLS) throw new Error(`the limit is ${MAX_CELLS} cells, with the empty ones: save it as CSV`);
-  return {
-    sheets: sheets.map(([name, xml]) => [name, stretchesOf(asLatin1(xml))]),
-    shared: Object.fromEntries(shared),
-  };
+  return { sheets: sheets.map(([name, xml]) => [name, stretchesOf(xml)]), shared };
 }
 
 /** A sheet's times are on no zone's clock, and a count of days is seldom exact to the millisecond. */

@@ -6,7 +6,7 @@ export const gzipped: (content: string | Buffer) => Promise<Buffer> = promisify(
 
 /** A request's body and the headers that describe it. */
 export async function packed(content: string | Buffer, type: string, compress: boolean) {
-  await restAfterCopies(content.length);
+  if (compress) await restAfterCopies(content.length);
   const headers: Record<string, string> = { "content-type": type, ...(compress && { "content-encoding": "gzip" }) };
   return { headers, body: compress ? await gzipped(content) : content };
 }

@@ -3,9 +3,10 @@
 import { Decimal128, Long } from "mongodb";
 import { atOnce, type Pausing } from "../../base/turns.ts";
 import type { Event, Value } from "../../event/event.ts";
+import { isNested, type Nested } from "../../event/json.ts";
 import { nameHash } from "../../event/json-run.ts";
 import { packedPieces, packedText } from "../../event/packed.ts";
-import { heavyValuesOf, isNested, type Nested, prepare } from "../heavy-values.ts";
+import { heavyValuesOf, prepare } from "../heavy-values.ts";
 import { elementsOf, messageBytes, spliced } from "./spliced.ts";
 
 export type Members = Map<string, unknown>;
